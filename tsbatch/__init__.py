@@ -1,0 +1,31 @@
+"""Forecast and score many time series with LSTM and GRU models.
+
+Only the names in `__all__` are public. The subpackages may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tsbatch.errors import InputError, InputWarning
+
+if TYPE_CHECKING:
+    from tsbatch.engine.engine import Engine
+    from tsbatch.model.model import Model
+
+__all__ = ["Engine", "InputError", "InputWarning", "Model"]
+
+# Loaded on first use, so that `tsbatch --help` waits for neither pandas nor Numba.
+_HOMES = {
+    "Engine": "tsbatch.engine.engine",
+    "Model": "tsbatch.model.model",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tsbatch' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

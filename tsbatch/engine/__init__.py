@@ -1,0 +1,1 @@
+"""Jobs, the scheduler that gives them slots, and the loop that runs its plans."""

@@ -1,0 +1,31 @@
+"""What an engine is asked to do."""
+
+from dataclasses import dataclass
+
+from tsbatch.arrays import Float32s, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Jobs:
+    """Many runs of the network, as arrays with one entry for each job.
+
+    Job i takes `lengths[i]` steps on the rows from `inputs[starts[i]]` on, then `fed[i]` steps on
+    its own output. Jobs may share input rows and start from the same state, but they run in no
+    fixed order, so none may load a row that another saves.
+
+    The result is one (sum of keep, outputs) array: each job's last `keep[i]` outputs, job by job.
+    """
+
+    inputs: Float32s
+    """(rows, the network's inputs)."""
+    starts: Ints
+    lengths: Ints
+    fed: Ints | None = None
+    keep: Ints | None = None
+    """Every step's output is kept by default."""
+    states: Float32s | None = None
+    """(rows, the network's state_size). Saving writes into it."""
+    load: Ints | None = None
+    """The row of `states` to start from; -1, the default, is the zero state."""
+    save: Ints | None = None
+    """The row of `states` to leave the final state in; -1, the default, is none."""

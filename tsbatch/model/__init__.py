@@ -1,0 +1,1 @@
+"""What a model is, its file, and where models come from."""

@@ -1,0 +1,1 @@
+"""Series as arrays: their calendars, seasons, features and alarms."""

@@ -1,0 +1,1 @@
+"""Forecasting and scoring, as rounds of jobs for an engine."""

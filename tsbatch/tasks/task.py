@@ -1,0 +1,27 @@
+"""A task is a generator that yields jobs, is sent their outputs, and returns its result.
+
+It never waits, so a library call and an event loop can run the same code.
+"""
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+from tsbatch.arrays import Float32s
+from tsbatch.engine.jobs import Jobs
+
+if TYPE_CHECKING:
+    from tsbatch.engine.engine import Engine
+
+Result = TypeVar("Result")
+Task: TypeAlias = Generator[Jobs, Float32s, Result]
+
+
+def complete(task: Task[Result], engine: "Engine") -> Result:
+    """Run a task to its end, blocking the calling thread."""
+    try:
+        jobs = next(task)
+        while True:
+            jobs = task.send(engine._run(jobs))
+    except StopIteration as end:
+        result: Result = end.value
+        return result

@@ -1,0 +1,1 @@
+"""Generated series and the training loop."""
