@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from tsbatch.model.file import Spec, read_model, write_model
+from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.network import Network
 
 _BUNDLED = Path(__file__).with_name("bundled.safetensors")
@@ -24,6 +25,13 @@ class Model:
     def load(path: str | os.PathLike[str] | None = None) -> "Model":
         """Read a file that `save` wrote. Without a path, give the bundled model."""
         return _bundled() if path is None else Model(*read_model(Path(path)))
+
+    @staticmethod
+    def from_torch(module: object, head: object = None) -> "Model":
+        """Import an `nn.LSTM` or `nn.GRU` and its head."""
+        from tsbatch.model.importers.torch_module import read_module
+
+        return Model(read_module(module, head), ImportedSpec())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. An earlier file stays intact if this fails."""

@@ -1,0 +1,1 @@
+"""Turning networks from PyTorch, ONNX and Keras into models."""
