@@ -1,0 +1,52 @@
+"""The `numba` backend: plans run by the CPU kernel, shared among threads."""
+
+from functools import partial
+
+import numpy as np
+
+from tsbatch.backends.crew import Crew, usable_cores
+from tsbatch.backends.kernel import FRONTIER, INTERRUPT, run_share
+from tsbatch.backends.plan import Plan, Span
+from tsbatch.backends.program import Translation
+from tsbatch.model.network import Network
+
+_SLOTS_PER_THREAD = 24
+# Work is counted in multiply-adds, of which a core does some tens of millions per millisecond.
+_SHORTEST_SPAN = 8_000_000
+_LONGEST_SPAN = 500_000_000
+_STEP_OVERHEAD = 2_000
+# With fewer rows a thread waits for the weights, and takes about as long as with this many.
+_FEWEST_ROWS = 3
+
+
+class NumbaBackend:
+    name = "numba"
+    device = "cpu"
+
+    def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:
+        self._crew = Crew(threads or usable_cores())
+        self.slots = slots or _SLOTS_PER_THREAD * self._crew.size
+        self._translation = Translation(network)
+        self._rows = self._translation.new_rows(self.slots)
+        self._signals = np.zeros(2, np.int64)
+        self._step_work = network.weight_count + _STEP_OVERHEAD
+
+    def span(self, live: int) -> Span:
+        tick_work = self._step_work * max(live // self._crew.size, _FEWEST_ROWS)
+        return Span(_SHORTEST_SPAN // tick_work + 1, _LONGEST_SPAN // tick_work + 1)
+
+    def execute(self, plan: Plan) -> int:
+        worth_waking = plan.steps * self._step_work // _SHORTEST_SPAN
+        kept_busy = -(-plan.steps // (plan.ticks * _FEWEST_ROWS))
+        shares = max(1, min(self._crew.size, worth_waking, kept_busy))
+        self._signals[FRONTIER] = 0
+        program = self._translation.program
+        run = partial(run_share, *program, self._rows, plan.segments, self._signals, plan.shortest)
+        self._crew.run([partial(run, share, shares) for share in range(shares)])
+        return int(self._signals[FRONTIER]) // 2
+
+    def set_interrupt(self, wanted: bool) -> None:
+        self._signals[INTERRUPT] = wanted
+
+    def close(self) -> None:
+        self._crew.close()

@@ -1,0 +1,38 @@
+"""A caller's arrays, checked and turned into jobs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tsbatch.arrays import Float32s, Ints
+from tsbatch.errors import InputError
+
+
+def stack_series(arrays: Sequence[Any], inputs: int) -> tuple[Float32s, Ints]:
+    """A copy of all the arrays' rows, end to end, and the length of each array."""
+    with suppress(TypeError, ValueError, RuntimeError):  # the slow path finds the culprit
+        rows = np.concatenate(arrays, dtype=np.float32)
+        if rows.shape[1:] == (inputs,):
+            return rows, np.fromiter(map(len, arrays), np.int64, len(arrays))
+    checked = [as_rows(array, inputs, f"Series {index}") for index, array in enumerate(arrays)]
+    lengths = np.fromiter(map(len, checked), np.int64, len(checked))
+    return np.concatenate([np.empty((0, inputs), np.float32), *checked]), lengths
+
+
+def as_rows(array: ArrayLike, inputs: int, name: str) -> Float32s:
+    """A (steps, inputs) copy. A model with one input also takes a flat array."""
+    try:
+        given = np.asarray(array)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {given.dtype}")
+        rows = given.astype(np.float32, order="C")
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array of real numbers: {error}") from error
+    if rows.ndim == 1 and (inputs == 1 or len(rows) == 0):
+        return rows.reshape(-1, inputs)
+    if rows.shape[1:] != (inputs,):
+        raise InputError(f"{name} has shape {rows.shape}, but the model takes (steps, {inputs}).")
+    return rows

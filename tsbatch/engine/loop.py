@@ -1,0 +1,138 @@
+"""The thread that runs the scheduler's plans on a backend, and the mailbox that feeds it."""
+
+import atexit
+import os
+import threading
+from concurrent.futures import Future
+from enum import Enum, auto
+from queue import Empty, SimpleQueue
+from typing import Any
+from weakref import WeakSet
+
+from tsbatch.backends.plan import Backend
+from tsbatch.engine.request import Request
+from tsbatch.engine.scheduler import Scheduler
+
+
+class _Order(Enum):
+    ADD = auto()
+    CANCEL = auto()
+    FLUSH = auto()
+    FINISH = auto()
+    ABORT = auto()
+
+
+class Loop:
+    """Only the loop's thread touches the scheduler. Other threads post orders to it."""
+
+    def __init__(self, scheduler: Scheduler, backend: Backend) -> None:
+        self.scheduler = scheduler
+        self._process = os.getpid()
+        self.failure: BaseException | None = None
+        self._backend = backend
+        self._mailbox: SimpleQueue[tuple[_Order, Any]] = SimpleQueue()
+        self._unsettled: set[Request] = set()
+        # Reentrant, because the garbage collector may stop the loop from any thread at any time.
+        self._door = threading.RLock()
+        self._accepting = True
+        self._finishing = self._aborted = False
+        self._thread = threading.Thread(target=self._serve, name="tsbatch-engine", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+        _LOOPS.add(self)
+
+    @property
+    def is_current_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def submit(self, request: Request) -> None:
+        with self._door:
+            if self.failure:
+                raise RuntimeError(f"The engine has failed: {self.failure!r}") from self.failure
+            if not self._accepting:
+                raise RuntimeError("The engine is closed.")
+            request.arrived = self.scheduler.clock()
+            request.add_done_callback(self._withdraw_if_cancelled)
+            self._unsettled.add(request)
+            self._post(_Order.ADD, request, urgent=not self.scheduler.admission.batched)
+
+    def flush(self) -> None:
+        self._post(_Order.FLUSH)
+
+    def stop(self, abort: bool = False) -> None:
+        """Accept no more work, and end once what was accepted is done or, on abort, cancelled."""
+        if self._process == os.getpid():
+            with self._door:
+                self._accepting = False
+                self._post(_Order.ABORT if abort else _Order.FINISH, urgent=abort)
+
+    def join(self) -> None:
+        if self._thread.is_alive() and not self.is_current_thread:
+            self._thread.join()
+
+    def _withdraw_if_cancelled(self, request: Future[Any]) -> None:
+        if request.cancelled():
+            self._post(_Order.CANCEL, request, urgent=True)
+
+    def _post(self, order: _Order, request: Any = None, urgent: bool = False) -> None:
+        self._mailbox.put((order, request))
+        if urgent:
+            self._backend.set_interrupt(True)
+
+    def _serve(self) -> None:
+        scheduler, backend = self.scheduler, self._backend
+        try:
+            while not self._finishing or self._unsettled:
+                self._take_orders(scheduler.idle_time())
+                if self._aborted:
+                    break
+                live = min(scheduler.running + scheduler.waiting, backend.slots)
+                scheduler.step(backend.span(live), backend.execute)
+                self._deliver()
+        except BaseException as error:
+            with self._door:
+                self.failure = error
+        for request in list(self._unsettled):
+            if self.failure is None:
+                request.cancel()
+            request.settle(self.failure)
+        self._unsettled.clear()
+        backend.close()
+
+    def _take_orders(self, patience: float) -> None:
+        """Wait up to `patience` seconds for an order, then carry out all that have been posted."""
+        try:
+            orders = [self._mailbox.get(timeout=min(patience, threading.TIMEOUT_MAX))]
+        except Empty:
+            orders = []
+        self._backend.set_interrupt(False)  # first, so that no later order goes unannounced
+        orders += [self._mailbox.get() for _ in range(self._mailbox.qsize())]
+        cancelled = []
+        for order, request in orders:
+            if order is _Order.ADD:
+                self.scheduler.add(request)
+            elif order is _Order.CANCEL:
+                cancelled.append(request)
+            else:
+                self.scheduler.flush()
+                self._finishing |= order is _Order.FINISH
+                self._aborted |= order is _Order.ABORT
+        if cancelled:
+            self.scheduler.cancel(cancelled)
+
+    def _deliver(self) -> None:
+        for request in self.scheduler.collect():
+            self._unsettled.remove(request)
+            request.settle()
+
+
+_LOOPS: WeakSet[Loop] = WeakSet()
+
+
+@atexit.register
+def _abort_all() -> None:
+    """A daemon thread that is still inside a backend while Python shuts down can crash it."""
+    for loop in list(_LOOPS):
+        loop.stop(abort=True)
+        loop.join()

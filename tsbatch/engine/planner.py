@@ -1,0 +1,99 @@
+"""The compiled heart of the scheduler: which job runs in which slot at which tick."""
+
+from typing import Any
+
+import numpy as np
+
+from tsbatch.arrays import Ints, Records
+from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE
+from tsbatch.jit import inline, jit
+
+# What is left of a job. A slot whose job has no steps left is free.
+JOB = np.dtype(
+    [
+        ("serial", np.int64),
+        ("request", np.int64),  # the scheduler's handle for it
+        ("turn", np.int64),  # lower turns start first
+        ("due", np.float64),  # when it stops waiting for its batch to fill
+        ("held", np.int64),  # ticks since it took its slot
+        ("steps", np.int64),
+        ("given", np.int64),  # how many of those read an input row; the rest are fed back
+        ("source", np.int64),  # from here on, as in a segment
+        ("load", np.int64),
+        ("save", np.int64),
+        ("skip", np.int64),
+        ("sink", np.int64),
+    ]
+)
+
+
+@jit
+def lay_out(
+    slots: Records,
+    line: Records,
+    unfinished: Ints,
+    segments: Records,
+    shortest: int,
+    longest: int,
+    input_bytes: int,
+    output_bytes: int,
+) -> tuple[int, int, int, int]:
+    """Play one span forward, taking jobs from the end of `line` as slots fall free.
+
+    The span ends at `longest`, or sooner to deliver a request, though not before `shortest`.
+    `slots` and each request's count of `unfinished` jobs are left as they will be by then.
+    Returns the numbers of ticks, steps, jobs started and `segments` written.
+    """
+    began = np.zeros(len(slots), np.int64)
+    tick = steps = started = written = 0
+    while tick < longest:
+        next_end, live = longest, 0
+        for slot in range(len(slots)):
+            if slots[slot]["steps"] == 0 and started < len(line):
+                started += 1
+                slots[slot], began[slot] = line[len(line) - started], tick
+            if slots[slot]["steps"] > 0:
+                next_end = min(next_end, began[slot] + slots[slot]["steps"])
+                live += 1
+        if live == 0:
+            break
+        steps += live * (next_end - tick)
+        tick = next_end
+
+        for slot in range(len(slots)):
+            job: Any = slots[slot]
+            if job.steps > 0 and began[slot] + job.steps == tick:
+                unfinished[job.request] -= 1
+                if unfinished[job.request] == 0:
+                    longest = min(longest, max(tick, shortest))
+        for slot in range(len(slots)):
+            job = slots[slot]
+            if job.steps > 0 and (began[slot] + job.steps == tick or tick == longest):
+                while began[slot] < tick:
+                    segment: Any = segments[written]
+                    segment.slot, segment.tick = slot, began[slot]
+                    _cut(job, tick - began[slot], segment, input_bytes, output_bytes)
+                    began[slot] += segment.steps
+                    written += 1
+    return tick, steps, started, written
+
+
+@inline
+def _cut(job: Any, most: int, segment: Any, input_bytes: int, output_bytes: int) -> None:
+    """Move up to `most` steps that share one kind of input from the job into the segment."""
+    steps = min(most, job.given) if job.given else most
+    segment.job = job.serial
+    segment.steps = steps
+    segment.source = job.source if job.given else FEEDBACK
+    segment.load = job.load
+    segment.save = job.save if steps == job.steps else NOWHERE
+    segment.skip = min(job.skip, steps)
+    segment.sink = job.sink
+
+    job.held += steps
+    job.steps -= steps
+    job.given = max(job.given - steps, 0)
+    job.source += steps * input_bytes
+    job.load = HELD
+    job.skip -= segment.skip
+    job.sink += (steps - segment.skip) * output_bytes

@@ -1,0 +1,119 @@
+"""Jobs that were handed in together, checked and put in the form that the planner reads."""
+
+import math
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Ints, Records
+from tsbatch.backends.plan import NOWHERE, ZERO
+from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.planner import JOB
+from tsbatch.errors import InputError
+from tsbatch.jit import inline, jit
+
+
+class Widths(NamedTuple):
+    """Floats in a row of each kind: all that scheduling needs to know of a network."""
+
+    inputs: int
+    outputs: int
+    state: int
+
+
+class Request(Future[Float32s]):
+    """The future of some jobs' outputs. It owns every buffer that their records point into.
+
+    It is never marked as running, which would rule out cancelling it.
+    """
+
+    def __init__(self, jobs: Jobs, widths: Widths) -> None:
+        super().__init__()
+        self.arrived = math.nan
+        self.started = math.nan
+        """When its first job took a slot. Both times are by the scheduler's clock."""
+        self.paused_states: dict[int, Float32s] = {}
+
+        inputs = np.require(jobs.inputs, np.float32, "CAW")
+        states = np.empty((0, widths.state), np.float32) if jobs.states is None else jobs.states
+        if inputs.shape[1:] != (widths.inputs,):
+            raise InputError(f"Inputs of shape {inputs.shape} need {widths.inputs} columns.")
+        if states.shape[1:] != (widths.state,) or states.dtype != np.float32:
+            raise InputError(f"States must be float32 rows of {widths.state} values.")
+        if not states.flags.carray:
+            raise InputError("States must be contiguous and writable.")
+
+        columns = _columns(jobs)
+        if widths.inputs != widths.outputs and jobs.fed is not None and jobs.fed.any():
+            raise InputError("Only a network with as many outputs as inputs can feed them back.")
+        faulty, kept = _check(columns, len(inputs), len(states))
+        if faulty >= 0:
+            raise InputError(f"Job {faulty} has no steps, or reaches beyond its rows or states.")
+        self.outputs = np.empty((kept, widths.outputs), np.float32)
+        self.records = np.zeros(len(jobs.lengths), JOB)
+        self._buffers = inputs, states
+        _fill(self.records, columns, inputs, self.outputs, states)
+
+    def put_longest_first(self) -> None:
+        """Then no long job is left to run alone at the end. The outputs keep their order."""
+        self.records = self.records.take(np.argsort(-self.records["steps"], kind="stable"))
+
+    def settle(self, error: BaseException | None = None) -> None:
+        """Deliver the outputs or an error, unless cancelled, and let go of the buffers."""
+        outputs = self.outputs
+        del self.outputs, self.records, self._buffers, self.paused_states
+        if not self.set_running_or_notify_cancel():
+            return
+        if error is None:
+            self.set_result(outputs)
+        else:
+            self.set_exception(error)
+
+
+def _columns(jobs: Jobs) -> Ints:
+    columns = np.empty((len(jobs.lengths), 6), np.int64)
+    columns[:, 0] = jobs.starts
+    columns[:, 1] = jobs.lengths
+    columns[:, 2] = 0 if jobs.fed is None else jobs.fed
+    columns[:, 3] = columns[:, 1] + columns[:, 2] if jobs.keep is None else jobs.keep
+    columns[:, 4] = -1 if jobs.load is None else jobs.load
+    columns[:, 5] = -1 if jobs.save is None else jobs.save
+    return columns
+
+
+@jit
+def _check(columns: Ints, input_rows: int, state_rows: int) -> tuple[int, int]:
+    """The first job that would touch memory it does not own (or -1), and the outputs kept."""
+    kept = 0
+    for index in range(len(columns)):
+        start, length, fed, keep, load, save = columns[index]
+        reads = 0 <= start <= input_rows and 0 <= length <= input_rows - start
+        steps = fed >= 0 and length + fed > 0 and 0 <= keep <= length + fed
+        if not (reads and steps and -1 <= load < state_rows and -1 <= save < state_rows):
+            return index, 0
+        kept += keep
+    return -1, kept
+
+
+@jit
+def _fill(
+    records: Records, columns: Ints, inputs: Float32s, outputs: Float32s, states: Float32s
+) -> None:
+    kept = 0
+    for index in range(len(columns)):
+        start, length, fed, keep, load, save = columns[index]
+        job: Any = records[index]
+        job.steps = length + fed
+        job.given = length
+        job.skip = length + fed - keep
+        job.source = _address(inputs, start)
+        job.sink = _address(outputs, kept)
+        job.load = ZERO if load < 0 else _address(states, load)
+        job.save = NOWHERE if save < 0 else _address(states, save)
+        kept += keep
+
+
+@inline
+def _address(rows: Float32s, row: int) -> np.int64:
+    return np.int64(rows.ctypes.data) + row * rows.shape[1] * rows.itemsize
