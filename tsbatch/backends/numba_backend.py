@@ -22,6 +22,7 @@ _FEWEST_ROWS = 3
 class NumbaBackend:
     name = "numba"
     device = "cpu"
+    overlaps = False
 
     def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:
         self._crew = Crew(threads or usable_cores())
@@ -44,6 +45,9 @@ class NumbaBackend:
         run = partial(run_share, *program, self._rows, plan.segments, self._signals, plan.shortest)
         self._crew.run([partial(run, share, shares) for share in range(shares)])
         return int(self._signals[FRONTIER]) // 2
+
+    def wait(self) -> None:
+        pass
 
     def set_interrupt(self, wanted: bool) -> None:
         self._signals[INTERRUPT] = wanted

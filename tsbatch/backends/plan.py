@@ -49,12 +49,17 @@ class Backend(Protocol):
     name: str
     device: str
     slots: int
+    overlaps: bool
+    """Whether `execute` may return with its span in flight. Earlier spans are complete by then."""
 
     def span(self, live: int) -> Span:
         """How far to plan ahead when about `live` slots are in use."""
 
     def execute(self, plan: Plan) -> int:
         """Run the plan and return the number of ticks done, fewer only when interrupted."""
+
+    def wait(self) -> None:
+        """Return once every span's outputs and saved states are in the host's memory."""
 
     def set_interrupt(self, wanted: bool) -> None:
         """Ask, from any thread, that spans end early. A backend may ignore this."""

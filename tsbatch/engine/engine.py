@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from tsbatch.arrays import Float32s, offsets_of
 from tsbatch.backends.choice import open_backend
-from tsbatch.backends.plan import Span
 from tsbatch.engine.admission import Admission
 from tsbatch.engine.inputs import as_rows, stack_series
 from tsbatch.engine.jobs import Jobs
@@ -167,7 +166,8 @@ class Engine:
         request, scheduler = Request(Jobs(row, one - 1, one), self._widths), self._new_scheduler()
         scheduler.add(request)
         scheduler.flush()
-        scheduler.step(Span(1, 1), self._backend.execute)
+        scheduler.step(self._backend)
+        self._backend.wait()
 
     def _close(self, abort: bool) -> None:
         loop = self._loop

@@ -32,6 +32,7 @@ class Loop:
         self._backend = backend
         self._mailbox: SimpleQueue[tuple[_Order, Any]] = SimpleQueue()
         self._unsettled: set[Request] = set()
+        self._in_flight: list[Request] = []  # ended in a span that the device may still be running
         # Reentrant, because the garbage collector may stop the loop from any thread at any time.
         self._door = threading.RLock()
         self._accepting = True
@@ -81,24 +82,33 @@ class Loop:
             self._backend.set_interrupt(True)
 
     def _serve(self) -> None:
-        scheduler, backend = self.scheduler, self._backend
         try:
             while not self._finishing or self._unsettled:
-                self._take_orders(scheduler.idle_time())
+                self._take_orders(0.0 if self._in_flight else self.scheduler.idle_time())
                 if self._aborted:
                     break
-                live = min(scheduler.running + scheduler.waiting, backend.slots)
-                scheduler.step(backend.span(live), backend.execute)
-                self._deliver()
+                self._step()
         except BaseException as error:
             with self._door:
                 self.failure = error
-        for request in list(self._unsettled):
-            if self.failure is None:
-                request.cancel()
-            request.settle(self.failure)
-        self._unsettled.clear()
-        backend.close()
+        try:
+            self._backend.close()  # first, since it may still write to the requests' buffers
+        finally:
+            while self._unsettled:
+                request = self._unsettled.pop()
+                if self.failure is None:
+                    request.cancel()
+                request.settle(self.failure)
+
+    def _step(self) -> None:
+        ran = self.scheduler.step(self._backend)
+        ready, self._in_flight = self._in_flight, self.scheduler.collect()
+        if not (ran and self._backend.overlaps and self.scheduler.idle_time() == 0):
+            self._backend.wait()
+            ready, self._in_flight = ready + self._in_flight, []
+        for request in ready:
+            self._unsettled.remove(request)
+            request.settle()
 
     def _take_orders(self, patience: float) -> None:
         """Wait up to `patience` seconds for an order, then carry out all that have been posted."""
@@ -120,11 +130,6 @@ class Loop:
                 self._aborted |= order is _Order.ABORT
         if cancelled:
             self.scheduler.cancel(cancelled)
-
-    def _deliver(self) -> None:
-        for request in self.scheduler.collect():
-            self._unsettled.remove(request)
-            request.settle()
 
 
 _LOOPS: WeakSet[Loop] = WeakSet()

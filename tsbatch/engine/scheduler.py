@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsbatch.arrays import Ints, Records
-from tsbatch.backends.plan import SEGMENT, Plan, Span
+from tsbatch.backends.plan import SEGMENT, Backend, Plan, Span
 from tsbatch.engine.admission import Admission
 from tsbatch.engine.line import Line
 from tsbatch.engine.planner import JOB, lay_out
@@ -105,13 +105,14 @@ class Scheduler:
             return 0.0
         return max(self._first_due() - self.clock(), 0.0)
 
-    def step(self, span: Span, execute: Callable[[Plan], int]) -> None:
-        """Plan a span, have it executed, and account for as much of it as was done."""
+    def step(self, backend: Backend) -> bool:
+        """Plan a span, have it executed, and account for as much as was done. False if idle."""
         now = self.clock()
         overdue = self._first_due() <= now
         allowed = self.admission.allowance(len(self._slots), self.running, self.waiting, overdue)
         if not (self.running or allowed):
-            return
+            return False
+        span = backend.span(min(self.running + allowed, len(self._slots)))
         if self.admission.batched:
             span = Span(span.longest, span.longest)  # nothing is delivered before the batch ends
         pausing = self._slots_to_pause()
@@ -119,14 +120,16 @@ class Scheduler:
         for slot in pausing:
             self._save_for_later(slot, outlook)
 
-        ticks = execute(outlook.plan)
+        ticks = backend.execute(outlook.plan)
 
         if ticks < outlook.plan.ticks:
             outlook = self._look_ahead(allowed, Span(ticks, ticks))
         self._adopt(outlook, now)
         if pausing:
+            backend.wait()  # the very next span may load the states that this one saved
             self._requeue(pausing)
         self._take_stock()
+        return True
 
     def collect(self) -> list[Request]:
         """The requests that have become ready to deliver, or were cancelled."""

@@ -1,0 +1,11 @@
+from functools import partial
+
+import pytest
+
+from tsbatch import Engine
+
+
+@pytest.fixture(params=["numba"])
+def open_engine(request):
+    """Opens an engine on each backend in turn."""
+    return partial(Engine, backend=request.param, device="cpu")

@@ -1,0 +1,122 @@
+import os
+import platform
+import subprocess
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.networks import TOLERANCE, gru, lstm, random_series, reference, small_model
+from tsbatch import Engine
+from tsbatch.backends import kernel
+from tsbatch.backends.crew import Crew, usable_cores
+from tsbatch.backends.plan import Span
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("cell", [lstm, gru])
+def test_bits_depend_on_neither_mode_slots_threads_nor_neighbours(cell):
+    model = small_model(cell, units=70)
+    series = random_series(np.random.default_rng(0).integers(1, 120, 40))
+    with Engine(model, slots=1, threads=1) as engine:
+        alone = [engine.run([rows])[0] for rows in series]
+    for mode, slots, threads in product(["static", "dynamic", "continuous"], [2, 7, 29], [1, 3]):
+        with Engine(model, mode, slots, threads=threads) as engine:
+            for outputs, expected in zip(engine.run(series[::-1]), alone[::-1], strict=True):
+                assert_array_equal(outputs, expected)
+
+
+def test_error_does_not_build_up_over_a_long_series():
+    model, (rows,) = small_model(), random_series([3000])
+    with Engine(model) as engine:
+        assert_allclose(engine.run([rows])[0], reference(model, rows), **TOLERANCE)
+
+
+def test_interrupted_threads_stop_at_one_tick_and_lose_nothing():
+    model, series = small_model(units=64), random_series(range(100, 130))
+    with Engine(model, slots=20, threads=3) as engine:
+        expected = engine.run(series)
+        backend, execute, cut_short = engine._backend, engine._backend.execute, []
+
+        def execute_interrupted(plan):
+            backend.set_interrupt(True)
+            ticks = execute(plan)
+            cut_short.append(ticks < plan.ticks)
+            return ticks
+
+        backend.execute, backend.span = execute_interrupted, lambda live: Span(7, 1000)
+        assert_array_equal(np.concatenate(engine.run(series)), np.concatenate(expected))
+    assert sum(cut_short) > 20
+
+
+def test_one_compilation_serves_every_shape_and_kind_of_array():
+    for cell, units in (lstm, 3), (gru, 40):
+        (rows,) = random_series([8], 6)
+        rows.flags.writeable = False
+        with Engine(small_model(cell, units=units)) as engine:
+            engine.run([rows[::2, ::2], np.asfortranarray(rows[:, :3], np.float64)])
+    assert len(kernel.run_share.signatures) == 1
+
+
+CHECK_A_BUILD = """
+import numpy as np
+from tests.networks import *
+from tsbatch import Engine
+from tsbatch.backends.intrinsics import LANES
+
+rng = np.random.default_rng(0)
+model = model_of(3, lstm(rng, 3, 37), gru(rng, 37, 21), dense(rng, 21, 3), Activation("silu"))
+series = random_series(range(1, 15))
+together = Engine(model, slots=13).run(series)
+for rows, outputs, alone in zip(series, together, Engine(model, slots=1).run(series)):
+    np.testing.assert_allclose(outputs, reference(model, rows), **TOLERANCE)
+    np.testing.assert_array_equal(outputs, alone)
+print(LANES)
+"""
+
+
+@pytest.mark.parametrize(
+    ("cpu", "features", "lanes"), [("haswell", "+avx2,+fma", 8), ("generic", "", 4)]
+)
+def test_builds_for_other_processors(cpu, features, lanes):
+    from llvmlite.binding import get_host_cpu_features
+
+    if features and not (platform.machine() == "x86_64" and get_host_cpu_features()["avx2"]):
+        pytest.skip("this processor cannot run AVX2")
+    target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    command = [sys.executable, "-c", CHECK_A_BUILD]
+    done = subprocess.run(
+        command, env=os.environ | target, cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.stdout.split() == [str(lanes)], done.stderr
+
+
+def test_a_crew_waits_for_every_share_before_it_reports_a_failure():
+    crew, done = Crew(3), []
+    with pytest.raises(ZeroDivisionError):
+        crew.run([lambda: 1 / 0, lambda: done.append(1), lambda: done.append(2)])
+    assert sorted(done) == [1, 2]
+    crew.close()
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "6400000 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_threads_respect_affinity_and_quota(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(8), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert usable_cores(tmp_path) == cores

@@ -1,0 +1,271 @@
+import gc
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.networks import TOLERANCE, random_series, reference, small_model
+from tsbatch import Engine, InputError
+from tsbatch.engine.jobs import Jobs
+
+MODEL = small_model()
+EXAMPLE = [1, 1, 1, 31, 5, 3, 7, 5, 7]
+MODES = pytest.mark.parametrize("mode", ["static", "dynamic", "continuous"])
+
+
+def endless(engine):
+    """A job that would take days, on an engine whose model can feed its output back."""
+    zero = np.zeros(1, int)
+    return engine._submit(Jobs(np.zeros((1, 3)), zero, zero + 1, fed=zero + 10**12, keep=zero))
+
+
+@pytest.mark.parametrize(("mode", "ticks"), [("static", 45), ("dynamic", 45), ("continuous", 31)])
+def test_the_reference_example(mode, ticks):
+    with Engine(MODEL, mode, slots=4, threads=1) as engine:
+        engine.run(random_series(EXAMPLE))
+        assert (engine.stats.ticks, engine.stats.steps) == (ticks, 61)
+        assert engine.stats.occupancy == 61 / (4 * ticks)
+        assert (engine.backend, engine.device) in {("numba", "cpu"), ("triton", "cuda:0")}
+
+
+@MODES
+def test_results_keep_their_order_when_the_longest_run_first(mode):
+    series = random_series(np.random.default_rng(0).integers(1, 20, 30))
+    with Engine(MODEL, mode, slots=2) as engine:
+        results, lasts = engine.run(series), engine.run(iter(series), last=True)
+    for rows, outputs, last in zip(series, results, lasts, strict=True):
+        assert_allclose(outputs, reference(MODEL, rows), **TOLERANCE)
+        assert_array_equal(last, outputs[-1])
+
+
+@MODES
+def test_nothing_and_empty_series(mode):
+    with Engine(MODEL, mode) as engine:
+        assert engine.run([]) == []
+        assert engine.run([], last=True).shape == (0, 2)
+        assert [len(outputs) for outputs in engine.run(random_series([0, 2, 0]))] == [0, 2, 0]
+        assert engine.submit(np.zeros((0, 3))).result(30).shape == (0, 2)
+        with pytest.raises(InputError, match="Series 1 is empty"):
+            engine.run(random_series([2, 0]), last=True)
+
+
+def test_takes_lists_frames_integers_and_flat_arrays():
+    values = [1, 2, 3]
+    forms = [values, np.array(values), pd.Series(values), pd.DataFrame({"y": values})]
+    with Engine(small_model(inputs=1)) as engine:
+        expected = engine.run([np.float32(values)[:, None]])[0]
+        for outputs in [*engine.run(forms), *(engine.submit(form).result() for form in forms)]:
+            assert_array_equal(outputs, expected)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        np.zeros((4, 2)),
+        np.zeros(3),
+        np.zeros((2, 2, 3)),
+        [["a"] * 3],
+        [[1], [1, 2]],
+        None,
+        [[1j] * 3],
+    ],
+)
+def test_a_malformed_series_is_named_and_harms_no_other(bad):
+    (good,) = random_series([5])
+    with Engine(MODEL, "static") as engine:
+        waiting = engine.submit(good)
+        with pytest.raises(InputError, match="Series 1"):
+            engine.run([good, bad])
+        with pytest.raises(InputError, match="The series"):
+            engine.submit(bad)
+    assert_allclose(waiting.result(), reference(MODEL, good), **TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"starts": [-1]},
+        {"starts": [1]},
+        {"lengths": [0]},
+        {"keep": [5]},
+        {"fed": [1]},
+        {"load": [0]},
+        {"save": [1], "states": np.zeros((1, 40), np.float32)},
+        {"states": np.zeros((1, 39), np.float32)},
+        {"states": np.zeros((4, 40), np.float32)[::2]},
+    ],
+)
+def test_jobs_cannot_reach_memory_that_is_not_theirs(fault):
+    fields = {"inputs": np.zeros((4, 3)), "starts": [0], "lengths": [4]} | fault
+    with Engine(MODEL) as engine, pytest.raises(InputError):
+        engine._run(Jobs(**{name: np.asarray(value) for name, value in fields.items()}))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"model": "model.safetensors"},
+        {"mode": "fast"},
+        {"slots": 0},
+        {"slots": 2.5},
+        {"threads": -1},
+        {"max_wait": -1},
+        {"max_wait": float("nan")},
+        {"backend": "jax"},
+    ],
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        Engine(**{"model": MODEL} | setting)
+
+
+def test_a_submitted_array_may_be_reused_at_once():
+    (rows,) = random_series([5])
+    expected = reference(MODEL, rows)
+    with Engine(MODEL, "static") as engine:
+        future = engine.submit(rows)
+        rows[:] = np.nan
+    assert_allclose(future.result(), expected, **TOLERANCE)
+
+
+@MODES
+def test_many_threads_submit_and_cancel_and_each_gets_its_own_result(mode):
+    series = random_series(np.random.default_rng(0).integers(1, 700, 300))
+    with Engine(MODEL, mode, slots=5, threads=2) as engine, ThreadPoolExecutor(8) as pool:
+        expected = engine.run(series)
+
+        def submit(index):
+            future = engine.submit(series[index])
+            if index % 3 == 0:
+                future.cancel()
+            return future
+
+        futures = list(pool.map(submit, range(len(series))))
+        engine.flush()
+        assert not wait(futures, timeout=60).not_done
+    for index, future in enumerate(futures):
+        if index % 3 or not future.cancelled():
+            assert_array_equal(future.result(), expected[index])
+
+
+def test_a_static_batch_waits_for_a_flush_and_a_dynamic_one_does_not():
+    (rows,) = random_series([3])
+    with Engine(MODEL, "static") as static, Engine(MODEL, "dynamic", max_wait=0.05) as dynamic:
+        held = static.submit(rows)
+        assert len(dynamic.submit(rows).result(30)) == 3
+        assert not held.done()
+        static.flush()
+        assert len(held.result(30)) == 3
+
+
+def test_cancelling_a_running_series_frees_its_slot():
+    with Engine(small_model(outputs=3), "static", slots=1) as engine:
+        started = threading.Event()
+        engine._loop.scheduler.on_span = lambda tick, segments: started.set()
+        hog, behind = endless(engine), engine.submit(np.zeros((2, 3)))
+        assert started.wait(30)
+        assert hog.cancel()
+        assert len(behind.result(30)) == 2
+
+
+def test_close_finishes_accepted_work_ends_its_threads_and_refuses_more():
+    before = set(threading.enumerate())
+    engine = Engine(small_model(units=64), "static", threads=2)
+    futures = [engine.submit(rows) for rows in random_series([200] * 20)]
+    engine.close()
+    engine.close()
+    assert [len(future.result(0)) for future in futures] == [200] * 20
+    assert set(threading.enumerate()) <= before
+    with pytest.raises(RuntimeError, match="closed"):
+        engine.run(random_series([1]))
+
+
+def test_ctrl_c_inside_the_block_cancels_what_is_pending():
+    engine = Engine(small_model(outputs=3))
+    hog = endless(engine)
+    with pytest.raises(KeyboardInterrupt), engine:
+        raise KeyboardInterrupt
+    with pytest.raises(CancelledError):
+        hog.result(0)
+
+
+def test_a_forgotten_engine_finishes_its_work_and_ends_its_thread():
+    engine = Engine(MODEL, "static")
+    future, thread = engine.submit(np.zeros((2, 3))), engine._loop._thread
+    del engine
+    gc.collect()
+    assert len(future.result(30)) == 2
+    thread.join(30)
+    assert not thread.is_alive()
+
+
+def test_when_the_loop_dies_every_future_fails_with_the_cause():
+    cause = MemoryError("the device is full")
+
+    def fail(plan):
+        raise cause
+
+    with Engine(MODEL, "static", slots=4) as engine:
+        engine._backend.execute = fail
+        futures = [engine.submit(rows) for rows in random_series([2] * 4)]
+        assert [future.exception(30) for future in futures] == [cause] * 4
+        with pytest.raises(RuntimeError, match="the device is full") as later:
+            engine.run(random_series([1]))
+    assert later.value.__cause__ is cause
+
+
+def test_a_callback_may_submit_but_gets_an_error_instead_of_a_deadlock_from_run():
+    (rows,), outcomes = random_series([2]), []
+    with Engine(MODEL, "static") as engine:
+
+        def callback(future):
+            outcomes.append(engine.submit(rows))
+            with pytest.raises(RuntimeError, match="callback") as refusal:
+                engine.run([rows])
+            outcomes.append(refusal.value)
+
+        engine.submit(rows).add_done_callback(callback)
+        while len(outcomes) < 2:
+            engine.run([rows])
+    assert len(outcomes[0].result(0)) == 2
+
+
+@MODES
+def test_an_idle_engine_sleeps(mode):
+    with Engine(MODEL, mode, max_wait=60) as engine:
+        engine.run(random_series([3]))
+        scheduler, step, wakes = engine._loop.scheduler, engine._loop.scheduler.step, []
+        scheduler.step = lambda backend: wakes.append(1) or step(backend)
+        engine.submit(np.zeros((1, 3)))
+        threading.Event().wait(0.3)
+        assert len(wakes) <= 2
+
+
+def test_a_span_still_in_flight_is_not_delivered():
+    """A backend that overlaps runs each plan only when the next one comes, or on `wait`."""
+    series = random_series([3, 900, 5, 700, 2, 1])
+    with Engine(MODEL, slots=2) as engine:
+        expected = engine.run(series)
+        backend, execute, in_flight = engine._backend, engine._backend.execute, []
+
+        def finish():
+            while in_flight:
+                execute(in_flight.pop())
+
+        def launch(plan):
+            finish()
+            in_flight.append(plan)
+            return plan.ticks
+
+        backend.execute, backend.wait, backend.overlaps = launch, finish, True
+        backend.set_interrupt = lambda wanted: None
+        seen = {}
+        for index, rows in enumerate(series):
+            engine.submit(rows).add_done_callback(
+                lambda future, index=index: seen.update({index: future.result().copy()})
+            )
+    for index, outputs in enumerate(expected):
+        assert_array_equal(seen[index], outputs)
