@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tsbatch.arrays import Float64s
+
 
 @dataclass(frozen=True)
 class NativeSpec:
@@ -10,3 +12,11 @@ class NativeSpec:
     features: int = 1
     """The version of the features and the head that the weights were trained for."""
     covariates: tuple[str, ...] = ()
+    covariate_means: tuple[float, ...] = ()
+    covariate_scales: tuple[float, ...] = ()
+
+    def standardise(self, covariates: Float64s) -> Float64s:
+        """Covariates as the network was trained to read them."""
+        if not self.covariates:
+            return covariates
+        return (covariates - self.covariate_means) / self.covariate_scales

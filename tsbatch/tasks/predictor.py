@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.series.panel import Panel
 from tsbatch.tasks.task import Task
@@ -30,6 +33,8 @@ class Scores:
     anomaly: Bools
     nll: Float64s
     """Each value's negative log-likelihood; NaN where the value or its prediction is missing."""
+    reason: NDArray[np.int8] | None = None
+    """What each score is for, as an index into `tsbatch.series.alarms.REASONS`."""
 
 
 class Predictor(Protocol):

@@ -1,0 +1,128 @@
+"""Finding a series' seasons from its values, for series without timestamps.
+
+A season that is found wrongly costs little, since the features weigh it by how well it predicts.
+"""
+
+import math
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Float64s, Ints
+from tsbatch.jit import inline, jit
+
+_LONGEST = 1500
+_WINDOW = 4 * _LONGEST
+_FAMILIAR = (24, 48, 52, 60, 96, 144, 168, 288, 336, 365, 720, 1440)
+
+
+@jit
+def find_seasons(values: Float64s, offsets: Ints, given: Float64s) -> Float64s:
+    """A copy of `given` in which each row of NaN is replaced by the seasons found, or by zeros."""
+    seasons = np.zeros((len(given), 2))
+    for series in range(len(given)):
+        if not math.isnan(given[series, 0]):
+            seasons[series, 0] = given[series, 0]
+            seasons[series, 1] = given[series, 1] if given[series, 1] > 0 else 0.0
+            continue
+        end = offsets[series + 1]
+        recent = values[max(offsets[series], end - _WINDOW) : end]
+        best = 0.0
+        # A smooth pattern under noise shows in the levels; a sharp one on a trend, in the changes.
+        for lag in range(2 if len(recent) >= 12 else 0):
+            correlations = _autocorrelations(_centred(recent, lag))
+            short, long, strength = _peaks(correlations, len(recent))
+            if strength > best:
+                seasons[series, 0], seasons[series, 1], best = short, long, strength
+    return seasons
+
+
+@inline
+def _centred(values: Float64s, lag: int) -> Float32s:
+    """The values, or their changes, less their straight line, with outliers and gaps tamed."""
+    steps = len(values) - lag
+    series = np.empty(steps)
+    for step in range(steps):
+        series[step] = values[step + lag] - (values[step] if lag else 0.0)
+    for _ in range(3):  # an outlier bends the first line, so fit again once it is clipped
+        _remove_line(series)
+    tamed = np.empty(steps, np.float32)
+    for step in range(steps):
+        tamed[step] = series[step] if abs(series[step]) < math.inf else 0.0
+    return tamed
+
+
+@inline
+def _remove_line(series: Float64s) -> None:
+    count = times = total = squares = products = size = 0.0
+    for step in range(len(series)):
+        if abs(series[step]) < math.inf:
+            count, times, squares = count + 1, times + step, squares + step * step
+            total, products = total + series[step], products + step * series[step]
+    slope = (products - times * total / count) / (squares - times * times / count)
+    for step in range(len(series)):
+        series[step] -= total / count + slope * (step - times / count)
+        size += abs(series[step]) / count if abs(series[step]) < math.inf else 0.0
+    for step in range(len(series)):
+        scaled = series[step] / size
+        series[step] = math.copysign(6.0, scaled) if abs(scaled) > 6 else scaled
+
+
+@inline
+def _autocorrelations(series: Float32s) -> Float32s:
+    lags = min(len(series) // 2, _LONGEST) + 2
+    sums = np.zeros(lags, np.float32)
+    for step in range(len(series)):
+        value, later = series[step], series[step : step + lags]
+        for lag in range(len(later)):  # this order of the loops is the one that vectorises
+            sums[lag] += value * later[lag]
+    variance = sums[0] / len(series) + 1e-30
+    for lag in range(lags):
+        sums[lag] /= variance * (len(series) - lag)
+    return sums
+
+
+@inline
+def _peaks(correlations: Float32s, steps: int) -> tuple[int, int, float]:
+    """The first strong peak, a multiple that is clearly better still, and the highest strength."""
+    lags = len(correlations) - 1
+    strengths = np.zeros(lags)
+    total, best = correlations[1], 0.0
+    for lag in range(2, lags):
+        here, before = correlations[lag], total / (lag - 1)
+        total += here
+        # What the lag has over shorter ones, as in the YIN pitch detector: a trend has nothing.
+        strength = min(here, (here - before) / (1.001 - before))
+        by_chance = (1 + math.sqrt(2 * math.log(lags))) / math.sqrt(steps - lag)
+        is_peak = here >= max(correlations[lag - 1], correlations[lag + 1])
+        if is_peak and strength > min(by_chance, 0.8):
+            strengths[lag], best = strength, max(best, strength)
+    if not best:
+        return 0, 0, 0.0
+    short = 2
+    while strengths[short] < 0.6 * best:
+        short += 1
+    short = _sharpened(correlations, short)
+    long, unexplained = 0, 0.8 * (1 - correlations[short]) - 3 / steps
+    for multiple in range(2 * short, min(lags, 13 * short), short):
+        if strengths[multiple] and 1 - correlations[multiple] < unexplained:
+            long, unexplained = multiple, 0.8 * (1 - correlations[multiple])
+    return short, long, best
+
+
+@inline
+def _sharpened(correlations: Float32s, first: int) -> int:
+    """The top of a broad peak: its multiples place it better than it does itself."""
+    last = min(first + first // 3, len(correlations) - 1)
+    multiples = min((len(correlations) - 1) // last, 8)
+    season, best = first, -math.inf
+    for lag in range(first, last + 1):
+        total = 0.0
+        for multiple in range(1, multiples + 1):
+            total += correlations[multiple * lag]
+        if total > best:
+            season, best = lag, total
+    for familiar in _FAMILIAR:
+        near = abs(season - familiar) < 0.03 * familiar and familiar < len(correlations)
+        if near and correlations[familiar] > correlations[season] - 0.05:
+            return familiar
+    return season

@@ -1,0 +1,229 @@
+"""Forecasts, scores and backtests by a native model.
+
+All three are one computation: features, then the network, over some steps of some series whose
+state is carried between rounds. The future is a run of missing values.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Float64s, Ints, Records, offsets_of, ranges
+from tsbatch.engine.jobs import Jobs
+from tsbatch.errors import InputError
+from tsbatch.model.distribution import OUTPUTS
+from tsbatch.model.model import Model
+from tsbatch.model.native_spec import NativeSpec
+from tsbatch.series.alarms import ALARM, DEFAULT_THRESHOLD
+from tsbatch.series.features import VERSION
+from tsbatch.series.fold import FeatureState, row_width
+from tsbatch.series.panel import Panel
+from tsbatch.series.season_search import find_seasons
+from tsbatch.tasks.native_steps import next_round, with_future, write_forecasts, write_scores
+from tsbatch.tasks.predictor import Prediction, Scores
+from tsbatch.tasks.task import Task
+
+ROUND_STEPS = 32_768
+"""Feature rows in memory at once: about 10 MB."""
+GROUP_SERIES = 4096
+"""Series whose state is in memory at once."""
+
+
+@dataclass(frozen=True, slots=True)
+class SeriesState:
+    """All that is remembered of some series: a row of each array for each. It starts as zeros."""
+
+    features: FeatureState
+    network: Float32s
+    alarms: Records
+
+    def fork(self) -> "SeriesState":
+        return SeriesState(self.features.fork(), self.network.copy(), self.alarms)
+
+
+class NativePredictor:
+    def __init__(self, model: Model) -> None:
+        spec, network = model._spec, model._network
+        assert isinstance(spec, NativeSpec)
+        shape = row_width(len(spec.covariates)), OUTPUTS
+        if spec.features != VERSION or (network.inputs, network.outputs) != shape:
+            raise InputError(
+                f"This model was trained for version {spec.features} of the features, and does not "
+                f"fit this tsbatch's version {VERSION}. Upgrade tsbatch, or train the model again."
+            )
+        self._spec = spec
+        self._state_size = network.state_size
+
+    def forecast(
+        self, panel: Panel, horizon: int, levels: Sequence[float], mean: bool, future: Float64s
+    ) -> Task[Prediction]:
+        quantiles = _quantiles(*levels)
+        results = np.empty((len(quantiles) + mean, len(panel) * horizon))
+        covariates, future = (
+            self._spec.standardise(panel.covariates),
+            self._spec.standardise(future),
+        )
+        for first, offsets, state in self._groups(panel):
+            at = first * horizon
+            extended = with_future(panel.values, covariates, offsets, horizon, future[at:])
+            yield from _forecast(state, *extended, horizon, quantiles, results, at)
+        return _prediction(results, len(levels), mean)
+
+    def score(self, panel: Panel, levels: Sequence[float], threshold: float | None) -> Task[Scores]:
+        groups = ((offsets, state) for _, offsets, state in self._groups(panel))
+        return self._score(groups, panel, levels, threshold)
+
+    def backtest(
+        self, panel: Panel, series: Ints, cuts: Ints, horizon: int, levels: Sequence[float]
+    ) -> Task[Prediction]:
+        """Each series is read once, and forked at each of its cuts."""
+        quantiles = _quantiles(*levels)
+        results = np.empty((len(quantiles), len(cuts), horizon))
+        covariates = self._spec.standardise(panel.covariates)
+        ranks = np.arange(len(series)) - np.searchsorted(series, series)
+        for first, offsets, state in self._groups(panel):
+            positions = offsets[:-1].copy()
+            group = np.arange(*np.searchsorted(series, [first, first + len(positions)]))
+            for rank in np.unique(ranks[group]):
+                windows = group[ranks[group] == rank]
+                own, ends = series[windows] - first, positions.copy()
+                ends[own] = offsets[own] + cuts[windows]
+                for jobs, _, _ in _rounds(state, panel.values, covariates, positions, ends, 0):
+                    yield jobs
+                future = covariates[ranges(ends[own], np.full(len(own), horizon))]
+                ahead = yield from _look_ahead(state, own, horizon, quantiles, False, future)
+                results[:, windows] = ahead.reshape(len(quantiles), len(own), horizon)
+        return _prediction(results.reshape(len(quantiles), -1), len(levels), False)
+
+    def start(self, seasons: Float64s) -> SeriesState:
+        """The state of series that have no values yet. Their seasons must be settled."""
+        features = FeatureState(seasons, len(self._spec.covariates))
+        network = np.zeros((len(seasons), self._state_size), np.float32)
+        return SeriesState(features, network, np.zeros(len(seasons), ALARM))
+
+    def advance(
+        self, state: SeriesState, panel: Panel, levels: Sequence[float], threshold: float | None
+    ) -> Task[Scores]:
+        """Score the next steps of each series of `state`, and move it past them."""
+        return self._score(iter([(panel.offsets, state)]), panel, levels, threshold)
+
+    def look_ahead(
+        self,
+        state: SeriesState,
+        horizon: int,
+        levels: Sequence[float],
+        mean: bool,
+        future: Float64s,
+    ) -> Task[Prediction]:
+        """Forecast each series of `state`, which stays as it is."""
+        series, future = np.arange(len(state.network)), self._spec.standardise(future)
+        quantiles = _quantiles(*levels)
+        results = yield from _look_ahead(state, series, horizon, quantiles, mean, future)
+        return _prediction(results, len(levels), mean)
+
+    def _groups(self, panel: Panel) -> Iterator[tuple[int, Ints, SeriesState]]:
+        seasons = settled_seasons(panel)
+        for first in range(0, len(panel), GROUP_SERIES):
+            offsets = panel.offsets[first : first + GROUP_SERIES + 1]
+            yield first, offsets, self.start(seasons[first : first + GROUP_SERIES])
+
+    def _score(
+        self,
+        groups: Iterator[tuple[Ints, SeriesState]],
+        panel: Panel,
+        levels: Sequence[float],
+        threshold: float | None,
+    ) -> Task[Scores]:
+        quantiles, values = _quantiles(*levels), panel.values
+        results, reasons = (
+            np.empty((len(quantiles) + 2, len(values))),
+            np.zeros(len(values), np.int8),
+        )
+        covariates = self._spec.standardise(panel.covariates)
+        for offsets, state in groups:
+            bounds = offsets[:-1].copy(), offsets[1:]
+            for jobs, pieces, bases in _rounds(state, values, covariates, *bounds, len(values)):
+                steps = (yield jobs), jobs.inputs, bases, pieces
+                write_scores(*steps, values, state.alarms, quantiles, results, reasons)
+        score, nll = results[-2], results[-1]
+        anomaly = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
+        return Scores(_prediction(results, len(levels), False), score, anomaly, nll, reasons)
+
+
+def settled_seasons(panel: Panel) -> Float64s:
+    """The panel's seasons, with those that it leaves open found from the values."""
+    if np.isnan(panel.seasons).any():  # asked first, so that most users never compile the search
+        return find_seasons(panel.values, panel.offsets, panel.seasons)
+    return panel.seasons
+
+
+def _rounds(
+    state: SeriesState,
+    values: Float64s,
+    covariates: Float64s,
+    positions: Ints,
+    ends: Ints,
+    tail: int,
+) -> Iterator[tuple[Jobs, Ints, Records]]:
+    """Move each series from its position to its end, keeping the outputs of its last steps."""
+    more = True
+    while more:
+        pieces, more = next_round(positions, ends, tail, ROUND_STEPS)
+        series, starts, lengths, first_rows, keep = pieces
+        if len(series):
+            rows, bases = state.features.advance(series, values, covariates, starts, lengths)
+            jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)
+            yield jobs, pieces, bases
+
+
+def _look_ahead(
+    state: SeriesState,
+    series: Ints,
+    horizon: int,
+    quantiles: Float64s,
+    mean: bool,
+    future: Float64s,
+) -> Task[Float64s]:
+    """Forecast some of the series, given in order, from a fork of their state."""
+    values = np.full(len(series) * horizon, np.nan)
+    lengths = np.zeros(len(state.network), np.int64)
+    lengths[series] = horizon
+    results = np.empty((len(quantiles) + mean, len(values)))
+    extended = values, future, offsets_of(lengths)
+    yield from _forecast(state.fork(), *extended, horizon, quantiles, results, 0)
+    return results
+
+
+def _forecast(
+    state: SeriesState,
+    values: Float64s,
+    covariates: Float64s,
+    offsets: Ints,
+    horizon: int,
+    quantiles: Float64s,
+    results: Float64s,
+    at: int,
+) -> Task[None]:
+    """Predict the last `horizon` steps of each series that has any, into `results` from `at` on."""
+    bounds = offsets[:-1].copy(), offsets[1:]
+    for jobs, pieces, bases in _rounds(state, values, covariates, *bounds, horizon):
+        outputs = yield jobs
+        write_forecasts(
+            outputs, jobs.inputs, bases, pieces, offsets, horizon, quantiles, results, at
+        )
+
+
+@lru_cache(maxsize=64)
+def _quantiles(*levels: float) -> Float64s:
+    """For the median, the lower bounds and the upper ones: the probability and its normal deviate."""
+    tails = [0.5 - level / 200 for level in levels]
+    lower = [(tail, NormalDist().inv_cdf(tail)) for tail in tails]
+    return np.array([(0.5, 0.0), *lower, *((1 - tail, -z) for tail, z in lower)])
+
+
+def _prediction(results: Float64s, levels: int, mean: bool) -> Prediction:
+    lower, upper = results[1 : 1 + levels], results[1 + levels : 1 + 2 * levels]
+    return Prediction(results[0], lower, upper, results[-1] if mean else None)

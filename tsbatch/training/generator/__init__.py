@@ -1,0 +1,1 @@
+"""Generated series: all that the bundled model has ever seen."""

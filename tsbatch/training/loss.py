@@ -1,0 +1,59 @@
+"""The loss: `tsbatch.model.distribution` again, on tensors so that it has a gradient."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from tsbatch.arrays import Float32s, Float64s, Records
+from tsbatch.model import distribution as head
+from tsbatch.series.features import MOVES, SQUASH
+
+_NARROWEST_CELL = 0.02
+"""In units of the expected error. A noise-free series would otherwise reward without bound."""
+
+
+def targets(values: Float64s, bases: Records, weights: Float64s) -> Float32s:
+    """What `loss` needs to know of each step, in the step's own units."""
+    usable = ~np.isnan(values) & ~np.isnan(bases["centre"]) & ~bases["blank"]
+    unit = np.where(usable, bases["unit"], 1.0)
+    with np.errstate(over="ignore"):
+        miss = np.where(usable, values - bases["centre"], 0.0) / unit
+        cell = np.clip(bases["grain"] / unit, _NARROWEST_CELL, 1e3)
+    is_zero = bases["unsigned"] & (values == 0)
+    columns = miss.clip(-3e3, 3e3), cell, bases["log_lead"], bases["zeros"], is_zero
+    return np.stack([*columns, weights * usable], dtype=np.float32)
+
+
+def loss(outputs: Tensor, rows: Tensor, wanted: Tensor) -> Tensor:
+    """The likelihood of each value's cell, plus the median's error, which accuracy is judged by."""
+    miss, cell, log_lead, has_zeros, is_zero, weight = wanted
+    weights, others = outputs.split([MOVES, head.OUTPUTS - MOVES], dim=1)
+    offset, log_scale, growth, tail, skew, zero = others.t().contiguous()
+    moves = rows[:, :MOVES] / (1 - rows[:, :MOVES].abs() / SQUASH)
+    error = miss - offset - head.MOVE_GAIN * (weights * moves).sum(1)
+    log_scale = log_scale.clamp(-head.LOG_SCALE_LIMIT, head.LOG_SCALE_LIMIT)
+    log_scale = log_scale + head.bounded(growth - 1, head.GROWTH_RANGE) * log_lead
+    tail, skew = head.bounded(tail, head.TAIL_RANGE), head.bounded(skew, head.SKEW_RANGE)
+
+    edges = torch.stack([error.double() - cell / 2, error.double() + cell / 2])
+    lean = edges * (tail * torch.exp(-log_scale)) + skew
+    low, high = (torch.asinh(lean * torch.rsqrt(1 - skew**2)) - torch.atanh(skew)) / tail
+    # A cell is mirrored into the lower tail, where small chances keep their precision.
+    near = torch.special.log_ndtr(torch.where(is_zero > 0, high, torch.minimum(high, -low)))
+    far = torch.special.log_ndtr(torch.minimum(low, -high))
+    in_cell = near + torch.log(-torch.expm1((far - near).clamp(max=-1e-12))) * (1 - is_zero)
+
+    zero_logit = torch.where(has_zeros > 0, 2 * zero + head.ZERO_BIAS, -20.0)
+    chance = in_cell.float() + logsigmoid(-zero_logit)
+    chance = torch.where(is_zero > 0, torch.logaddexp(chance, logsigmoid(zero_logit)), chance)
+    nll = torch.log(cell) * (1 - is_zero) - chance
+
+    absolute = (error.abs() * torch.exp(-0.25 * log_lead)) * (1 - has_zeros)
+    each = _softened(nll, 20.0) + _softened(absolute, 10.0)
+    return (each * weight).sum() / weight.sum().clamp(min=1)
+
+
+def _softened(cost: Tensor, knee: float) -> Tensor:
+    """Logarithmic beyond the knee, so that one absurd value cannot steer a whole batch."""
+    return cost.clamp(max=knee) + knee * torch.log(cost.clamp(min=knee) / knee)
