@@ -1,11 +1,58 @@
 """What an imported model's file records besides its weights."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from tsbatch.errors import InputError
+
+Predicts: TypeAlias = Literal["next", "horizon", "other"]
 
 
 @dataclass(frozen=True)
 class ImportedSpec:
-    """A user's own network, run exactly as it was trained."""
+    """How a user's own network meets a table. An empty tuple stands for "not given"."""
 
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    predicts: Predicts = "other"
+    targets: tuple[int, ...] = ()
+    """The inputs that are predicted: one for each output ("next"), or one in all ("horizon")."""
+    window: int | None = None
+    """The network sees at most this many rows, from a zero state."""
+    input_center: tuple[float, ...] = ()
+    input_scale: tuple[float, ...] = ()
+    """The network reads `(value - center) / scale`."""
+    output_center: tuple[float, ...] = ()
+    output_scale: tuple[float, ...] = ()
+    """The user is given `output * scale + center`."""
+
+    def __post_init__(self) -> None:
+        if self.predicts not in get_args(Predicts):
+            raise InputError(
+                f"predicts must be 'next', 'horizon' or 'other', and not {self.predicts!r}."
+            )
+        if (self.predicts == "other") == bool(self.targets):
+            raise InputError("A model has target columns if it predicts them, and only then.")
+        if self.window is not None and (type(self.window) is not int or self.window < 1):
+            raise InputError(f"window must be a whole number of steps, and not {self.window!r}.")
+        _check_names("inputs", self.inputs)
+        _check_names("outputs", self.outputs)
+        _check_scaling("scaler", self.input_center, self.input_scale)
+        _check_scaling("output_scaler", self.output_center, self.output_scale)
+
+
+def _check_names(argument: str, names: tuple[str, ...]) -> None:
+    for name in names:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"{argument} must be column names as text, and {name!r} is not one.")
+        if names.count(name) > 1:
+            raise InputError(f"{argument} names {name!r} twice. Give each column once.")
+
+
+def _check_scaling(argument: str, center: tuple[float, ...], scale: tuple[float, ...]) -> None:
+    if len(center) != len(scale) or not all(map(math.isfinite, center + scale)) or 0 in scale:
+        raise InputError(
+            f"{argument} needs a finite center and a finite scale other than 0 for every column. "
+            "A constant column takes a scale of 1."
+        )

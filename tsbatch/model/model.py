@@ -1,20 +1,25 @@
 """The public `Model`."""
 
 import os
+import warnings
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from tsbatch.errors import InputWarning, Notices
 from tsbatch.model.file import Spec, read_model, write_model
-from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.imported_spec import Predicts
 from tsbatch.model.network import Network
 
 _BUNDLED = Path(__file__).with_name("bundled.safetensors")
+_WARNINGS = Notices(on_warning=lambda text: warnings.warn(text, InputWarning, stacklevel=8))
 
 
 class Model:
     """An LSTM or GRU network, with what is needed to use it on a table.
 
-    Get one from `Model.load` or `Model.from_torch`; the constructor is private.
+    Get one from `Model.load` or an importer such as `Model.from_torch`; the constructor is
+    private.
     """
 
     def __init__(self, network: Network, spec: Spec) -> None:
@@ -27,11 +32,74 @@ class Model:
         return _bundled() if path is None else Model(*read_model(Path(path)))
 
     @staticmethod
-    def from_torch(module: object, head: object = None) -> "Model":
-        """Import an `nn.LSTM` or `nn.GRU` and its head."""
-        from tsbatch.model.importers.torch_module import read_module
+    def from_torch(
+        module: object,
+        head: object = None,
+        *,
+        inputs: str | Iterable[str] | None = None,
+        outputs: str | Iterable[str] | None = None,
+        scaler: object = None,
+        output_scaler: object = None,
+        window: int | None = None,
+        predicts: Predicts | None = None,
+    ) -> "Model":
+        """Import an `nn.LSTM` or `nn.GRU` and its head, or a whole module that holds them.
 
-        return Model(read_module(module, head), ImportedSpec())
+        The module is run on random input, and is refused unless the import gives the same numbers.
+
+        Args:
+            inputs: The columns that the network reads, in its order.
+            outputs: Names for its outputs. One that predicts an input takes that input's name.
+            scaler: How the inputs were scaled: a fitted scikit-learn scaler or `(mean, std)`.
+            output_scaler: How the targets were scaled. Predicted inputs use `scaler` by default.
+            window: The length of the windows it was trained on, each from a zero state.
+            predicts: "next" for the next value, "horizon" for several steps at once, or "other".
+                The default is "next" with one input and one output, and otherwise "other".
+        """
+        from tsbatch.model.importers.entry import import_torch
+        from tsbatch.model.importers.usage import Usage
+
+        usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
+        return import_torch(module, head, usage, _WARNINGS)
+
+    @staticmethod
+    def from_onnx(
+        source: object,
+        *,
+        inputs: str | Iterable[str] | None = None,
+        outputs: str | Iterable[str] | None = None,
+        scaler: object = None,
+        output_scaler: object = None,
+        window: int | None = None,
+        predicts: Predicts | None = None,
+    ) -> "Model":
+        """Import an ONNX file or `ModelProto`. The other arguments are as in `from_torch`."""
+        from tsbatch.model.importers.entry import import_onnx
+        from tsbatch.model.importers.usage import Usage
+
+        usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
+        return import_onnx(source, usage, _WARNINGS)
+
+    @staticmethod
+    def from_keras(
+        source: object,
+        *,
+        inputs: str | Iterable[str] | None = None,
+        outputs: str | Iterable[str] | None = None,
+        scaler: object = None,
+        output_scaler: object = None,
+        window: int | None = None,
+        predicts: Predicts | None = None,
+    ) -> "Model":
+        """Import a Keras 3 model or `.keras` file. The other arguments are as in `from_torch`.
+
+        A fixed number of steps in the model's input is its window, unless `window` is 0.
+        """
+        from tsbatch.model.importers.entry import import_keras
+        from tsbatch.model.importers.usage import Usage
+
+        usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
+        return import_keras(source, usage, _WARNINGS)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. An earlier file stays intact if this fails."""

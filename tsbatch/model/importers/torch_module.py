@@ -1,23 +1,128 @@
 """Reading a live PyTorch module."""
 
+import copy
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
+import torch
+from torch import nn
 
-from tsbatch.model.network import GRU, LSTM, Dense, Layer, Network
+from tsbatch.errors import InputError
+from tsbatch.model.importers.axes import arranged, first_that_fits
+from tsbatch.model.importers.recover import recover, sample_of
+from tsbatch.model.importers.source import (
+    ATTENTION,
+    BIDIRECTIONAL,
+    PLAIN_RNN,
+    SAMPLE_SERIES,
+    SAMPLE_STEPS,
+    Source,
+    Unsupported,
+    first_line,
+    random_input,
+)
+from tsbatch.model.importers.torch_trace import Tracer, tensors_in, to_numpy
+from tsbatch.model.importers.trace import Trace
+
+_STATE_ARGUMENT = re.compile(r"h|h_?[0xc]|hid\w*|\w*(hidden|state)\w*")
+_LENGTHS_ARGUMENT = re.compile(r"(\w+_)?len(s|gths?)?")
 
 
-def read_module(rnn: Any, head: Any) -> Network:
-    weights = {k: v.detach().cpu().float().numpy().copy() for k, v in rnn.named_parameters()}
-    layers: list[Layer] = []
-    for n in range(rnn.num_layers):
-        w, u = weights[f"weight_ih_l{n}"], weights[f"weight_hh_l{n}"]
-        zero = np.zeros(len(w), np.float32)
-        b, c = weights.get(f"bias_ih_l{n}", zero), weights.get(f"bias_hh_l{n}", zero)
-        projection = weights.get(f"weight_hr_l{n}")
-        layers.append(LSTM(w, u, b + c, projection) if rnn.mode == "LSTM" else GRU(w, u, b, c))
-    if head is not None:
-        w = head.weight.detach().numpy().copy()
-        b = np.zeros(len(w), np.float32) if head.bias is None else head.bias.detach().numpy().copy()
-        layers.append(Dense(w, b))
-    return Network(rnn.input_size, tuple(layers))
+def read_module(module: object, head: object, inputs: int, window: int | None) -> Source:
+    """Follow `forward` itself, since names and attribute order say nothing of what it does."""
+    parts = [_as_module(part) for part in (module, head) if part is not None]
+    if not parts:
+        raise InputError("from_torch needs a torch.nn.Module, and was given None.")
+    layers = [layer for part in parts for layer in part.modules()]
+    cells = [layer for layer in layers if isinstance(layer, nn.RNNBase | nn.RNNCellBase)]
+    if not cells:
+        raise InputError(f"{type(module).__name__} holds no nn.LSTM or nn.GRU.")
+    linear = [layer.in_features for layer in layers if isinstance(layer, nn.Linear)]
+    widths = dict.fromkeys([inputs or cells[0].input_size, *(c.input_size for c in cells), *linear])
+    usual = ("btf", "tbf") if getattr(cells[0], "batch_first", True) else ("tbf", "btf")
+    layouts = [usual, ("bft",), ("bt", "tb"), ("tf",), ("t",)]
+    return first_that_fits(
+        lambda width, layout: _read(parts, width, layout, window or SAMPLE_STEPS),
+        ((width, both) for width in widths for both in layouts if width == 1 or "f" in both[0]),
+    )
+
+
+def _as_module(module: object) -> nn.Module:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise Unsupported("a TorchScript module", "give the module that it was made from")
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"from_torch takes a torch.nn.Module, and not {type(module).__name__}. Load a "
+            "state_dict into its module first, or give its file to `tsbatch import`."
+        )
+    for path, layer in module.named_modules():
+        name = f"{type(layer).__name__} {path!r}" if path else type(layer).__name__
+        if getattr(layer, "bidirectional", False) is True:
+            raise Unsupported(f"the bidirectional {name}", BIDIRECTIONAL)
+        if isinstance(layer, nn.MultiheadAttention):
+            raise Unsupported(name, ATTENTION)
+        if isinstance(layer, nn.RNN | nn.RNNCell):
+            raise Unsupported(name, PLAIN_RNN)
+        if isinstance(layer, nn.Embedding | nn.Conv1d | nn.Conv2d):
+            raise Unsupported(name)
+    eager: nn.Module = getattr(module, "_orig_mod", module)  # inside torch.compile's wrapper
+    if any(weight.dtype in (torch.half, torch.bfloat16) for weight in eager.parameters()):
+        return copy.deepcopy(eager).float()
+    return eager
+
+
+def _read(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source:
+    series = SAMPLE_SERIES if "b" in layout else 1
+    inputs, trace = random_input(series, steps, width), Trace(series, steps, width)
+    tensor = torch.tensor(arranged(inputs, layout)).to(next(parts[0].parameters()))
+    tracer = Tracer(trace, tensor, arranged(trace.input, layout))
+    extras = _other_arguments(parts[0], series, steps)
+    try:
+        with _evaluating(parts), tracer:
+            outputs = list(tensors_in(parts[0](tensor, **extras)))
+            for head in parts[1:]:
+                outputs = list(tensors_in(head(outputs[0])))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{type(parts[0]).__name__} failed on a random input of shape {tuple(tensor.shape)}: "
+            f"{first_line(error)}. If it takes a fixed number of steps, give that as window."
+        ) from error
+    if not outputs or not tracer.follows(outputs[0]):
+        raise Unsupported("this module", "its output is not a tensor made by PyTorch operations")
+    ids = [tracer.ids(output) for output in outputs if tracer.follows(output)]
+    return Source(recover(trace, ids), sample_of(trace, inputs, ids[0], to_numpy(outputs[0])))
+
+
+def _other_arguments(module: nn.Module, series: int, steps: int) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    for name, parameter in list(inspect.signature(module.forward).parameters.items())[1:]:
+        optional = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if optional or parameter.default is not parameter.empty:
+            continue
+        if _STATE_ARGUMENT.fullmatch(name):
+            arguments[name] = None
+        elif _LENGTHS_ARGUMENT.fullmatch(name):
+            arguments[name] = torch.full((series,), steps)
+        else:
+            raise Unsupported(f"a forward with the argument {name!r}", "a model has one input")
+    return arguments
+
+
+@contextmanager
+def _evaluating(parts: list[nn.Module]) -> Iterator[None]:
+    """Inference in full precision, after which training flags and kept states are as before."""
+    before = [(layer, dict(vars(layer))) for part in parts for layer in part.modules()]
+    try:
+        for part in parts:
+            part.eval()
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=False):
+            yield
+    finally:
+        for layer, attributes in before:
+            vars(layer).clear()
+            vars(layer).update(attributes)

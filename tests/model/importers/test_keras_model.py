@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from tests.model.importers.support import assert_gives, noise
+from tests.model.importers.with_keras import STACKS, keras, keras_output, layers, sequential
+from tsbatch import InputError, Model
+
+
+@pytest.mark.parametrize("stack", STACKS.values(), ids=STACKS)
+def test_stacks_give_what_keras_gives(stack):
+    source = sequential(stack())
+    assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
+
+
+def test_a_functional_model_in_a_file(tmp_path):
+    inputs = keras.Input((None, 3))
+    inner = sequential([layers.GRU(5, return_sequences=True)])
+    source = keras.Model(inputs, layers.Dense(2)(layers.LSTM(4)(inner(inputs))))
+    source.save(tmp_path / "net.keras")
+    assert_gives(Model.from_keras(tmp_path / "net.keras"), noise(), keras_output(source, noise()))
+
+
+def test_fixed_steps_are_the_window():
+    source = sequential([layers.LSTM(4), layers.Dense(2), layers.Reshape((2, 1))], steps=7)
+    assert Model.from_keras(source)._spec.window == 7
+    assert Model.from_keras(source, window=0)._spec.window is None
+
+
+def test_a_stateful_model_has_no_window_and_keeps_its_state():
+    source = keras.Sequential([keras.Input((11, 3), batch_size=3), layers.GRU(4, stateful=True)])
+    from_zero = keras_output(source, noise())
+    state = source.layers[0].states[0].numpy()
+    model = Model.from_keras(source)
+    assert model._spec.window is None
+    np.testing.assert_array_equal(source.layers[0].states[0].numpy(), state)
+    assert_gives(model, noise(), from_zero)
+
+
+@pytest.mark.parametrize(
+    ("stack", "reason"),
+    [
+        (lambda: [layers.Bidirectional(layers.LSTM(4))], "Bidirectional.*later steps"),
+        (lambda: [layers.GRU(4, go_backwards=True)], "go_backwards"),
+        (lambda: [layers.SimpleRNN(4)], "SimpleRNN"),
+        (lambda: [layers.LSTM(4, recurrent_activation="hard_sigmoid")], "hard_sigmoid"),
+        (lambda: [layers.LSTM(4), layers.Dense(2, "selu")], "selu"),
+        (lambda: [layers.LSTM(4), layers.RepeatVector(2), layers.LSTM(4)], "RepeatVector"),
+        (lambda: [layers.LSTM(4, return_sequences=True), layers.Flatten()], "Flatten"),
+    ],
+)
+def test_unsupported_layers_are_refused_by_name(stack, reason):
+    with pytest.raises(InputError, match=reason):
+        Model.from_keras(sequential(stack(), steps=3))
+
+
+def test_attention_is_refused():
+    inputs = keras.Input((None, 3))
+    y = layers.LSTM(4, return_sequences=True)(inputs)
+    with pytest.raises(InputError, match=r"Attention layer.*looks back"):
+        Model.from_keras(keras.Model(inputs, layers.Attention()([y, y])))
+
+
+def test_arithmetic_between_layers_fails_the_check():
+    inputs = keras.Input((None, 3))
+    with pytest.raises(InputError, match="failed its check"):
+        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(inputs * 2)))
+
+
+def test_files_are_loaded_in_safe_mode_only(tmp_path):
+    source = sequential([layers.LSTM(4), layers.Lambda(lambda x: x + 1)], steps=2)
+    source.save(tmp_path / "net.keras")
+    with pytest.raises(InputError, match="safe mode"):
+        Model.from_keras(tmp_path / "net.keras")
+    (tmp_path / "net.h5").write_bytes(b"\x89HDF")
+    with pytest.raises(InputError, match=r"not a \.keras file"):
+        Model.from_keras(tmp_path / "net.h5")

@@ -1,0 +1,175 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+from tests.model.importers.support import Net, assert_gives, gru, lstm, noise
+from tests.model.importers.with_keras import STACKS, sequential
+from tsbatch import InputError, InputWarning, Model
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning",
+    "ignore::FutureWarning",
+    "ignore::torch.jit.TracerWarning",
+    "ignore:Exporting a model to ONNX",
+    "ignore:The tensor attributes",
+)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "net.onnx"
+
+
+def export(module, path, example=None, **options):
+    example = (torch.tensor(noise()),) if example is None else example
+    free = {"input_names": ["x"], "dynamic_axes": {"x": {0: "first", 1: "second"}}, "dynamo": False}
+    torch.onnx.export(module.eval(), example, path, **(options or free), verbose=False)
+
+
+def runtime_output(path, *inputs):
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(path)
+    names = (feed.name for feed in session.get_inputs())
+    return session.run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def mlp(*activations):
+    return nn.Sequential(*(part for a in activations for part in (nn.Linear(6, 6), a)))
+
+
+def mixed():
+    return Net(
+        lambda n, x: n.head(n.b(n.a(n.first(x))[0])[0][:, -1]),
+        first=nn.Linear(3, 4),
+        a=lstm(4, 5, 2),
+        b=gru(5, 6),
+        head=mlp(nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Softplus(), nn.ELU(), nn.Softmax(1)),
+    )
+
+
+NETS = {
+    "bare": lambda: lstm(layers=2),
+    "no bias": lambda: gru(layers=2, bias=False),
+    "mixed": mixed,
+    "every step": lambda: Net(
+        lambda n, x: n.head(n.rnn(x)[0]),
+        rnn=lstm(),
+        head=mlp(nn.ReLU(), nn.LeakyReLU(), nn.Tanh(), nn.Sigmoid(), nn.LogSoftmax(-1)),
+    ),
+    "final state": lambda: Net(
+        lambda n, x: n.head(n.rnn(x)[1][-1]), rnn=gru(layers=2), head=mlp(nn.BatchNorm1d(6))
+    ),
+}
+
+
+@pytest.mark.parametrize("net", NETS.values(), ids=NETS)
+def test_pytorch_exports(net, path):
+    export(net(), path)
+    x = noise(4, 30)
+    assert_gives(Model.from_onnx(path), x, runtime_output(path, x))
+
+
+@pytest.mark.parametrize(
+    "options", [{"dynamo": True}, {"dynamo": False, "opset_version": 11}], ids=str
+)
+def test_pytorch_exports_of_a_fixed_size(options, path):
+    export(mixed(), path, **options)
+    with pytest.warns(InputWarning, match="set window to 11"):
+        model = Model.from_onnx(path)
+    assert_gives(model, noise(), runtime_output(path, noise()))
+
+
+def test_time_first_with_states_as_inputs(path):
+    x, zeros = noise(), np.zeros((2, 3, 6), np.float32)
+    example = torch.tensor(x.swapaxes(0, 1)), (torch.tensor(zeros), torch.tensor(zeros))
+    export(lstm(layers=2, batch_first=False), path, example)
+    expected = runtime_output(path, x.swapaxes(0, 1), zeros, zeros).swapaxes(0, 1)
+    assert_gives(Model.from_onnx(onnx.load(path)), x, expected)
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+@pytest.mark.parametrize("stack", STACKS.values(), ids=STACKS)
+def test_keras_exports_are_unrolled(stack, steps, path):
+    source, x = sequential(stack(), steps), noise(steps=steps)
+    source(x)
+    source.export(path, format="onnx", verbose=False)
+    model = Model.from_onnx(path)
+    assert model._spec.window == steps
+    assert_gives(model, x, runtime_output(path, x))
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_keras_exports_from_tensorflow_are_loops(name):
+    path = Path(__file__).with_name("exports") / f"tensorflow_{name}.onnx"
+    assert_gives(Model.from_onnx(path), noise(), runtime_output(path, noise()))
+
+
+def with_attributes(path, **attributes):
+    model = onnx.load(path)
+    [cell] = (node for node in model.graph.node if node.op_type in ("LSTM", "GRU"))
+    kept = [item for item in cell.attribute if item.name not in attributes]
+    del cell.attribute[:]
+    cell.attribute.extend(kept + [onnx.helper.make_attribute(*item) for item in attributes.items()])
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize(
+    ("rnn", "attributes"),
+    [
+        (gru, {"linear_before_reset": 0}),
+        (gru, {"activations": ["Sigmoid", "Relu"]}),
+        (lstm, {"activations": ["Sigmoid", "Relu", "Relu"]}),
+    ],
+)
+def test_the_operators_variants(rnn, attributes, path):
+    export(rnn(), path)
+    with_attributes(path, **attributes)
+    assert_gives(Model.from_onnx(path), noise(), runtime_output(path, noise()))
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"clip": 3.0}, {"input_forget": 1}, {"direction": "reverse"}], ids=str
+)
+def test_other_variants_are_refused(attributes, path):
+    export(lstm(), path)
+    with_attributes(path, **attributes)
+    with pytest.raises(InputError, match=r"clip|input_forget|reverse"):
+        Model.from_onnx(path)
+
+
+@pytest.mark.parametrize(
+    ("net", "reason"),
+    [
+        (lstm(bidirectional=True), "bidirectional LSTM"),
+        (Net(lambda n, x: (y := n.rnn(x)[0]) @ y.transpose(1, 2), rnn=lstm()), "attention"),
+        (Net(lambda n, x: n.rnn(x)[0].mean(1), rnn=lstm()), "ReduceMean"),
+        (nn.RNN(3, 4), "RNN"),
+        (nn.Linear(3, 4), "at least one LSTM or GRU"),
+    ],
+)
+def test_unsupported_graphs_are_refused_by_name(net, reason, path):
+    export(net, path)
+    with pytest.raises(InputError, match=reason):
+        Model.from_onnx(path)
+
+
+def test_a_second_input_is_not_taken_for_a_state(path):
+    class Two(Net):
+        def forward(self, x, offset):
+            return self.rnn(x)[0] + offset
+
+    export(Two(None, rnn=lstm()), path, (torch.tensor(noise()), torch.zeros(1, 1, 6)))
+    with pytest.raises(InputError, match="Cannot import"):
+        Model.from_onnx(path)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a graph"])
+def test_a_file_that_is_not_onnx(content, path):
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="ONNX"):
+        Model.from_onnx(path)

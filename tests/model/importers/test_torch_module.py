@@ -1,0 +1,227 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from tests.model.importers.support import Net, assert_gives, gru, lstm, noise, torch_output
+from tsbatch import InputError, Model
+
+pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"bias": False}, {"proj_size": 4}, {"proj_size": 4, "bias": False}, {"dropout": 0.5}],
+    ids=str,
+)
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_a_bare_lstm(options, batch_first):
+    rnn, x = lstm(layers=2, batch_first=batch_first, **options), noise()
+    model = Model.from_torch(rnn)
+    assert_gives(model, x, np.stack([torch_output(rnn, series) for series in x]))
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_gru_with_a_head(bias):
+    rnn, head, x = gru(layers=3, bias=bias), nn.Linear(6, 2, bias=bias), noise()
+    assert_gives(Model.from_torch(rnn, head), x, torch_output(head, torch_output(rnn, x)))
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        nn.ReLU(),
+        nn.ReLU(inplace=True),
+        nn.Tanh(),
+        nn.Sigmoid(),
+        nn.LeakyReLU(0.3),
+        nn.PReLU(),
+        nn.ELU(0.7),
+        nn.GELU(),
+        nn.GELU("tanh"),
+        nn.SiLU(),
+        nn.Softplus(beta=2),
+        nn.Softmax(-1),
+        nn.LogSoftmax(-1),
+    ],
+    ids=repr,
+)
+def test_an_mlp_head(activation):
+    rnn, x = lstm(), noise()
+    head = nn.Sequential(nn.Linear(6, 5), activation, nn.Dropout(), nn.Linear(5, 4), activation)
+    nn.init.normal_(head[0].weight, std=4)
+    assert_gives(Model.from_torch(rnn, head), x, torch_output(head, torch_output(rnn, x)))
+
+
+def zero_states(net, x):
+    h = torch.zeros(2, x.size(0), 6).requires_grad_()
+    return net.fc(net.rnn(x, (h.detach(), x.new_zeros(h.shape)))[0][:, -1, :])
+
+
+def cell_loop(net, x):
+    state, outputs = None, torch.zeros(len(x), x.shape[1], 2)
+    for t, row in enumerate(x.unbind(1)):
+        state = net.cell(row, state)
+        outputs[:, t] = net.fc(state[0])
+    return outputs
+
+
+def in_place(net, x):
+    y = net.fc(net.rnn(x)[0])
+    y *= 3
+    y += 1
+    return (2 - y).relu_() / 4
+
+
+def batch_norm():
+    layer = nn.BatchNorm1d(6)
+    for values in (layer.weight, layer.bias, layer.running_mean, layer.running_var):
+        nn.init.uniform_(values, 0.5, 2)
+    return layer
+
+
+FORWARDS = {
+    "last step": lambda n, x: n.fc(n.rnn(x)[0][:, -1]),
+    "final state": lambda n, x: n.fc(n.rnn(x)[1][0][-1]),
+    "zero states": zero_states,
+    "state returned": lambda n, x: (lambda y, state: (n.fc(y), state))(*n.rnn(x)),
+    "flattened": lambda n, x: n.fc(n.rnn(x)[0].contiguous().view(-1, 6)).view(len(x), -1, 2),
+    "different widths": lambda n, x: n.wide(n.other(n.rnn(torch.tanh(n.embed(x)))[0])[0]),
+    "time first inside": lambda n, x: n.fc(n.time_first(x.permute(1, 0, 2))[0][-1]),
+    "one probability": lambda n, x: F.softmax(n.fc(n.rnn(x)[0][:, -1]), dim=1)[:, 1:],
+    "own scaling": lambda n, x: n.fc(n.rnn((x - torch.arange(3)) / 2.5)[0]) * 125,
+    "written silu": lambda n, x: (lambda y: y * y.sigmoid())(n.fc(n.rnn(x)[0])),
+    "batch norm": lambda n, x: n.fc(n.norm(n.rnn(x)[0][:, -1])),
+    "cell loop": cell_loop,
+    "in place": in_place,
+}
+
+
+def net_with(forward):
+    return Net(
+        forward,
+        fc=nn.Linear(6, 2),
+        wide=nn.Linear(9, 2),
+        rnn=lstm(layers=2),
+        other=gru(6, 9),
+        time_first=gru(batch_first=False),
+        cell=nn.LSTMCell(3, 6),
+        embed=nn.Linear(3, 3),
+        norm=batch_norm(),
+    )
+
+
+@pytest.mark.parametrize("forward", FORWARDS.values(), ids=FORWARDS)
+def test_a_whole_module_is_read_from_its_forward(forward):
+    net, x = net_with(forward), noise()
+    assert_gives(Model.from_torch(net), x, torch_output(net, x))
+
+
+def test_an_input_layer_sets_the_number_of_inputs():
+    net = Net(lambda n, x: n.rnn(n.first(x).relu())[0], rnn=gru(5), first=nn.Linear(3, 5))
+    assert_gives(Model.from_torch(net), noise(), torch_output(net, noise()))
+
+
+def test_a_module_that_takes_plain_values():
+    net = Net(lambda n, x: n.rnn(x.unsqueeze(-1))[0][:, -1], rnn=lstm(1))
+    x = noise(inputs=1)
+    assert_gives(Model.from_torch(net), x, torch_output(net, x[..., 0]))
+
+
+def test_packed_sequences_and_a_state_argument():
+    class Packing(Net):
+        def forward(self, x, lengths, hidden):
+            packed = pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+            y, _ = pad_packed_sequence(self.rnn(packed, hidden)[0], batch_first=True)
+            return y[torch.arange(len(x)), lengths - 1]
+
+    net = Packing(None, rnn=lstm())
+    assert_gives(Model.from_torch(net), noise(), torch_output(net.rnn, noise())[:, -1])
+
+
+def test_the_module_is_left_as_it_was_and_is_not_shared():
+    def remembering(net, x):
+        y, net.memory = net.rnn(x.view(len(x), 1, -1), net.memory)
+        return y[-1]
+
+    net = Net(remembering, rnn=lstm(batch_first=False))
+    net.memory = None
+    model = Model.from_torch(net)
+    assert net.training
+    assert net.memory is None
+    expected = torch_output(net, noise()[0])
+    nn.init.zeros_(net.rnn.weight_ih_l0)
+    assert_gives(model, noise()[:1], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_other_precisions(dtype):
+    rnn = gru().to(dtype)
+    model = Model.from_torch(rnn)
+    assert next(rnn.parameters()).dtype == dtype
+    assert_gives(model, noise(), torch_output(rnn.float(), noise()))
+
+
+def test_a_model_survives_its_file_and_pickle(tmp_path):
+    rnn = lstm(proj_size=2)
+    model = Model.from_torch(rnn, inputs=["a", "b", "c"], scaler=([1, 2, 3], 0.1), window=5)
+    model.save(tmp_path / "model")
+    for copy in (Model.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert copy._spec == model._spec
+        assert_gives(copy, noise(), torch_output(rnn, noise()))
+
+
+def attention(net, x):
+    y = net.rnn(x)[0]
+    return (F.softmax(net.fc(y)[..., :1], dim=1) * y).sum(1)
+
+
+REFUSED = [
+    (attention, "softmax across steps.*attention"),
+    (lambda n, x: (y := n.rnn(x)[0]) @ y.mT, "attention"),
+    (lambda n, x: n.rnn(x)[0].mean(1), "operation mean"),
+    (lambda n, x: n.rnn(x + n.embed(x))[0], "residual"),
+    (lambda n, x: torch.cat([n.rnn(x)[0], x], -1), "concatenation"),
+    (lambda n, x: n.rnn(x.flip(1))[0], "steps in order"),
+    (lambda n, x: n.rnn(x)[0][:, -4:], "some of the steps"),
+    (lambda n, x: n.rnn(x, (torch.ones(2, len(x), 6),) * 2)[0], "initial state"),
+    (lambda n, x: n.fc(n.rnn(x)[1][1][-1]), "cell state"),
+    (lambda n, x: n.rnn(x)[0].clamp(0, 125), "clamp"),
+    (lambda n, x: F.layer_norm(n.rnn(x)[0], [6]), "layer_norm"),
+    (lambda n, x: (n.fc(y := n.rnn(x)[0]), y.relu()), "several outputs"),
+    (lambda n, x: F.dropout(n.rnn(x)[0], training=True), "failed its check"),
+    (lambda n, x: n.rnn(x)[0] * torch.arange(x.shape[1])[:, None], "failed its check"),
+    (lambda n, x: n.rnn(x.view(len(x), 24, 3))[0], "give that as window"),
+]
+
+
+@pytest.mark.parametrize(("forward", "reason"), REFUSED, ids=[reason for _, reason in REFUSED])
+def test_what_a_forward_may_not_do(forward, reason):
+    with pytest.raises(InputError, match=reason):
+        Model.from_torch(net_with(forward))
+
+
+@pytest.mark.parametrize(
+    ("module", "reason"),
+    [
+        (lstm(bidirectional=True), "bidirectional LSTM.*later steps"),
+        (Net(None, rnn=lstm(), look=nn.MultiheadAttention(6, 2)), "MultiheadAttention 'look'"),
+        (nn.RNN(3, 4), "RNN: .*LSTM and GRU cells only"),
+        (nn.Linear(3, 4), "holds no nn.LSTM"),
+        (lstm().state_dict(), "tsbatch import"),
+    ],
+)
+def test_other_modules_are_refused_by_name(module, reason):
+    with pytest.raises(InputError, match=reason):
+        Model.from_torch(module)
+
+
+def test_diverged_weights_are_refused():
+    rnn = lstm()
+    nn.init.constant_(rnn.bias_hh_l0, np.nan)
+    with pytest.raises(InputError, match="NaN"):
+        Model.from_torch(rnn)

@@ -1,0 +1,51 @@
+"""The ways in. Each loads its library only when it is called."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.model.importers.self_check import checked_model
+from tsbatch.model.importers.source import require
+from tsbatch.model.importers.usage import Usage
+from tsbatch.model.model import Model
+
+
+def import_torch(module: object, head: object, usage: Usage, notices: Notices) -> Model:
+    require("torch", "torch")
+    from tsbatch.model.importers.torch_module import read_module
+
+    return checked_model(read_module(module, head, len(usage.inputs), usage.window), usage, notices)
+
+
+def import_onnx(source: object, usage: Usage, notices: Notices) -> Model:
+    require("onnx", "onnx", "onnxruntime")
+    from tsbatch.model.importers.onnx_model import read_onnx
+
+    return checked_model(read_onnx(source, len(usage.inputs)), usage, notices)
+
+
+def import_keras(source: object, usage: Usage, notices: Notices) -> Model:
+    from tsbatch.model.importers.keras_model import read_keras
+
+    return checked_model(read_keras(source), usage, notices)
+
+
+def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notices) -> Model:
+    """By its suffix; any that is not ONNX's or Keras's is taken for PyTorch weights."""
+    suffix = path.suffix.lower()
+    if suffix in (".onnx", ".keras", ".h5", ".hdf5"):
+        if layers:
+            raise InputError(f"--layers is for a state_dict, and {path} shows its own layers.")
+        model = (import_onnx if suffix == ".onnx" else import_keras)(path, usage, notices)
+        notices.inform("Checked against the original on random input.")
+        return model
+    require("torch", "torch")
+    from tsbatch.model.importers.torch_checkpoint import read_checkpoint
+
+    source, names = read_checkpoint(path, layers)
+    model = checked_model(source, usage, notices)
+    notices.inform(
+        f"Read as {' -> '.join(names)} and nothing else. Weights cannot be run, so this is not "
+        "checked: if forward() also applies an activation, list it in --layers."
+    )
+    return model

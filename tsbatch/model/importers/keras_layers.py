@@ -1,0 +1,119 @@
+"""Keras's layers as tsbatch's."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from tsbatch.model.importers.layers import bias_of, dense, floats, regated, rescaled
+from tsbatch.model.importers.source import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
+from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, CellActivation, Layer
+
+_TRAINING_ONLY = ("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise", "SpatialDropout1D")
+_PASSIVE = (*_TRAINING_ONLY, "ActivityRegularization", "Identity", "InputLayer")
+_REASONS = {
+    "AdditiveAttention": ATTENTION,
+    "Attention": ATTENTION,
+    "Bidirectional": BIDIRECTIONAL,
+    "GroupedQueryAttention": ATTENTION,
+    "Masking": "tsbatch does not pad series, so rebuild the model without it",
+    "MultiHeadAttention": ATTENTION,
+    "RepeatVector": "tsbatch makes one pass over a series, which rules out encoder-decoders",
+    "SimpleRNN": PLAIN_RNN,
+}
+_DEFAULT_ALPHAS = {"leaky_relu": 0.2, "elu": 1.0}
+
+
+def extended(layers: list[Layer], layer: Any) -> list[Layer]:
+    """`layers`, followed by what a Keras layer does."""
+    kind = type(layer).__name__
+    part = f"the {kind} layer {layer.name!r}"
+    match kind:
+        case _ if kind in _PASSIVE:
+            return layers
+        case "TimeDistributed":
+            return extended(layers, layer.layer)
+        case "LSTM" | "GRU":
+            return [*layers, _cell(layer, part)]
+        case "Dense":
+            kernel, *bias = layer.get_weights()
+            return [*layers, dense(kernel.T, *bias[:1]), *_activation(layer.activation, part)]
+        case "Activation":
+            return [*layers, *_activation(layer.activation, part)]
+        case "ReLU" | "LeakyReLU" if not _is_clipped(layer):
+            slope = float(layer.negative_slope)
+            return [*layers, Activation("leaky_relu", slope) if slope else Activation("relu")]
+        case "ELU":
+            return [*layers, Activation("elu", float(layer.alpha))]
+        case "Softmax":
+            return [*layers, Activation("softmax")]
+        case "Rescaling":
+            return rescaled(layers, layer.output.shape[-1], layer.scale, layer.offset)
+        case "Normalization" | "BatchNormalization" if _is_per_feature(layer):
+            return _normalised(layers, layer)
+        case "Reshape" | "Flatten" if len(layer.input.shape) == 2:
+            return layers  # it arranges the last step's outputs, as in (horizon, 1)
+    raise Unsupported(part, _REASONS.get(kind, ""))
+
+
+def _cell(layer: Any, part: str) -> LSTM | GRU:
+    if layer.go_backwards:
+        raise Unsupported(f"{part} with go_backwards", BIDIRECTIONAL)
+    if len(layer.input.shape if hasattr(layer.input, "shape") else ()) != 3:
+        raise Unsupported(f"{part} with an initial_state", "every series starts at zero")
+    gates, activation = _name(layer.cell.recurrent_activation), _name(layer.cell.activation)
+    if gates != "sigmoid" or activation not in get_args(CellActivation):
+        raise Unsupported(
+            f"{part} with the activations {gates} and {activation}",
+            "gates must use sigmoid, and the cell tanh or relu",
+        )
+    kernel, recurrent, *bias = (variable.numpy() for variable in layer.cell.weights)
+    if type(layer).__name__ == "LSTM":
+        weights = floats(kernel.T), floats(recurrent.T)
+        return LSTM(*weights, bias_of(kernel.T, bias[0] if bias else None), None, activation)
+    biases = np.zeros((2, kernel.shape[1]))
+    if bias:  # one row if the reset comes before the product, two if after
+        biases[: bias[0].ndim] = bias[0]
+    w, u, b, c = (regated(stacked, "zrn", "rzn") for stacked in (kernel.T, recurrent.T, *biases))
+    return GRU(w, u, b, c, bool(layer.cell.reset_after), activation)
+
+
+def _activation(function: Any, part: str) -> list[Layer]:
+    name = _name(function)
+    if name == "linear":
+        return []
+    if name not in get_args(ActivationName):
+        known = ", ".join(get_args(ActivationName))
+        raise Unsupported(f"{part} with the activation {name}", f"the known ones are {known}")
+    return [Activation(name, _DEFAULT_ALPHAS.get(name, 0.0))]
+
+
+def _name(function: Any) -> Any:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _is_clipped(relu: Any) -> bool:
+    return getattr(relu, "max_value", None) is not None or bool(getattr(relu, "threshold", 0))
+
+
+def _is_per_feature(layer: Any) -> bool:
+    axes = np.atleast_1d(layer.axis if layer.axis is not None else [])
+    return all(axis in (-1, len(layer.output.shape) - 1) for axis in axes)
+
+
+def _normalised(layers: list[Layer], layer: Any) -> list[Layer]:
+    from keras import config, ops
+
+    def values(tensor: Any, default: float = 0.0) -> Any:
+        return default if tensor is None else ops.convert_to_numpy(tensor).ravel()
+
+    width = layer.output.shape[-1]
+    if type(layer).__name__ == "Normalization":
+        mean = values(layer.mean)
+        deviation = np.maximum(np.sqrt(values(layer.variance)), config.epsilon())
+        if layer.invert:
+            return rescaled(layers, width, deviation, mean)
+        scale, shift = 1 / deviation, 0.0
+    else:
+        mean, shift = values(layer.moving_mean), values(layer.beta)
+        scale = values(layer.gamma, 1.0) / np.sqrt(values(layer.moving_variance) + layer.epsilon)
+    return rescaled(rescaled(layers, width, 1, -mean), width, scale, shift)

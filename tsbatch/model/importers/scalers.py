@@ -1,0 +1,81 @@
+"""Scaling, given as numbers or as a fitted scikit-learn scaler."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tsbatch.arrays import Float64s
+from tsbatch.errors import InputError
+
+_FORMS = (
+    "Give a fitted StandardScaler, MinMaxScaler, RobustScaler or MaxAbsScaler, a pair (mean, std), "
+    'or a mapping of "mean" and "std" or of "min" and "max".'
+)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`(value - center) / scale`, for each column or for all alike."""
+
+    center: Float64s
+    scale: Float64s
+    columns: tuple[str, ...] = ()
+    """The names of the columns, if it was fitted on a data frame."""
+
+    def pick(
+        self, names: Sequence[str], width: int, argument: str
+    ) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Centers and scales for a network's columns, by name wherever both sides have names."""
+        if names and self.columns and set(names) <= set(self.columns):
+            chosen = [self.columns.index(name) for name in names]
+        elif names and len(self.columns) > 1:
+            raise InputError(
+                f"{argument} was fitted on the columns {', '.join(self.columns)}, and the model's "
+                f"are {', '.join(names)}. Use the same names for both."
+            )
+        elif len(self.center) in (1, width):
+            chosen = list(range(width)) if len(self.center) == width else [0] * width
+        else:
+            raise InputError(
+                f"{argument} has {len(self.center)} columns, and the network has {width}."
+            )
+        return tuple(self.center[chosen].tolist()), tuple(self.scale[chosen].tolist())
+
+
+def read_scaler(scaler: object, argument: str) -> Scaling:
+    try:
+        pair = np.broadcast_arrays(*_center_and_scale(scaler))
+        center, scale = (np.atleast_1d(part).astype(np.float64).ravel() for part in pair)
+    except InputError as error:
+        raise InputError(f"{argument}: {error} {_FORMS}") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{argument} does not hold two matching lists of numbers. {_FORMS}"
+        ) from error
+    return Scaling(center, scale, tuple(getattr(scaler, "feature_names_in_", ())))
+
+
+def _center_and_scale(scaler: Any) -> tuple[Any, Any]:
+    if isinstance(scaler, Mapping):
+        if scaler.keys() in ({"mean", "std"}, {"mean", "scale"}):
+            return scaler["mean"], scaler.get("std", scaler.get("scale"))
+        if scaler.keys() == {"min", "max"}:
+            return scaler["min"], np.subtract(scaler["max"], scaler["min"])
+        raise InputError(f"the keys {', '.join(map(str, scaler))} are not known.")
+    if isinstance(scaler, tuple | list) and len(scaler) == 2:
+        return scaler[0], scaler[1]
+    kind = type(scaler).__name__
+    if kind not in ("StandardScaler", "MinMaxScaler", "RobustScaler", "MaxAbsScaler"):
+        raise InputError(f"a {kind} is not supported.")
+    if not hasattr(scaler, "n_features_in_"):
+        raise InputError(f"the {kind} has not been fitted.")
+    if getattr(scaler, "clip", False):
+        raise InputError(f"a {kind} with clip=True is not supported.")
+    if kind == "MinMaxScaler":
+        return -scaler.min_ / scaler.scale_, 1 / scaler.scale_
+    # StandardScaler(with_mean=False) records a mean that it does not use.
+    center = scaler.mean_ if getattr(scaler, "with_mean", 0) else getattr(scaler, "center_", None)
+    zeros = np.zeros(scaler.n_features_in_)
+    return zeros if center is None else center, 1 if scaler.scale_ is None else scaler.scale_

@@ -1,0 +1,74 @@
+"""What every importer hands over, and how it says no."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Float64s
+from tsbatch.errors import InputError
+from tsbatch.model.network import Network
+
+SAMPLE_SERIES = 2
+SAMPLE_STEPS = 19
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What the original network made of some random input."""
+
+    inputs: Float32s
+    """(series, steps, inputs)"""
+    outputs: Float64s
+    """(series, steps, outputs), or (series, 1, outputs) if it gives only the last step."""
+
+
+@dataclass(frozen=True)
+class Source:
+    network: Network
+    sample: Sample | None = None
+    """None if the original cannot be run."""
+    window: int | None = None
+    """The length of the windows that it was built for."""
+    example_steps: int | None = None
+    """A fixed length that may be no more than that of the example it was exported with."""
+
+
+class Unsupported(InputError):
+    """The network has a part that tsbatch cannot run."""
+
+    def __init__(self, part: str, reason: str = "") -> None:
+        super().__init__(part, reason)
+
+    def __str__(self) -> str:
+        part, reason = self.args
+        return f"Cannot import {part}: {reason or _CHAINS_ONLY}."
+
+
+_CHAINS_ONLY = (
+    "tsbatch runs a chain of LSTM, GRU and linear layers and their activations, and nothing else"
+)
+BIDIRECTIONAL = "it needs a series' later steps first, and tsbatch runs forwards, a step at a time"
+ATTENTION = "attention looks back at every earlier step, and tsbatch keeps only the latest state"
+PLAIN_RNN = "tsbatch has LSTM and GRU cells only"
+
+
+def random_input(series: int, steps: int, inputs: int) -> Float32s:
+    return np.random.default_rng(0).standard_normal((series, steps, inputs), np.float32)
+
+
+def require(extra: str, *packages: str) -> None:
+    for package in packages:
+        if find_spec(package) is None:
+            raise InputError(f"This import needs {package}: pip install 'tsbatch[{extra}]'")
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no file at {path}.")
+
+
+def first_line(error: Exception) -> str:
+    """The gist of another library's error."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")[:300]

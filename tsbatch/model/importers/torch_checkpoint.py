@@ -1,0 +1,141 @@
+"""Reading a saved state_dict, alone or within a training checkpoint.
+
+Weights show neither activations nor connections, so only the plainest network is taken as it
+stands. For any other, the user lists the layers.
+"""
+
+import pickle
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any, get_args
+
+import safetensors.torch
+import torch
+
+from tsbatch.errors import InputError
+from tsbatch.model.importers.layers import Array, dense, torch_cell
+from tsbatch.model.importers.source import (
+    ATTENTION,
+    BIDIRECTIONAL,
+    Source,
+    Unsupported,
+    first_line,
+    require_file,
+)
+from tsbatch.model.importers.torch_trace import to_numpy
+from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
+
+Parameters = dict[str, Array]
+
+_CELL_PARAMETER = re.compile(r"((?:weight|bias)_(?:ih|hh|hr))(?:_l(\d+))?")
+_DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
+_ROOT = "rnn"  # the name of a module whose parameters have no prefix
+
+
+def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Source, list[str]]:
+    """The network, and the names of the layers that it was made from."""
+    found = dict(_state_dicts(_load(path)))
+    modules: dict[str, Parameters] = {}
+    for prefix, tensors in found.items():
+        for key, tensor in tensors.items():
+            name, _, parameter = (prefix * (len(found) > 1) + key).rpartition(".")
+            modules.setdefault(name or _ROOT, {})[parameter] = to_numpy(tensor)
+    if not any(map(_is_recurrent, modules.values())):
+        raise InputError(f"{path} holds no weights of an nn.LSTM or nn.GRU.")
+    for name, parameters in modules.items():
+        if any(key.endswith("_reverse") for key in parameters):
+            raise Unsupported(f"the bidirectional layer {name!r}", BIDIRECTIONAL)
+        if "in_proj_weight" in parameters or re.search("attn|attention", name, re.IGNORECASE):
+            raise Unsupported(f"the attention layer {name!r}", ATTENTION)
+    names = list(listed) or _plain_order(modules)
+    layers = [layer for name in names for layer in _layers(name, modules)]
+    weighted = next((layer for layer in layers if not isinstance(layer, Activation)), None)
+    if weighted is None:
+        raise InputError(f"--layers names none of the layers {', '.join(modules)}.")
+    first = weighted.weight if isinstance(weighted, Dense) else weighted.input_weight
+    return Source(Network(first.shape[1], tuple(layers))), names
+
+
+def _load(path: Path) -> object:
+    require_file(path)
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
+        holds = f"a pickled {culprit[1]}" if culprit else "something other than PyTorch weights"
+        raise InputError(
+            f"{path} holds {holds}, and loading that could run code. Save the weights alone with "
+            "torch.save(model.state_dict(), path), or use Model.from_torch(model) in Python."
+        ) from error
+    except Exception as error:
+        raise InputError(f"Cannot read {path} as PyTorch weights: {first_line(error)}.") from error
+
+
+def _state_dicts(saved: object, prefix: str = "") -> Iterator[tuple[str, dict[str, torch.Tensor]]]:
+    """Every nested mapping that holds layers' weights. An optimiser's state does not."""
+    if isinstance(saved, Mapping):
+        named = {key: value for key, value in saved.items() if isinstance(key, str)}
+        tensors = {key: value for key, value in named.items() if isinstance(value, torch.Tensor)}
+        if any(key.rpartition(".")[2].startswith("weight") for key in tensors):
+            yield prefix, tensors
+        for key, value in named.items():
+            yield from _state_dicts(value, f"{prefix}{key}.")
+
+
+def _plain_order(modules: dict[str, Parameters]) -> list[str]:
+    """One recurrent module and at most one linear layer after it."""
+    cells = [name for name, parameters in modules.items() if _is_recurrent(parameters)]
+    others = [name for name in modules if name not in cells]
+    sizes = {name: _layers(name, modules) for name in modules}
+    if len(cells) == 1 and len(others) <= 1:
+        last: Any = sizes[cells[0]][-1]
+        if all(modules[name]["weight"].shape[1] == last.state_widths[0] for name in others):
+            return cells + others
+    example = ",".join(f"{name},relu" if name in others else name for name in modules)
+    raise InputError(
+        f"The weights hold the layers {', '.join(modules)}, but do not show their order or the "
+        "activations between them. List both as your forward() applies them, for example "
+        f"--layers {example.removesuffix(',relu')}. Or use Model.from_torch(model) in Python, "
+        "which finds them out and checks the result."
+    )
+
+
+def _is_recurrent(parameters: Parameters) -> bool:
+    return "weight_ih_l0" in parameters or "weight_ih" in parameters
+
+
+def _layers(name: str, modules: dict[str, Parameters]) -> list[Layer]:
+    if name not in modules:
+        return [_activation(name, modules)]
+    parameters = modules[name]
+    matrices = all(w.ndim == 1 + key.startswith("weight") for key, w in parameters.items())
+    if matrices and parameters.keys() - {"bias"} == {"weight"} and "embed" not in name.lower():
+        return [dense(**parameters)]
+    depths: dict[int, Parameters] = {}
+    for key, values in parameters.items():
+        if matrices and (match := _CELL_PARAMETER.fullmatch(key)):
+            depths.setdefault(int(match[2] or 0), {})[match[1]] = values
+    stack = [depths[depth] for depth in takewhile(depths.__contains__, count())]
+    whole = all({"weight_ih", "weight_hh"} <= cell.keys() for cell in stack)
+    if not whole or sum(map(len, stack)) != len(parameters):
+        raise Unsupported(
+            f"{name!r} with its {', '.join(parameters)}",
+            "it is not an LSTM, GRU or Linear layer. If the output does not depend on it, list "
+            "the other layers in --layers; otherwise try Model.from_torch(model) in Python",
+        )
+    return [torch_cell(**cell) for cell in stack]
+
+
+def _activation(word: str, modules: dict[str, Parameters]) -> Activation:
+    match = re.fullmatch(r"(\w+)(?::(\d*\.?\d+))?", word)
+    name: Any = match and match[1]
+    if not match or name not in (_DEFAULT_ALPHAS if match[2] else get_args(ActivationName)):
+        raise InputError(
+            f"--layers names {word!r}, which is neither a layer in the file "
+            f"({', '.join(modules)}) nor an activation ({', '.join(get_args(ActivationName))})."
+        )
+    return Activation(name, float(match[2] or _DEFAULT_ALPHAS.get(name, 0.0)))

@@ -1,0 +1,215 @@
+"""Following numbers through a foreign network, whatever shapes it moves them in.
+
+Every element of every tensor gets an id. An operation that only moves data (transpose, reshape,
+slice, stack) is carried out on the ids by its own library, and so needs no code here. One that
+computes is recorded, and gives out new ids. The record is then read backwards from the output.
+
+An id also tells the latest input row that its element depends on: `id % rows`, where a row is
+`series * steps + step`.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from tsbatch.arrays import Ints
+from tsbatch.model.importers.layers import Array
+from tsbatch.model.importers.source import ATTENTION, Unsupported
+from tsbatch.model.network import GRU, LSTM, Activation, Layer
+
+FORMULAS: dict[str, Callable[..., Array]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "pow": np.power,
+    "erf": special.erf,
+    "max": np.maximum,
+    "min": np.minimum,
+    "greater": np.greater,
+    "where": np.where,
+    "tanh": np.tanh,
+    "sigmoid": special.expit,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "relu": lambda x: np.maximum(0, x),
+}
+
+
+@dataclass(frozen=True)
+class Input:
+    width: int
+
+
+@dataclass(frozen=True)
+class Constant:
+    values: Array
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    name: str
+    """One of FORMULAS, or an activation."""
+    operands: tuple[Ints, ...]
+    alpha: float = 0.0
+
+
+@dataclass(frozen=True)
+class Rowwise:
+    layer: Layer
+    operand: Ints
+    """(rows, the layer's inputs)"""
+    width: int
+
+
+@dataclass(frozen=True)
+class State:
+    """Memory that only a recurrent layer may read."""
+
+    name: str
+
+
+Op: TypeAlias = Input | Constant | Elementwise | Rowwise | State
+
+
+class Trace:
+    def __init__(self, series: int, steps: int, inputs: int) -> None:
+        self.series, self.steps, self.rows = series, steps, series * steps
+        self._ops: list[Op] = []
+        self._starts = [0]
+        rows = np.arange(self.rows).reshape(series, steps, 1)
+        self.input = self._record(Input(inputs), rows.repeat(inputs, axis=2))
+
+    def constant(self, values: Array) -> Ints:
+        return self._record(Constant(np.array(values)), np.zeros(np.shape(values), np.int64))
+
+    def state(self, name: str, like: Ints) -> Ints:
+        return self._record(State(name), like % self.rows)
+
+    def elementwise(self, name: str, *operands: Ints, alpha: float = 0.0) -> Ints:
+        operands = tuple(np.broadcast_arrays(*(np.array(ids) for ids in operands)))
+        rows = reduce(np.maximum, (ids % self.rows for ids in operands))
+        return self._record(Elementwise(name, operands, alpha), rows)
+
+    def rowwise(self, layer: Layer, operand: Ints, axis: int = -1) -> Ints:
+        operand = np.moveaxis(operand, axis, -1).copy()
+        rows = operand % self.rows
+        if (rows != rows[..., :1]).any():
+            if isinstance(layer, Activation):
+                raise Unsupported(f"a {layer.name} across steps or series", ATTENTION)
+            raise Unsupported("a layer that reads several steps at once", _ONE_STEP)
+        width = layer.output_width(operand.shape[-1])
+        op = Rowwise(layer, operand.reshape(-1, operand.shape[-1]), width)
+        return np.moveaxis(self._record(op, rows[..., :1].repeat(width, axis=-1)), -1, axis)
+
+    def recur(self, cell: LSTM | GRU, sequence: Ints, initial: list[Ints]) -> list[Ints]:
+        """Run a cell over (steps, series, inputs). Give every output, then each final state."""
+        steps = (sequence % self.rows).max(axis=-1) % self.steps
+        first = int(steps[0, 0])
+        if (steps.T != first + np.arange(len(steps))).any() or (first and not initial):
+            raise Disordered("a recurrent layer that does not take the steps in order", _ONE_PASS)
+        for ids in initial:
+            state = Vector(self, ids.ravel())
+            if first and state.step != first - 1:
+                raise Disordered("a recurrent layer that starts within a series", _ONE_PASS)
+            if not first and not state.is_zero and not isinstance(state.op, State):
+                raise Unsupported("an initial state other than zero", "every series starts at zero")
+        outputs = self.rowwise(cell, sequence)
+        last = outputs[-1]
+        memory = [last[:, :1].repeat(width, axis=1) for width in cell.state_widths[1:]]
+        return [outputs, last, *(self.state("an LSTM's cell state", like) for like in memory)]
+
+    def holds_only_state(self, ids: Ints) -> bool:
+        """Whether these are recurrent layers' own values, as returned beside a prediction."""
+        positions = np.searchsorted(self._starts, ids.ravel() // self.rows, side="right") - 1
+        return all(
+            isinstance(op, State) or (isinstance(op, Rowwise) and isinstance(op.layer, LSTM | GRU))
+            for op in (self._ops[position] for position in np.unique(positions))
+        )
+
+    def locate(self, ids: Ints) -> tuple[Op, Ints]:
+        """The operation that made these elements, and their flat positions in its result."""
+        serials = ids // self.rows
+        position = bisect_right(self._starts, int(serials.min())) - 1
+        if serials.max() >= self._starts[position + 1]:
+            raise Unsupported("a concatenation of several layers' outputs")
+        return self._ops[position], serials - self._starts[position]
+
+    def _record(self, op: Op, rows: Ints) -> Ints:
+        start = self._starts[-1]
+        self._ops.append(op)
+        self._starts.append(start + rows.size)
+        serials = np.arange(start, start + rows.size).reshape(rows.shape)
+        return np.asarray(serials * self.rows + rows)
+
+
+class Disordered(Unsupported):
+    """Also what a sound network looks like when its batch axis is mistaken for time."""
+
+
+class Vector:
+    """Some elements that one operation made for one step of one series."""
+
+    def __init__(self, trace: Trace, ids: Ints) -> None:
+        self.trace, self.ids = trace, ids
+        self.op, self.positions = trace.locate(ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vector) and np.array_equal(self.ids, other.ids)
+
+    def __hash__(self) -> int:
+        return hash(self.ids.tobytes())
+
+    @property
+    def name(self) -> str:
+        return self.op.name if isinstance(self.op, Elementwise) else ""
+
+    @property
+    def step(self) -> int:
+        """The latest step that it depends on; -1 for a constant."""
+        if self.constant is not None:
+            return -1
+        return int((self.ids % self.trace.rows).max() % self.trace.steps)
+
+    @property
+    def constant(self) -> Array | None:
+        return self.op.values.flat[self.positions] if isinstance(self.op, Constant) else None
+
+    @property
+    def is_zero(self) -> bool:
+        return self.constant is not None and not self.constant.any()
+
+    @property
+    def columns(self) -> Ints:
+        assert isinstance(self.op, Input | Rowwise)
+        self._row(self.op.width)
+        return self.positions % self.op.width
+
+    @cached_property
+    def operands(self) -> list["Vector"]:
+        if isinstance(self.op, Elementwise):
+            return [Vector(self.trace, ids.flat[self.positions]) for ids in self.op.operands]
+        if isinstance(self.op, Rowwise):
+            return [Vector(self.trace, self.op.operand[self._row(self.op.width)])]
+        return []
+
+    def _row(self, width: int) -> int:
+        rows = self.positions // width
+        if (rows != rows[0]).any():
+            raise Unsupported("a layer that reads several steps at once", _ONE_STEP)
+        return int(rows[0])
+
+
+_ONE_STEP = "tsbatch keeps only the latest step, so flattening or pooling over time cannot be run"
+_ONE_PASS = (
+    "tsbatch makes one forward pass over a series, which rules out reversed input and "
+    "encoder-decoder networks"
+)

@@ -1,0 +1,121 @@
+"""What the user says about a network, checked against it and turned into a spec."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.importers.scalers import read_scaler
+from tsbatch.model.importers.source import Source
+
+
+@dataclass(frozen=True)
+class Usage:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    scaler: object
+    output_scaler: object
+    window: int | None
+    """0 says that there is none, whatever the source suggests."""
+    predicts: Any
+
+    @staticmethod
+    def of(
+        inputs: str | Iterable[str] | None,
+        outputs: str | Iterable[str] | None,
+        scaler: object,
+        output_scaler: object,
+        window: object,
+        predicts: str | None,
+    ) -> "Usage":
+        if window is not None and (
+            isinstance(window, bool) or not isinstance(window, Integral) or int(window) < 0
+        ):
+            raise InputError(f"window must be a whole number of steps, and not {window!r}.")
+        names = _names("inputs", inputs), _names("outputs", outputs)
+        steps = None if window is None else int(window)
+        return Usage(*names, scaler, output_scaler, steps, predicts)
+
+
+def spec_for(source: Source, usage: Usage, notices: Notices) -> ImportedSpec:
+    width, outputs = source.network.inputs, source.network.outputs
+    scaling = None if usage.scaler is None else read_scaler(usage.scaler, "scaler")
+    inputs = usage.inputs or (scaling.columns if scaling and len(scaling.columns) == width else ())
+    _check_count("inputs", inputs, width)
+    predicts = usage.predicts
+    if predicts is None:
+        predicts = "next" if width == outputs == 1 else "other"
+    targets = _targets(predicts, inputs, usage.outputs, width, outputs)
+    names = usage.outputs
+    if predicts == "horizon" and len(names) == 1 < outputs:
+        names = tuple(f"{names[0]}+{lead}" for lead in range(1, outputs + 1))
+    _check_count("outputs", names, outputs)
+
+    center, scale = scaling.pick(inputs, width, "scaler") if scaling else ((), ())
+    predicted = targets * outputs if predicts == "horizon" else targets
+    if usage.output_scaler is not None:
+        unscaling = read_scaler(usage.output_scaler, "output_scaler")
+        keys = [inputs[at] for at in predicted] if inputs and predicted else names
+        keys = keys if set(keys) & set(unscaling.columns) else ()
+        output_center, output_scale = unscaling.pick(keys, outputs, "output_scaler")
+    else:
+        output_center = tuple(center[at] for at in predicted if center)
+        output_scale = tuple(scale[at] for at in predicted if scale)
+    window = _window(source, usage.window, notices)
+    return ImportedSpec(
+        inputs, names, predicts, targets, window, center, scale, output_center, output_scale
+    )
+
+
+def _names(argument: str, names: str | Iterable[str] | None) -> tuple[str, ...]:
+    if names is None or isinstance(names, str):
+        return () if names is None else (names,)
+    if isinstance(names, set | frozenset) or not isinstance(names, Iterable):
+        raise InputError(f"{argument} must be a list of column names, in the network's order.")
+    return tuple(names)
+
+
+def _check_count(argument: str, names: tuple[str, ...], width: int) -> None:
+    if names and len(names) != width:
+        raise InputError(
+            f"The network has {width} {argument}, and {argument} names {len(names)}: "
+            f"{', '.join(map(str, names))}."
+        )
+
+
+def _targets(
+    predicts: str, inputs: tuple[str, ...], names: tuple[str, ...], width: int, outputs: int
+) -> tuple[int, ...]:
+    """Which inputs the outputs predict."""
+    if predicts not in ("next", "horizon"):
+        return ()
+    wanted = outputs if predicts == "next" else 1
+    if wanted > width:
+        raise InputError(
+            f"The network has {outputs} outputs for {width} inputs, so they cannot be next values. "
+            "If they are several steps ahead, set predicts to 'horizon'."
+        )
+    if len(names) == wanted and set(names) <= set(inputs):
+        return tuple(inputs.index(name) for name in names)
+    if wanted == width:
+        return tuple(range(width))
+    raise InputError(
+        f"The network predicts {wanted} of its {width} inputs. Say which: name all the columns in "
+        "inputs, and the predicted ones in outputs."
+    )
+
+
+def _window(source: Source, asked: int | None, notices: Notices) -> int | None:
+    if asked is not None:
+        if asked and source.window not in (None, asked):
+            notices.warn(f"The network was built for {source.window} steps, and window is {asked}.")
+        return asked or None
+    if source.example_steps:
+        notices.warn(
+            f"The network was exported for {source.example_steps} steps, and will be run on whole "
+            f"series. If it was trained on windows, set window to {source.example_steps}; "
+            "otherwise set it to 0."
+        )
+    return source.window
