@@ -24,9 +24,9 @@ def earth() -> pd.DataFrame:
     months = pd.date_range(f"{sea.YEAR[0]}-01-01", periods=len(temperatures), freq="MS")
     return pd.concat(
         [
-            long_table("Mauna Loa CO2", pd.to_datetime(co2.date, format="%Y%m%d"), co2.co2),
+            long_table("Mauna Loa CO2", pd.to_datetime(co2.date.astype(str)), co2.co2),
             long_table("Pacific temperature", months, temperatures),
-            long_table("Nile flow", pd.to_datetime(nile.year, format="%Y"), nile.volume),
+            long_table("Nile flow", pd.to_datetime(nile.year.astype(str)), nile.volume),
         ]
     )
 
@@ -41,7 +41,7 @@ def us_economy() -> pd.DataFrame:
 def servers(rng: np.random.Generator) -> pd.DataFrame:
     times = pd.date_range("2026-03-02", periods=28 * 24, freq="h")
     daytime = np.exp(np.cos((times.hour.to_numpy() - 14) * np.pi / 12))
-    load = daytime * np.where(times.dayofweek < 5, 1.0, 0.7)
+    load = daytime * np.where(times.day_of_week < 5, 1.0, 0.7)
 
     def metric(base: float, swing: float, noise: float) -> np.ndarray:
         return base + swing * load + rng.normal(0, noise, len(times))
@@ -61,7 +61,7 @@ def shops(rng: np.random.Generator) -> pd.DataFrame:
         times = pd.date_range(end="2026-06-30", periods=days)
         week = np.array([0.8, 0.8, 0.9, 1.0, 1.25, 1.6, 0.65]) * rng.lognormal(0, 0.1, 7)
         drift = np.exp(rng.normal(0, 0.012, days).cumsum())
-        sales = rng.poisson(rng.lognormal(4, 0.8) * week[times.dayofweek] * drift)
+        sales = rng.poisson(rng.lognormal(4, 0.8) * week[times.day_of_week] * drift)
         tables.append(long_table(f"shop-{shop:03}", times, sales))
     return pd.concat(tables)
 
