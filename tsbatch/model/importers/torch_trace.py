@@ -80,7 +80,8 @@ class Tracer(TorchFunctionMode):
             self._shadows[id(args[0])] = args[0], torch.tensor(self.ids(args[0]))
         result = func(*args, **kwargs)
         if name in _MOVES:
-            moved = func(*self._swap(args), **{k: self._swap(v) for k, v in kwargs.items()})
+            move = torch.Tensor.reshape if name == "view" else func  # strides may differ
+            moved = move(*self._swap(args), **{k: self._swap(v) for k, v in kwargs.items()})
             for tensor, ids in zip(tensors_in(result), tensors_in(moved), strict=True):
                 if tensor.is_floating_point():
                     self._shadows[id(tensor)] = tensor, ids

@@ -111,7 +111,7 @@ class Trace:
         """Run a cell over (steps, series, inputs). Give every output, then each final state."""
         steps = (sequence % self.rows).max(axis=-1) % self.steps
         first = int(steps[0, 0])
-        if (steps.T != first + np.arange(len(steps))).any() or (first and not initial):
+        if (first + np.arange(len(steps)) != steps.T).any() or (first and not initial):
             raise Disordered("a recurrent layer that does not take the steps in order", _ONE_PASS)
         for ids in initial:
             state = Vector(self, ids.ravel())
