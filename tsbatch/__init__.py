@@ -11,13 +11,17 @@ from tsbatch.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
     from tsbatch.model.model import Model
+    from tsbatch.tasks.frames import backtest, forecast, score
 
-__all__ = ["Engine", "InputError", "InputWarning", "Model"]
+__all__ = ["Engine", "InputError", "InputWarning", "Model", "backtest", "forecast", "score"]
 
 # Loaded on first use, so that `tsbatch --help` waits for neither pandas nor Numba.
 _HOMES = {
     "Engine": "tsbatch.engine.engine",
     "Model": "tsbatch.model.model",
+    "backtest": "tsbatch.tasks.frames",
+    "forecast": "tsbatch.tasks.frames",
+    "score": "tsbatch.tasks.frames",
 }
 
 if not TYPE_CHECKING:

@@ -6,12 +6,13 @@ import weakref
 from collections.abc import Iterable
 from concurrent.futures import Future
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tsbatch.arguments import as_count
 from tsbatch.arrays import Float32s, offsets_of
 from tsbatch.backends.choice import open_backend
 from tsbatch.engine.admission import Admission
@@ -50,18 +51,14 @@ class Engine:
         backend: str = "auto",
         threads: int | None = None,
     ) -> None:
-        if not isinstance(model, Model | None):
-            raise InputError(
-                f"model must be a tsbatch.Model, not {type(model).__name__}. "
-                "Get one from Model.load or Model.from_torch."
-            )
         if not (isinstance(max_wait, Real) and max_wait >= 0):
             raise InputError(f"max_wait must be 0 or more seconds, not {max_wait!r}.")
         self._admission = Admission.of(mode, float(max_wait))
-        self._model = Model.load() if model is None else model
+        self._model = given_or_bundled(model)
         network = self._model._network
         self._widths = Widths(network.inputs, network.outputs, network.state_size)
-        slots, threads = _count("slots", slots), _count("threads", threads)
+        slots = None if slots is None else as_count("slots", slots)
+        threads = None if threads is None else as_count("threads", threads)
         self._backend = open_backend(network, backend, str(device), slots, threads)
         self._closed = False
         self._loops: dict[int, Loop] = {}
@@ -180,9 +177,10 @@ class Engine:
             raise
 
 
-def _count(name: str, value: object) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(value)
+def given_or_bundled(model: object) -> Model:
+    if not isinstance(model, Model | None):
+        raise InputError(
+            f"model must be a tsbatch.Model, not {type(model).__name__}. "
+            "Get one from Model.load or Model.from_torch."
+        )
+    return model or Model.load()

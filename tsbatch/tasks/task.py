@@ -3,7 +3,7 @@
 It never waits, so a library call and an event loop can run the same code.
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from tsbatch.arrays import Float32s
@@ -16,12 +16,17 @@ Result = TypeVar("Result")
 Task: TypeAlias = Generator[Jobs, Float32s, Result]
 
 
-def complete(task: Task[Result], engine: "Engine") -> Result:
+def complete(
+    task: Task[Result], engine: "Engine", on_round: Callable[[Jobs], None] | None = None
+) -> Result:
     """Run a task to its end, blocking the calling thread."""
     try:
         jobs = next(task)
         while True:
-            jobs = task.send(engine._run(jobs))
+            outputs = engine._run(jobs)
+            if on_round:
+                on_round(jobs)
+            jobs = task.send(outputs)
     except StopIteration as end:
         result: Result = end.value
         return result

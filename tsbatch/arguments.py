@@ -1,0 +1,44 @@
+"""Checks on the arguments that the library, the command line and the service share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import TypeAlias
+
+from tsbatch.errors import InputError
+
+Level: TypeAlias = float | Sequence[float] | None
+
+
+def as_count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return int(value)
+
+
+def as_levels(level: object) -> tuple[float, ...]:
+    """Percentages in rising order, each once."""
+    if level is None:
+        return ()
+    several = isinstance(level, Iterable) and not isinstance(level, str)
+    levels = set()
+    for value in level if several else [level]:  # type: ignore[attr-defined]
+        if not (isinstance(value, Real) and 1 <= float(value) < 100):
+            raise InputError(
+                f"level is a percentage, at least 1 and below 100, such as 80; got {value!r}."
+            )
+        levels.add(float(value))
+    return tuple(sorted(levels))
+
+
+def as_threshold(threshold: object) -> float | None:
+    if threshold is None:
+        return None
+    if not (isinstance(threshold, Real) and 0 < float(threshold) < math.inf):
+        raise InputError(f"threshold must be an anomaly score above 0, not {threshold!r}.")
+    return float(threshold)
+
+
+def level_name(level: float) -> str:
+    """80 and 99.5, never 80.0."""
+    return repr(level).removesuffix(".0")

@@ -1,0 +1,62 @@
+"""The `tsbatch` command. Commands import the heavy libraries when they run, so help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tsbatch.cli.backtest import backtest
+from tsbatch.cli.compare import compare
+from tsbatch.cli.flags import with_flag_groups
+from tsbatch.cli.forecast import forecast
+from tsbatch.cli.score import score
+from tsbatch.cli.terminal import say
+from tsbatch.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for name, command in {
+    "forecast": forecast,
+    "score": score,
+    "backtest": backtest,
+    "compare": compare,
+}.items():
+    app.command(name)(with_flag_groups(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tsbatch {version('tsbatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Forecast and score many time series with LSTM and GRU models."""
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input or usage, and 1 for anything else."""
+    try:
+        app(prog_name="tsbatch")
+    except InputError as error:
+        say(f"error: {error}", "red")
+        sys.exit(2)
+    except (OSError, MemoryError) as error:
+        say(f"error: {str(error) or 'out of memory'}", "red")
+        sys.exit(1)
+    except SystemExit as end:
+        if end.code == 130:  # Typer's status for Ctrl-C
+            say("Interrupted.")
+            sys.exit(1)
+        raise

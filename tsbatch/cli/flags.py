@@ -1,0 +1,124 @@
+"""Options that several commands share. A command takes a whole group as one parameter."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tsbatch.tables.options import TableOptions
+
+if TYPE_CHECKING:
+    from tsbatch.engine.engine import Engine
+    from tsbatch.model.model import Model
+
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="INPUT...",
+        help="CSV, TSV, Parquet, JSON Lines or xlsx files, a folder, or - for standard input.",
+        readable=False,
+        show_default=False,
+    ),
+]
+Horizon = Annotated[int, typer.Option(help="Steps to forecast.", show_default=False)]
+ModelPath = Annotated[
+    Path | None, typer.Option("--model", help="A model file.", show_default="the bundled model")
+]
+Plot = Annotated[Path | None, typer.Option(help="Also draw a picture: .png, .svg or .pdf.")]
+ForecastLevels = Annotated[
+    list[float] | None,
+    typer.Option(help="An interval, in percent. Repeat for several.", show_default="80 and 95"),
+]
+
+
+def _in_panel(panel: str) -> Callable[..., Any]:
+    return lambda help, *names: typer.Option(*names, help=help, rich_help_panel=panel)
+
+
+_table, _engine, _output = map(_in_panel, ["Input (inferred by default)", "Engine", "Output"])
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    id_col: Annotated[list[str] | None, _table("The id column. Repeat for several.")] = None
+    time_col: Annotated[list[str] | None, _table("The time column, or each part of it.")] = None
+    target_col: Annotated[list[str] | None, _table("The value column. Repeat for several.")] = None
+    freq: Annotated[str | None, _table("The time step, such as 15min, h, D, B, W or MS.")] = None
+    season: Annotated[list[float] | None, _table("Steps in a season. Give one or two.")] = None
+    fill: Annotated[str, _table("What an absent row means: missing or zero.")] = "missing"
+    duplicates: Annotated[str, _table("Merge repeated times by mean, sum or last.")] = "mean"
+    dayfirst: Annotated[bool | None, _table("01/02 is in February.", "--dayfirst/--monthfirst")] = (
+        None
+    )
+    time_format: Annotated[
+        str | None, _table("A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns.")
+    ] = None
+    decimal: Annotated[str | None, _table("The decimal mark: . or ,")] = None
+    separator: Annotated[str | None, _table("The column separator: a character, or tab.")] = None
+    encoding: Annotated[str | None, _table("The text encoding, such as cp1250.")] = None
+    sheet: Annotated[str | None, _table("The sheet of a workbook.")] = None
+    strict: Annotated[bool, _table("Make every warning an error.", "--strict")] = False
+
+    def options(self, cutoff: str | None = None) -> TableOptions:
+        given = {name: value for name, value in asdict(self).items() if name != "strict"}
+        return TableOptions(**given, cutoff=cutoff)
+
+
+@dataclass(frozen=True)
+class DeviceFlags:
+    slots: Annotated[int | None, _engine("Series that advance together.")] = None
+    max_wait: Annotated[float, _engine("Seconds that a dynamic batch waits to fill.")] = 0.005
+    device: Annotated[str, _engine("auto, cpu, cuda, or another torch device.")] = "auto"
+    backend: Annotated[str, _engine("auto, numba, torch or triton.")] = "auto"
+    threads: Annotated[int | None, _engine("CPU threads; every usable core by default.")] = None
+
+
+@dataclass(frozen=True)
+class EngineFlags(DeviceFlags):
+    mode: Annotated[str, _engine("continuous, dynamic or static.")] = "continuous"
+
+    def open(self, model: "Model") -> "Engine":
+        from tsbatch.engine.engine import Engine
+
+        return Engine(model, **asdict(self))
+
+
+@dataclass(frozen=True)
+class OutputFlags:
+    output: Annotated[
+        Path | None,
+        _output("A .csv, .tsv, .parquet or .jsonl file; else standard output.", "--output", "-o"),
+    ] = None
+    escape_formulas: Annotated[
+        bool, _output("Put ' before an id that a spreadsheet would run as a formula.")
+    ] = True
+    quiet: Annotated[bool, _output("Show only warnings and errors.", "--quiet", "-q")] = False
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(groups[name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**given, **built)
+
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
+    return run

@@ -1,0 +1,161 @@
+"""What a command that works through input files needs: tables, an engine, progress and outputs."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+from numba.core import event
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from tsbatch.arrays import Ints
+from tsbatch.backends.choice import device_for_one_call
+from tsbatch.cli.flags import EngineFlags, OutputFlags, TableFlags
+from tsbatch.cli.terminal import console, say, show_table
+from tsbatch.engine.engine import Engine
+from tsbatch.engine.jobs import Jobs
+from tsbatch.errors import InputError, Notices
+from tsbatch.model.model import Model
+from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.reader import read_files
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.writer import ResultWriter
+from tsbatch.tasks.tabular import Setting
+from tsbatch.tasks.task import Result, Task, complete
+
+_PREVIEW_ROWS = 20
+
+
+class Session(ExitStack):
+    """Output files appear under their names only if the block ends without an error."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Path],
+        model: Path | None,
+        table: TableFlags,
+        engine: EngineFlags,
+        output: OutputFlags,
+        also_reads: Sequence[Path | None] = (),
+    ) -> None:
+        super().__init__()
+        self.model = Model.load(model)
+        self.notices = Notices(
+            lambda message: say(f"warning: {message}", "yellow"),
+            lambda message: None if output.quiet else say(message),
+            table.strict,
+        )
+        self._inputs, self._table, self._engine, self._output = inputs, table, engine, output
+        self._protected = [path for path in (*inputs, model, *also_reads) if path is not None]
+        self._claimed: set[Path] = set()
+        self._rows = 0
+        self._progress = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            console=console(),
+            transient=True,
+            redirect_stdout=False,
+            disable=output.quiet or not sys.stderr.isatty(),
+        )
+        self._bar = self._progress.add_task("Starting", total=None)
+
+    def __enter__(self) -> Self:
+        self.enter_context(event.install_listener("numba:compile", _CompileNotice(self.notices)))
+        return self
+
+    def setting(self, cutoff: str | None = None) -> Setting:
+        return Setting(self.model, self._table.options(cutoff), self.notices)
+
+    @cached_property
+    def engine(self) -> Engine:
+        device = device_for_one_call(self._engine.device, self.model._network, self._rows)
+        return self.enter_context(replace(self._engine, device=device).open(self.model))
+
+    def tables(self, options: TableOptions, needs: Needs) -> Iterator[SeriesTable]:
+        """The input's series, in tables of bounded size."""
+        self._progress.start()
+        self.callback(self._progress.stop)
+        yield from read_files(self._inputs, options, needs, self.notices, self._report)
+        self._progress.stop()
+
+    def complete(self, task: Task[Result]) -> Result:
+        return complete(task, self.engine, self._count)
+
+    def results(self) -> "ResultWriter | Preview":
+        """Where the main table goes. Ask before reading, so that a bad path costs no time."""
+        if self._output.output is None and sys.stdout.isatty():
+            return self.enter_context(Preview())
+        return self.writer(self._output.output or Path("-"))
+
+    def writer(self, path: Path) -> ResultWriter:
+        self.claim(path)
+        return self.enter_context(
+            ResultWriter(
+                sys.stdout.buffer if path == Path("-") else path,
+                inputs=self._protected,
+                escape_formulas=self._output.escape_formulas,
+                notices=self.notices,
+            )
+        )
+
+    def claim(self, path: Path) -> None:
+        """Refuse an output that would take the place of an input or of another output."""
+        if path.resolve() in self._claimed:
+            raise InputError(f"Two outputs would both go to {path}. Give each its own file.")
+        if path.is_file() and any(
+            each.exists() and path.samefile(each) for each in self._protected
+        ):
+            raise InputError(f"{path} is an input, and is never overwritten. Choose another name.")
+        self._claimed.add(path.resolve())
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        description = "Reading" if stage == "reading" else "Computing"
+        self._rows = 0 if stage == "reading" else total
+        self._progress.update(self._bar, description=description, completed=done, total=total)
+
+    def _count(self, jobs: Jobs) -> None:
+        self._progress.advance(self._bar, int(jobs.lengths.sum()))
+
+
+class Preview:
+    """Takes a result as a writer does, and shows its first rows on the terminal."""
+
+    def __init__(self) -> None:
+        self._head: pa.Table | None = None
+        self._rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def write(self, result: pa.Table, positions: Ints | None = None) -> None:
+        if not self._rows:
+            self._head = result.slice(0, _PREVIEW_ROWS)
+        self._rows += len(result)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if error is None and self._head is not None:
+            frame = self._head.to_pandas()
+            times = frame.select_dtypes(["datetime", "datetimetz"]).columns
+            frame[times] = frame[times].astype(str)  # drops 00:00:00 where every row has it
+            show_table(self._head.column_names, frame.itertuples(index=False))
+            if self._rows > len(frame):
+                say(f"... and {self._rows - len(frame):,} more rows. Save them all with -o FILE.")
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    def __init__(self, notices: Notices) -> None:
+        self._notices: Notices | None = notices
+
+    def on_start(self, _: Any) -> None:
+        if self._notices:
+            self._notices.inform("Compiling for this processor. Later runs start at once.")
+            self._notices = None
+
+    def on_end(self, _: Any) -> None:
+        pass

@@ -1,0 +1,48 @@
+"""What a person at a terminal sees. Users' text is shown as text, never as markup or escapes."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@cache
+def console(stderr: bool = True) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(message: str, style: str | None = None) -> None:
+    """One remark on standard error."""
+    console().print("\n".join(map(printable, message.split("\n"))), style=style, soft_wrap=True)
+
+
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], stderr: bool = False
+) -> None:
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(header):
+        table.add_column(printable(name), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    console(stderr).print(table, width=None if is_terminal else 200, crop=False)
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def _cell(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+    return printable(str(value))
