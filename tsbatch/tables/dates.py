@@ -1,0 +1,191 @@
+"""Dates and times as people write them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Bools, Ints
+from tsbatch.series.frequency import DAY, HOUR, MINUTE, SECOND
+from tsbatch.series.times import Times
+
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = "dmy", "mdy", "ymd"
+_EPOCH = date(1970, 1, 1).toordinal()
+
+_MONTH_NAMES = (
+    "january januar janvier enero gennaio janeiro januari jänner",
+    "february februar février febrero febbraio fevereiro februari",
+    "march märz mrz mars marzo março maart mrt",
+    "april avril abril aprile",
+    "may mai mayo maggio maio mei",
+    "june juni juin junio giugno junho",
+    "july juli juillet julio luglio julho",
+    "august août agosto augustus",
+    "september septembre septiembre settembre setembro",
+    "october oktober octobre octubre ottobre outubro",
+    "november novembre noviembre novembro",
+    "december dezember décembre diciembre dicembre dezembro",
+)
+_MONTHS = {
+    name[:length]: month
+    for month, names in enumerate(_MONTH_NAMES, 1)
+    for name in names.split()
+    for length in (3, 4, len(name))
+    if name[:length] != "jui"
+}
+_FILLER = re.compile(
+    r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|(?<=\d)(st|nd|rd|th)\b"
+    r"|\b(of|de|at)\b|[年月日]"
+)
+_ZONE_HOURS = {"": 0, "z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+_ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
+_TIME_OF_DAY = (
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?|h)"
+    r" ?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<zone>[a-z]{0,4}) ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+)
+_STAMP = rf"^(?P<date>[^:]+?)(?:(?:t|[ ,_:]+){_TIME_OF_DAY})?$"
+_COMPACT = (r"^(\d{4})(\d\d)(\d\d)[t _](\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6")
+
+
+def looks_like_date(cell: str) -> bool:
+    match = re.match(_STAMP, re.sub(*_COMPACT, cell[:80].strip().lower().replace("\u202f", " ")))
+    return bool(match and not match["date"].isdigit() and readings(match["date"]))
+
+
+def looks_like_time_of_day(cell: str) -> bool:
+    return ":" in cell and bool(re.fullmatch(_TIME_OF_DAY, cell.strip().lower()))
+
+
+@lru_cache(maxsize=1 << 15)
+def readings(text: str) -> dict[str, int]:
+    """The day since 1970 that a lower-case date stands for, in each order that it fits."""
+    days = {}
+    for order in ORDERS:
+        with suppress(ValueError, OverflowError):
+            days[order] = _read(text, order).toordinal() - _EPOCH
+    return days
+
+
+def _read(text: str, order: str) -> date:
+    if period := re.fullmatch(r"(\d{4})[-_ /]?([qwm])(\d\d?)|([qw])(\d\d?)[-_ /](\d{4})", text):
+        year, kind, number = period.group(1, 2, 3) if period[1] else period.group(6, 4, 5)
+        if kind == "w":
+            return date.fromisocalendar(int(year), int(number), 1)
+        return date(int(year), 3 * int(number) - 2 if kind == "q" else int(number), 1)
+    text = _FILLER.sub(" ", text)
+    if re.search(r"[^\w\s.,/'-]", text):
+        raise ValueError(text)
+    parts = re.findall(r"\d+|[^\W\d_]+", text)
+    months = [_MONTHS.get(part, 0) for part in parts if not part.isdigit()]
+    numbers = [part for part in parts if part.isdigit()]
+    widths = [len(number) for number in numbers]
+    match len(months), widths:
+        case 0, [4]:
+            year, month, day = numbers[0], 1, "1"
+        case 0, [8]:
+            year, month, day = numbers[0][:4], int(numbers[0][4:6]), numbers[0][6:]
+        case (0, [4, 1 | 2]) | (0, [1 | 2, 4]):
+            year, month, day = max(numbers, key=len), int(min(numbers, key=len)), "1"
+        case 0, [4, 1 | 2, 1 | 2]:
+            year, month, day = numbers[0], int(numbers[1]), numbers[2]
+        case 0, [1 | 2, 1 | 2, 2 | 4] if order != YEAR_FIRST or widths == [2, 2, 2]:
+            year, day = numbers[order.index("y")], numbers[order.index("d")]
+            month = int(numbers[order.index("m")])
+        case 1, [2 | 4]:
+            year, month, day = numbers[0], months[0], "1"
+        case 1, [4, 1 | 2]:
+            year, month, day = numbers[0], months[0], numbers[1]
+        case 1, [1 | 2, 2 | 4]:
+            year, month, day = numbers[1], months[0], numbers[0]
+        case _:
+            raise ValueError(text)
+    if len(year) == 2:  # the latest such year that is at most 20 years ahead
+        latest = date.today().year + 20
+        return date(latest - (latest - int(year)) % 100, month, int(day))
+    return date(int(year), month, int(day))
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Texts split into a date, which is not yet read, a time of day and a UTC offset."""
+
+    dates: list[str]
+    which_date: Ints
+    time_of_day: Ints
+    utc_offsets: Ints
+    zoned: Bools
+    valid: Bools
+
+    @staticmethod
+    def split(texts: pa.Array) -> "Stamps":
+        texts = pc.utf8_lower(pc.replace_substring_regex(texts, "[\u00a0\u202f]", " "))
+        parts = pc.extract_regex(pc.replace_substring_regex(texts, *_COMPACT), _STAMP)
+
+        def text(name: str) -> pa.Array:
+            return pc.struct_field(parts, name).fill_null("")
+
+        def number(name: str) -> Ints:
+            return np.asarray(pc.utf8_lpad(text(name), 1, "0").cast(pa.int64()))
+
+        def equals(name: str, value: str) -> Bools:
+            return np.asarray(pc.equal(text(name), value))
+
+        hour, minute, second = number("hour"), number("minute"), number("second")
+        hour = np.where(
+            equals("half", "") | (hour > 12), hour, hour % 12 + 12 * equals("half", "p")
+        )
+        fraction = pc.utf8_rpad(pc.utf8_slice_codeunits(text("fraction"), 0, 6), 6, "0")
+        time = hour * HOUR + minute * MINUTE + second * SECOND + np.asarray(fraction.cast("int64"))
+        zone = np.asarray(pc.index_in(text("zone"), pa.array(_ZONE_HOURS)).fill_null(-1))
+        offsets = number("hours") * HOUR + number("minutes") * MINUTE
+        offsets = np.where(equals("sign", "-"), -offsets, offsets)
+        offsets += np.array(list(_ZONE_HOURS.values()))[zone] * HOUR
+        valid = (time <= DAY) & (minute < 60) & (second <= 60) & (zone >= 0) & (abs(offsets) < DAY)
+        dates = text("date").dictionary_encode()
+        which = np.asarray(dates.indices).astype(np.int64)
+        zoned = (zone > 0) | ~equals("sign", "")
+        return Stamps(dates.dictionary.to_pylist(), which, time, offsets, zoned, valid)
+
+    @property
+    def needs_order(self) -> bool:
+        return any(
+            len(found) in (1, 2) or len(set(found.values())) > 1
+            for found in map(readings, self.dates)
+        )
+
+    def times(self, order: str) -> tuple[Times, Bools]:
+        """The times, and which of them could be read."""
+        days = [readings(text).get(order) for text in self.dates]
+        valid = self.valid & np.array([day is not None for day in days])[self.which_date]
+        wall = np.array([day or 0 for day in days])[self.which_date] * DAY + self.time_of_day
+        if not self.zoned.any():
+            return Times(wall), valid
+        return Times(wall - self.utc_offsets, self.utc_offsets), valid
+
+
+def fitting_orders(chunks: Iterable[list[str]]) -> list[str]:
+    """The orders that the dates allow. Stops reading once just one is left."""
+    seen: dict[str, dict[str, int]] = {}
+    orders = list(ORDERS)
+    for dates in chunks:
+        seen.update((text, readings(text)) for text in dates)
+        # A mistyped date fits no order or the wrong one, and is reported where it stands.
+        fits = {order: sum(order in found for found in seen.values()) for order in ORDERS}
+        orders = [order for order in ORDERS if fits[order] == max(fits.values())]
+        days = {o: [found[o] for found in seen.values() if o in found] for o in orders}
+        if YEAR_FIRST in orders and len(orders) > 1:
+            # 24/01/31 is rare, and believed only where the other reading jumps a year at each row.
+            spans = {order: int(np.ptp(days[order] or [0])) for order in orders}
+            other = min(span for order, span in spans.items() if order != YEAR_FIRST)
+            orders = [YEAR_FIRST] if 20 * spans[YEAR_FIRST] < other else orders[:-1]
+        if len(orders) == 1:
+            return orders
+    same = len(orders) == 2 and all(f.get(orders[0]) == f.get(orders[1]) for f in seen.values())
+    return orders[:1] if same else orders

@@ -1,0 +1,174 @@
+"""What a user should know about how their rows became series, said once for the whole input."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Bools, Ints
+from tsbatch.errors import Notices
+from tsbatch.series.frequency import DAY, NUMBERS, WALL, Frequency
+from tsbatch.series.grid import AFTER_CUTOFF, STRAY
+from tsbatch.tables import words
+from tsbatch.tables.layout import Layout
+from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.source import is_text, listed, quoted
+from tsbatch.tables.table import SeriesTable
+
+_EXAMPLES = 5
+_EMPTY = "{count} series had no usable value, so their results are empty: {examples}."
+_GUESSED = (
+    "{count} series had a single time, which shows no frequency: {examples}. "
+    "Set freq if the times that follow are wrong."
+)
+_STRAYS = (
+    "{count} rows lie far from the rest of their series and were left out: {examples}. "
+    "Check their year."
+)
+_REPEATS = {
+    rule: "{count} rows repeat a timestamp or fall on an earlier row's step: {examples}. "
+    + f"{what} Set duplicates to mean, sum or last; or id_col or freq if they should be apart."
+    for rule, what in {
+        "mean": "Each step got the mean of its rows.",
+        "sum": "Each step got the sum of its rows.",
+        "last": "Each step got the last of its rows.",
+    }.items()
+}
+_SALES = (
+    "{count} series have many absent dates and never a zero, like sales without the days on which "
+    "nothing was sold: {examples}. Absent rows were taken as unknown. If they are zeros, set "
+    "fill to zero, and set cutoff to forecast all series from one date."
+)
+_ENDS = (
+    "{count} series end before the others: {examples}. Each is forecast from its own last row. "
+    "If they sold nothing since, set fill to zero and cutoff to the last date of the export."
+)
+_LONGER_STEPS = (
+    "{count} series have a longer step than most, perhaps only because they have few rows: "
+    "{examples}. Zeros were filled in at that step. Set freq to give all series the same."
+)
+
+
+class Findings:
+    def __init__(self, options: TableOptions, needs: Needs, notices: Notices) -> None:
+        self._options, self._needs, self._notices = options, needs, notices
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, list[str]] = {}
+        self._frequencies: Counter[Frequency] = Counter()
+        self._after_cutoff = 0
+
+    def note(self, table: SeriesTable) -> None:
+        grid, calendars = table.grid, table.calendars
+
+        def series(at: int) -> str:
+            return quoted(table.labels[at])
+
+        frequencies, which = calendars.frequencies()
+        for frequency, count in zip(frequencies, np.bincount(which), strict=True):
+            self._frequencies[frequency] += int(count)
+        if table.layout.values:
+            self._add(_EMPTY, _per_series(table, ~np.isnan(table.panel.values)) == 0, series)
+        if table.layout.time and self._needs.forecast:
+            self._add(_GUESSED, calendars.guessed, series)
+        self._add(_STRAYS, grid.cells == STRAY, table.describe_row)
+        self._add(_REPEATS[self._options.duplicates], grid.repeats(), table.describe_row)
+        self._after_cutoff += int((grid.cells == AFTER_CUTOFF).sum())
+        if self._options.fill == "zero" and len(frequencies) > 1:
+            spans = np.array([_span(frequency) for frequency in frequencies])[which]
+            self._add(_LONGER_STEPS, spans > np.median(spans), series)
+        if table.layout.values and not self._needs.consecutive:
+            self._note_sales(table, series)
+        if self._notices.strict:
+            self._warn()
+
+    def report(self, table: SeriesTable) -> None:
+        self._notices.inform(self._summary(table.layout))
+        if self._after_cutoff:
+            self._notices.inform(f"{self._after_cutoff:,} rows after the cutoff were left out.")
+        self._warn()
+
+    def _add(self, message: str, found: Bools, describe: Callable[[int], str]) -> None:
+        if len(at := np.flatnonzero(found)):
+            self._counts[message] += len(at)
+            examples = self._examples.setdefault(message, [])
+            examples += map(describe, at[: _EXAMPLES - len(examples)].tolist())
+
+    def _warn(self) -> None:
+        for message, count in self._counts.items():
+            examples = ", ".join(self._examples[message]) + (", ..." if count > _EXAMPLES else "")
+            self._notices.warn(message.format(count=f"{count:,}", examples=examples))
+
+    def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        records, lengths = table.calendars.records, table.panel.lengths
+        daily = (records["unit"] > WALL) | ((records["unit"] == WALL) & (records["count"] >= DAY))
+        if not daily.any():
+            return
+        values = table.rows["value"]
+        named = any(words.key(name) in words.SALES for name in table.layout.values)
+        like_sales = not (values == 0).any() and (
+            named or not ((values < 0) | (values % 1 > 0)).any()
+        )
+        sparse = daily & (np.bincount(table.row_series, minlength=len(table)) < 0.8 * lengths)
+        if self._options.fill == "missing" and like_sales and (named or len(table) > 1):
+            self._add(_SALES, sparse, series)
+        elif self._options.fill == "zero" and self._options.cutoff is None and self._needs.forecast:
+            following = table.calendars.future(lengths, 1).ticks
+            ends = table.calendars.times(np.arange(len(table)), lengths - 1).ticks
+            self._add(_ENDS, following <= ends.max(), series)
+
+    def _summary(self, layout: Layout) -> str:
+        names = Counter[str]()
+        for frequency, count in self._frequencies.items():
+            names[frequency.name] += count
+        common = max(self._frequencies, key=self._frequencies.__getitem__)
+        frequency_text = ", ".join(f"{name} ({n:,} series)" for name, n in names.most_common(4))
+        ids = "the file's name" if layout.by_file else "the column's name"
+        parts = {
+            "id": listed(layout.ids) or ids,
+            "time": listed(layout.time) or "the row order",
+            "value": listed(layout.values),
+            "inputs": listed(layout.covariates),
+            "frequency": common.name if len(names) == 1 else frequency_text,
+            "season": _season_text(self._options, common),
+            "ignored": listed(layout.ignored, shown=20),
+        }
+        described = "; ".join(f"{name}: {text}" for name, text in parts.items() if text)
+        return f"{names.total():,} series; {described}."
+
+
+def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) -> None:
+    """Warn of ids that are probably slips."""
+    columns = list(columns)
+    blank = [pc.equal(c, "").fill_null(True) if is_text(c.type) else c.is_null() for c in columns]
+    if np.logical_and.reduce([np.asarray(flags) for flags in blank]).any():
+        notices.warn(
+            "Some rows have no id, and were taken as one more series. If they belong to the id "
+            "above them, as under a merged cell, fill it in."
+        )
+    for column in columns:
+        if near_misses and is_text(column.type) and len(column) <= 100_000:
+            ids = column.unique()
+            folded = pc.utf8_lower(pc.utf8_rtrim(pc.utf8_normalize(ids, "NFKC"), "."))
+            codes = np.asarray(folded.dictionary_encode(null_encoding="encode").indices)
+            if (counts := np.bincount(codes)).max() > 1:
+                alike = listed(ids.filter(codes == counts.argmax()).to_pylist())
+                notices.warn(
+                    f"The ids {alike} are nearly the same, but were kept as separate series."
+                )
+
+
+def _per_series(table: SeriesTable, flags: Bools) -> Ints:
+    return np.add.reduceat(flags, table.panel.offsets[:-1], dtype=np.int64)
+
+
+def _span(frequency: Frequency) -> int:
+    return frequency.count * (1, 1, 1, DAY, 30 * DAY)[frequency.unit]
+
+
+def _season_text(options: TableOptions, frequency: Frequency) -> str:
+    seasons = options.seasons or (options.frequency or frequency).seasons
+    if not options.seasons and (options.frequency or frequency).unit == NUMBERS:
+        return "found from the values"
+    return " and ".join(f"{season:g}" for season in seasons if season) or "none"

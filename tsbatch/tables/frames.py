@@ -1,0 +1,161 @@
+"""pandas, Polars and Arrow tables as sources, and results as the same kind of table."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.tables.source import Batch, Source, distinct_names, unnamed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tsbatch.tables.table import SeriesTable
+
+
+class Frame:
+    def __init__(self, data: Any) -> None:
+        self._library = _library_of(data)
+        self._originals: dict[str, Any] = {}
+        self._labels: dict[str, Any] = {}
+        if self._library == "pandas":
+            self._columns = list(_pandas_columns(data))
+        elif self._library == "polars":
+            data = data.collect() if hasattr(data, "collect") else data
+            self._columns = [(c.name, c) for c in (data.to_frame() if _is_series(data) else data)]
+        else:
+            table = pa.table(data)
+            self._columns = list(zip(table.column_names, table.columns, strict=True))
+        self.source = Source("The table", "", self._batches)
+
+    def _batches(self, notices: Notices) -> Iterator[Batch]:
+        texts = [_label_text(label) for label, _ in self._columns]
+        names = distinct_names(texts, "The table", notices)
+        for name, (label, column) in zip(names, self._columns, strict=True):
+            self._originals[name], self._labels[name] = column, label
+        convert = {"pandas": _from_pandas, "polars": lambda column: column.to_arrow()}
+        columns = map(convert.get(self._library, lambda column: column), self._originals.values())
+        table = pa.table(list(columns), names)
+        yield Batch(table, np.arange(len(table)), "The table, row")
+
+    def restore(self, result: pa.Table, table: "SeriesTable") -> Any:
+        """Give ids the types that they came in."""
+        ids = [name for name in table.layout.ids if name in result.column_names]
+        if table.id_name in ids and (len(table.layout.ids) > 1 or len(table.layout.values) > 1):
+            ids.remove(table.id_name)  # it now holds joined parts
+        if self._library == "pandas":
+            return self._to_pandas(result, table, ids)
+        if self._library == "polars":
+            frame = sys.modules["polars"].from_arrow(result)
+            return frame.cast({name: self._originals[name].dtype for name in ids})
+        for name in ids:
+            column, kind = result[name], self._originals[name].type
+            column = column.dictionary_encode() if pa.types.is_dictionary(kind) else column
+            result = result.set_column(result.column_names.index(name), name, column.cast(kind))
+        return result
+
+    def _to_pandas(self, result: pa.Table, table: "SeriesTable", ids: list[str]) -> "pd.DataFrame":
+        import pandas as pd
+
+        frame: pd.DataFrame = result.to_pandas(integer_object_nulls=False)
+        for name in ids:
+            frame[name] = _like(frame[name], self._originals[name])
+        if not table.layout.ids and len(table.layout.values) > 1:
+            labels = {name: self._labels[name] for name in table.layout.values}
+            if all(isinstance(label, int | np.integer) for label in labels.values()):
+                frame[table.id_name] = frame[table.id_name].map(labels)
+        if len(table.layout.time) == 1:
+            kind = self._originals[table.layout.time[0]].dtype
+            if kind.kind == "M" and not isinstance(kind, pd.ArrowDtype):
+                for name in frame.select_dtypes(["datetime", "datetimetz"]):
+                    with suppress(ValueError, OverflowError):  # nanoseconds end in 2262
+                        if ((converted := frame[name].astype(kind)) == frame[name]).sum() == frame[
+                            name
+                        ].count():
+                            frame[name] = converted
+        return frame.rename(columns=self._kept_labels(table))
+
+    def _kept_labels(self, table: "SeriesTable") -> dict[str, Any]:
+        """Column labels that are not text, such as 0 and 1."""
+        layout = table.layout
+        kept = {*layout.ids, layout.time_name, layout.value_name} & set(self._labels)
+        return {name: self._labels[name] for name in kept if isinstance(self._labels[name], int)}
+
+
+def _library_of(data: object) -> str:
+    for library, kinds in {"pandas": ("Series",), "polars": ("Series", "LazyFrame")}.items():
+        module = sys.modules.get(library)
+        if module and isinstance(data, tuple(getattr(module, k) for k in ("DataFrame", *kinds))):
+            return library
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray):
+        return "arrow"
+    raise InputError(
+        f"Expected a pandas DataFrame or Series, or a Polars or Arrow table, not "
+        f"{type(data).__name__}. Wrap values in pandas.Series, or read a file with pandas.read_csv."
+    )
+
+
+def _is_series(data: Any) -> bool:
+    return not hasattr(data, "columns")
+
+
+def _label_text(label: object) -> str:
+    if isinstance(label, tuple):
+        return "/".join(str(part) for part in label if part != "")
+    return "" if label is None else str(label)
+
+
+def _pandas_columns(data: Any) -> Iterator[tuple[Any, Any]]:
+    """The index, where it says something, and then the columns."""
+    import pandas as pd
+
+    frame = data.to_frame("y" if data.name is None else data.name) if _is_series(data) else data
+    for at, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(at)
+        if name is None and frame.index.nlevels == 1 and level.dtype.kind in "iu":
+            # Row labels that a filter left behind are no times, but a Series has no others.
+            if not (_is_series(data) and level.is_monotonic_increasing and level.is_unique):
+                continue
+            name = "ds"
+        elif name is not None and name in frame.columns:
+            continue
+        yield unnamed(at) if name is None else name, pd.Series(level)
+    yield from frame.items()
+
+
+def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    elif isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    elif column.dtype == np.float16:
+        column = column.astype(np.float64)
+    # Arrow would put datetimes with different UTC offsets into the zone of the first.
+    if column.dtype != object or not (len(column) and hasattr(column.iloc[0], "tzinfo")):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            array = pa.array(column, from_pandas=True)
+            if not pa.types.is_nested(array.type) and not isinstance(
+                array.type, pa.BaseExtensionType
+            ):
+                return array
+    return pa.array(
+        column.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True
+    )
+
+
+def _like(column: "pd.Series[Any]", original: "pd.Series[Any]") -> "pd.Series[Any]":
+    if column.dtype == original.dtype and column.dtype != object:
+        return column
+    # Objects that Arrow has no type for, such as tuples, travelled as text.
+    if column.dtype.kind in "OU" or str(column.dtype).startswith("str"):
+        objects = [item for item in original.dropna().unique() if not isinstance(item, str | bytes)]
+        if objects:
+            by_text = {str(item): item for item in objects}
+            column = column.astype(object).map(lambda text: by_text.get(text, text))
+    return column.astype(original.dtype)

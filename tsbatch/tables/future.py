@@ -1,0 +1,143 @@
+"""The covariates that are known for the steps to be forecast."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
+from tsbatch.errors import InputError, Notices
+from tsbatch.series.times import Times
+from tsbatch.tables.clock import Clock
+from tsbatch.tables.frames import Frame
+from tsbatch.tables.ids import keys_of
+from tsbatch.tables.inputs import opened
+from tsbatch.tables.layout import Layout, find_column
+from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.rows import RowReader, Rows, by_series_and_time, join
+from tsbatch.tables.source import Source, quoted
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.words import key
+
+_NAME = "The future table"
+
+
+@dataclass(frozen=True)
+class _Known:
+    layout: Layout
+    clock: Clock
+    keys: pa.Array
+    offsets: Ints
+    rows: Rows
+
+
+class Future:
+    """A table with the history's id, time and covariate columns.
+
+    Without the id columns its rows hold for every series. Without the time column they are the
+    steps of the horizon, in order.
+    """
+
+    def __init__(self, source: object, options: TableOptions, notices: Notices) -> None:
+        self._source, self._options, self._notices = source, options, notices
+        self._known: _Known | None = None
+
+    def align(self, table: SeriesTable, horizon: int) -> Float64s:
+        """(series x horizon, covariates)"""
+        known = self._known = self._known or self._read(table)
+        owners = self._owners(known, table)
+        counts = np.diff(known.offsets)[owners]
+        rows = ranges(known.offsets[owners], counts)
+        series = np.arange(len(table)).repeat(counts)
+        if known.layout.time:
+            times = Times(known.rows["tick"], known.rows.get("utc_offset"))[rows]
+            steps = table.calendars.steps(series, times) - table.panel.lengths[series]
+        else:
+            steps = rows - known.offsets[owners].repeat(counts)
+        wanted = (steps >= 0) & (steps < horizon)
+        cells, rows = (series * horizon + steps)[wanted], rows[wanted]
+        found = np.bincount(cells, minlength=len(table) * horizon)
+        if (found != 1).any():
+            cell = int((found != 1).argmax())
+            problem = "several rows" if found[cell] else "no row"
+            raise InputError(
+                f"{_NAME} has {problem} for {_describe(table, cell, horizon)}. "
+                f"It needs one row for each of the {horizon} steps after each series' end."
+            )
+        aligned = np.empty((len(found), len(table.covariate_names)))
+        for at, name in enumerate(table.covariate_names):
+            aligned[cells, at] = known.rows[f"covariate{at}"][rows]
+            if (missing := np.isnan(aligned[:, at])).any():
+                where = _describe(table, int(missing.argmax()), horizon)
+                raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")
+        return aligned
+
+    def _read(self, table: SeriesTable) -> _Known:
+        with self._sources() as sources:
+            first = next(sources[0].batches(Notices()), None)
+            names = first.table.column_names if first is not None else []
+            layout = _layout_among(names, table.layout)
+            reader = RowReader(sources, self._options, Needs(), self._notices, layout)
+            reader.times.expect(table.clock)
+            rows = by_series_and_time(join(list(reader)))
+        clock = reader.times.clock
+        if layout.time and (clock.dated, not clock.zone) != (
+            table.clock.dated,
+            not table.clock.zone,
+        ):
+            raise InputError(
+                f"{_NAME}'s times are of another kind than the history's (numbers and dates, or "
+                "with and without a zone). Write them alike."
+            )
+        keys = keys_of(reader.ids.finish())
+        return _Known(layout, clock, keys, offsets_of(np.bincount(rows["series"])), rows)
+
+    @contextmanager
+    def _sources(self) -> Iterator[list[Source]]:
+        if isinstance(self._source, Path | str | bytes):
+            with opened([self._source], self._options, self._notices) as inputs:
+                yield inputs.sources
+        else:
+            yield [replace(Frame(self._source).source, name=_NAME)]
+
+    @staticmethod
+    def _owners(known: _Known, table: SeriesTable) -> Ints:
+        """Which of the future table's ids each series has."""
+        if not known.layout.ids:
+            return np.zeros(len(table), np.int64)
+        own = table.id_parts if known.layout.ids == table.layout.ids else [table.labels]
+        owners = pc.index_in(keys_of(own), known.keys)
+        if owners.null_count:
+            label = table.labels[int(np.asarray(owners.is_null()).argmax())]
+            raise InputError(f"{_NAME} has no rows for series {quoted(label)}. Add them.")
+        return np.asarray(owners).astype(np.int64)
+
+
+def _layout_among(names: list[str], history: Layout) -> Layout:
+    present = set(map(key, names))
+
+    def has(*columns: str) -> bool:
+        return bool(columns) and all(key(column) in present for column in columns)
+
+    for name in history.covariates:
+        find_column(name, names, "the model's covariate", _NAME)
+    ids = next((ids for ids in (history.ids, (history.id_name,)) if has(*ids)), ())
+    if not ids and any(map(has, history.ids)):
+        ids = history.ids  # reading it names the column that is missing
+    time = next((time for time in (history.time, (history.time_name,)) if has(*time)), ())
+    used = set(map(key, (*ids, *time, *history.covariates, *history.values, *history.ignored)))
+    strangers = [name for name in names if key(name) not in used]
+    for role, own, theirs in (("time", time, history.time), ("id", ids, history.ids)):
+        if strangers and theirs and not own:  # perhaps it is there under another name
+            find_column(theirs[0], names, f"the {role}", _NAME)
+    return Layout(ids, time, (), history.covariates, tuple(names))
+
+
+def _describe(table: SeriesTable, cell: int, horizon: int) -> str:
+    series, ahead = np.divmod([cell], horizon)
+    time = table.clock.column(table.calendars, series, table.panel.lengths[series] + ahead)
+    return f"series {quoted(table.labels[series[0]])} at {table.time_text(time)}"

@@ -1,0 +1,171 @@
+"""Value columns as floats, whichever way their numbers are written."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Bools, Float64s
+from tsbatch.errors import InputError, Notices
+from tsbatch.tables.source import Batch, Source, is_text, quoted
+from tsbatch.tables.words import MISSING
+
+
+def _pattern(decimal: str, group: str) -> str:
+    """Digits are grouped in threes, or in the Indian way: 12,34,567."""
+    whole = rf"\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}}"
+    return rf"^[-+]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?$"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_SYMBOLS = "$€£¥₹%"
+_REWRITES = (
+    ("[\u2212\u2013]", "-"),
+    ("\u2019", "'"),
+    (f" *[{_SYMBOLS}] *", ""),
+    (r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2"),  # negatives as accountants write them
+)
+_FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_NUMBER = re.compile("|".join([*_PATTERNS.values(), r"^[-+]?inf(inity)?$"]), re.IGNORECASE)
+
+
+def looks_like_number(cell: str) -> bool:
+    if _NUMBER.match(cell):
+        return True
+    cell = unicodedata.normalize("NFKC", cell).strip()
+    for pattern, replacement in _REWRITES:
+        cell = re.sub(pattern, replacement, cell)
+    return bool(_NUMBER.match(cell))
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return any(
+        is_a(kind) for is_a in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    )
+
+
+def is_missing(column: pa.Array) -> Bools:
+    if not is_text(column.type):
+        return np.asarray(pc.is_null(column, nan_is_null=True))
+    spelled = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), pa.array(MISSING))
+    return np.asarray(pc.or_(spelled, column.is_null()))
+
+
+class NumberReader:
+    """Reads one source's value columns. They share a decimal mark, which any of them may show."""
+
+    def __init__(
+        self, source: Source, names: Sequence[str], decimal: str | None, notices: Notices
+    ) -> None:
+        self._source, self._names, self._decimal, self._notices = source, names, decimal, notices
+
+    def read(self, batch: Batch, name: str) -> Float64s:
+        column = batch.column(name)
+        if is_text(column.type):
+            numbers = self._parse(batch, name, column)
+        elif is_numeric(column.type) or pa.types.is_boolean(column.type):
+            numbers = column.cast(pa.float64(), safe=False)
+        else:
+            raise InputError(f"Column {quoted(name)} holds {column.type}, not numbers.")
+        values: Float64s = numbers.to_numpy(zero_copy_only=False)
+        if (infinite := np.isinf(values)).any():
+            row = int(infinite.argmax())
+            raise batch.error(
+                row,
+                f"{quoted(column[row])} in column {quoted(name)} is infinite. Correct it, or "
+                "leave it empty to make it a missing value.",
+            )
+        return values
+
+    def _parse(self, batch: Batch, name: str, column: pa.Array) -> pa.Array:
+        if self._decimal is None and _has_marks(column):
+            self._decimal = self._find_decimal(batch)
+        decimal = self._decimal or "."
+        if (numbers := _parse_plain(column, decimal)) is not None:
+            return numbers
+        present = pc.if_else(is_missing(column), None, pc.utf8_trim_whitespace(column))
+        if (numbers := _parse_plain(present, decimal)) is not None:
+            return numbers
+        encoded = present.dictionary_encode()
+        texts = _tidied(encoded.dictionary)
+        valid = pc.match_substring_regex(texts, _PATTERNS[decimal])
+        valid = pc.and_(valid, _has_first_symbol(encoded.dictionary))
+        if (row := pc.index(valid.take(encoded.indices), False).as_py()) >= 0:
+            raise batch.error(
+                row,
+                f"{quoted(column[row])} in column {quoted(name)} is not a number like the others "
+                f"(the decimal mark is {decimal!r}). Correct it, leave it empty to make it a "
+                "missing value, or set decimal or target_col.",
+            )
+        digits = pc.replace_substring_regex(texts, "[, ']" if decimal == "." else "[. ']", "")
+        return pc.replace_substring(digits, ",", ".").cast(pa.float64()).take(encoded.indices)
+
+    def _find_decimal(self, batch: Batch) -> str:
+        doubt = None
+        head = Batch(batch.table.slice(0, 200), batch.numbers[:200], batch.place)
+        for batches in ([head], self._source.batches(Notices())):
+            for rows in batches:
+                votes = dict.fromkeys(_PATTERNS, 0)
+                for column in map(rows.column, self._names):
+                    if not is_text(column.type) or not _has_marks(column):
+                        continue
+                    texts = _tidied(column.fill_null(""))
+                    point, comma = (_matches(texts, pattern) for pattern in _PATTERNS.values())
+                    votes["."] += int((point & ~comma).sum())
+                    votes[","] += int((comma & ~point).sum())
+                    if doubt is None and (both := point & comma & _matches(texts, "[.,]")).any():
+                        doubt = rows.where(int(both.argmax())), texts[both.argmax()].as_py()
+                    if sum(votes.values()) >= 50:
+                        break
+                if any(votes.values()):
+                    return max(votes, key=votes.__getitem__)
+        return self._assume_decimal(*doubt) if doubt else "."
+
+    def _assume_decimal(self, where: str, text: str) -> str:
+        """Every number with a mark is like 1.234 or 1,234, which can be read in two ways."""
+        separator = self._source.separator()
+        question = f"{where}: the mark in {quoted(text)} may set off decimals or thousands"
+        if separator == ";" or ("," in text and separator != ","):
+            raise InputError(f"{question}, and no other value tells. Set decimal to '.' or ','.")
+        if "," in text or separator in ("\t", "|"):
+            self._notices.warn(f"{question}. The decimal mark was taken to be '.'; set decimal.")
+        return "."
+
+
+def _has_marks(column: pa.Array) -> bool:
+    data = column.buffers()[2]
+    text = data.to_pybytes() if data else b""
+    return b"." in text or b"," in text
+
+
+def _matches(texts: pa.Array, pattern: str) -> Bools:
+    return np.asarray(pc.match_substring_regex(texts, pattern))
+
+
+def _parse_plain(column: pa.Array, decimal: str) -> pa.Array | None:
+    if decimal == ",":
+        if pc.any(pc.match_substring(column, ".")).as_py():
+            return None
+        column = pc.replace_substring(column, ",", ".")
+    try:
+        column.slice(0, 100).cast(pa.float64())  # each failure is slow, so fail early
+        return column.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _tidied(texts: pa.Array) -> pa.Array:
+    texts = pc.ascii_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC")))
+    for pattern, replacement in _REWRITES:
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    flags = pa.array(_FLAGS.values(), texts.type).take(pc.index_in(texts, pa.array(_FLAGS)))
+    return pc.coalesce(flags, texts)
+
+
+def _has_first_symbol(texts: pa.Array) -> pa.Array:
+    """5% beside 0.05, or dollars beside euros, are not on one scale."""
+    symbols = pc.replace_substring_regex(texts, f"[^{_SYMBOLS}]", "")
+    return pc.or_(pc.equal(symbols, symbols[0]), pc.equal(texts, "0"))

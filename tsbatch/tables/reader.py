@@ -1,0 +1,185 @@
+"""The one way from a user's table to series, for files, request bodies and frames."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from tsbatch.arrays import Ints, offsets_of
+from tsbatch.errors import InputError, Notices
+from tsbatch.series.calendar import Calendars
+from tsbatch.series.frequency import NUMBERS
+from tsbatch.series.grid import Grid, place, place_in_order
+from tsbatch.series.panel import Panel
+from tsbatch.series.times import Times
+from tsbatch.tables import words
+from tsbatch.tables.findings import Findings, check_ids
+from tsbatch.tables.frames import Frame
+from tsbatch.tables.ids import keys_of
+from tsbatch.tables.inputs import Input, opened
+from tsbatch.tables.layout import Layout
+from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.rows import RowReader, Rows, by_series_and_time
+from tsbatch.tables.source import Source
+from tsbatch.tables.spool import Spool
+from tsbatch.tables.table import SeriesTable
+
+_NO_NEEDS, _SILENCE = Needs(), Notices()
+
+
+def read_frame(
+    data: object, options: TableOptions, needs: Needs = _NO_NEEDS, notices: Notices = _SILENCE
+) -> SeriesTable:
+    """From a pandas frame or Series, or a Polars or Arrow table."""
+    frame = Frame(data)
+    (table,) = _tables([frame.source], options, needs, notices, lambda *_: None, None)
+    return replace(table, restore=frame.restore)
+
+
+def read_files(
+    inputs: Sequence[Input],
+    options: TableOptions,
+    needs: Needs = _NO_NEEDS,
+    notices: Notices = _SILENCE,
+    on_progress: Callable[[str, int, int], None] | None = None,
+    max_rows: int | None = 1_000_000,
+) -> Iterator[SeriesTable]:
+    """Tables of whole series, in order of first appearance, of about `max_rows` rows at most.
+
+    All input is read, and any fault in it raised, before the first table. Progress is "reading"
+    in bytes, and then "series" in rows.
+    """
+    with opened(inputs, options, notices) as files:
+
+        def progress(stage: str, done: int, total: int) -> None:
+            if on_progress:
+                on_progress(
+                    stage, *((files.bytes_read, files.size) if not total else (done, total))
+                )
+
+        yield from _tables(files.sources, options, needs, notices, progress, max_rows)
+
+
+def _tables(
+    sources: Sequence[Source],
+    options: TableOptions,
+    needs: Needs,
+    notices: Notices,
+    progress: Callable[[str, int, int], None],
+    max_rows: int | None,
+) -> Iterator[SeriesTable]:
+    reader = RowReader(sources, options, needs, notices)
+    with closing(Spool(max_rows)) as spool:
+        for rows in reader:
+            spool.add(rows)
+            progress("reading", 0, 0)
+        spool.finish()
+        ids = reader.ids.finish()
+        if reader.layout.ids:
+            check_ids(ids, notices, near_misses=sources[0].is_text)
+        cutoff = None if options.cutoff is None else reader.times.read_cutoff(options.cutoff)
+        tabulator = _Tabulator(reader, ids, options, needs, cutoff)
+        findings = Findings(options, needs, notices)
+        ends = offsets_of(spool.counts)
+        first = 0
+        while first < len(spool.counts):
+            stop = len(spool.counts)
+            if max_rows is not None:
+                stop = max(
+                    int(np.searchsorted(ends, ends[first] + max_rows, "right")) - 1, first + 1
+                )
+            rows = by_series_and_time(spool.read(first, stop))
+            for table in tabulator.tables(rows, max_rows):
+                first += len(table)
+                findings.note(table)
+                if first == len(spool.counts):
+                    findings.report(table)
+                yield table
+                progress("series", int(ends[first]), int(ends[-1]))
+
+
+@dataclass(frozen=True)
+class _Tabulator:
+    reader: RowReader
+    ids: list[pa.Array]
+    options: TableOptions
+    needs: Needs
+    cutoff: Times | None
+
+    def tables(self, rows: Rows, max_rows: int | None) -> Iterator[SeriesTable]:
+        """One table, or several where gaps make the series much longer than their rows."""
+        series = np.arange(rows["series"][0], rows["series"][-1] + 1)
+        offsets = np.searchsorted(rows["series"], np.append(series, series[-1] + 1))
+        if not self.reader.layout.time:
+            rows["tick"] = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+        grid = self._grid(rows, offsets)
+        if max_rows is not None and grid.offsets[-1] > 2 * max_rows and len(series) > 1:
+            middle = offsets[len(series) // 2]
+            for half in (slice(middle), slice(middle, None)):
+                yield from self.tables({name: rows[name][half] for name in rows}, max_rows)
+            return
+        layout = self.reader.layout
+        columns = max(len(layout.values), 1)
+        positions = rows["row"]
+        if columns > 1:
+            positions = rows["series"] % columns * self.reader.count + positions
+        own = [column.take(series // columns) for column in self.ids]
+        yield SeriesTable(
+            self._panel(rows, grid),
+            grid,
+            self.reader.times.clock,
+            layout,
+            _id_table(layout, own, series % columns),
+            own,
+            rows,
+            rows["series"] - series[0],
+            positions,
+        )
+
+    def _grid(self, rows: Rows, offsets: Ints) -> Grid:
+        clock, options = self.reader.times.clock, self.options
+        if not self.reader.layout.time and self.cutoff is None:
+            return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
+        ticks, utc_offsets = (
+            np.require(rows[name], requirements="CW") if name in rows else None
+            for name in ("tick", "utc_offset")
+        )
+        assert ticks is not None
+        times = Times(ticks, utc_offsets, clock.dated)
+        freq = clock.frequency(options.frequency)
+        if not self.needs.consecutive:
+            return place(times, offsets, freq, options.fill == "zero", self.cutoff, clock.finest)
+        if self.cutoff is not None:
+            raise InputError("This model takes rows as they come, so cutoff does not apply to it.")
+        return place_in_order(times, offsets, freq, clock.finest)
+
+    def _panel(self, rows: Rows, grid: Grid) -> Panel:
+        options = self.options
+        if "value" in rows:
+            values = grid.gather(rows["value"], options.duplicates, options.fill)
+        else:
+            values = np.full(grid.offsets[-1], np.nan)
+        covariates = np.empty((len(values), len(self.reader.layout.covariates)))
+        for at in range(covariates.shape[1]):
+            rule = "last" if options.duplicates == "last" else "mean"  # prices do not add up
+            covariates[:, at] = grid.gather(rows[f"covariate{at}"], rule)
+        seasons, freq = grid.calendars.seasons(), options.frequency
+        if options.seasons:
+            seasons[:] = options.seasons
+        elif freq and freq.unit != NUMBERS:
+            seasons[:] = freq.seasons  # also where the times are step numbers
+        return Panel(values, grid.offsets, seasons, covariates)
+
+
+def _id_table(layout: Layout, own: list[pa.Array], columns: Ints) -> pa.Table:
+    parts = list(own) if layout.ids or layout.by_file else []
+    if len(layout.values) > 1 or not parts:
+        names = layout.values if len(layout.values) > 1 else [layout.value_name]
+        parts.append(pa.array(names).take(columns))
+    table = {layout.id_name: parts[0] if len(parts) == 1 else keys_of(parts, "/")}
+    if len(parts) > 1:
+        named = zip(layout.ids, own, strict=False)
+        table |= {n: column for n, column in named if n not in table and not words.is_unnamed(n)}
+    return pa.table(table)

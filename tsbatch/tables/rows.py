@@ -1,0 +1,202 @@
+"""From batches of a user's columns to rows of plain numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.tables import words
+from tsbatch.tables.ids import Ids, id_column
+from tsbatch.tables.layout import Layout, find_column, find_layout
+from tsbatch.tables.numbers import NumberReader, is_missing
+from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.sample import Sample
+from tsbatch.tables.source import Batch, Source, is_text, quoted
+from tsbatch.tables.time_column import TimeReader, missing_times
+
+Rows: TypeAlias = dict[str, NDArray[Any]]
+"""Columns of eight bytes a row, with a row for each value:
+
+series      the id's code x the number of value columns + the value column's index
+row         the row's place among all the input's rows
+value       if there is a value column
+tick        if there is a time column; utc_offset too if it has a zone
+exact_time  the time as it was given, where ticks would round it
+covariate0, covariate1, ...
+"""
+
+
+class RowReader:
+    """Reads all sources by the layout that the first rows show."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        options: TableOptions,
+        needs: Needs,
+        notices: Notices,
+        layout: Layout | None = None,
+    ) -> None:
+        self._sources, self._options, self._notices = list(sources), options, notices
+        self._batches = self._all_batches()
+        ahead = list(islice(self._batches, 2))
+        if not ahead:
+            raise InputError(f"{sources[0].name} has no rows of data.")
+        self._batches = chain(ahead, self._batches)
+        (source, first), following = ahead[0], ahead[1:]
+        if layout is None:
+            sample = Sample(first, is_whole=not following or following[0][0] is not source)
+            layout = find_layout(sample, options, needs, source.name)
+        self.layout = replace(layout, by_file=not layout.ids and len(sources) > 1)
+        self.ids = Ids()
+        self.times = TimeReader(" and ".join(layout.time), options)
+        self.count = 0
+
+    def __iter__(self) -> Iterator[Rows]:
+        layout, current = self.layout, None
+        for source, batch in self._batches:
+            if source is not current:
+                current = source
+                renamed = partial(self._renamed_batches, source)
+                numeric = [*layout.values, *layout.covariates]
+                numbers = NumberReader(
+                    replace(source, batches=renamed), numeric, self._options.decimal, self._notices
+                )
+                self.times.begin(partial(self._whole_time_column, source))
+            batch = self._without_filler(self._renamed(batch, source))
+            if len(batch):
+                yield self._read(batch, source, numbers)
+        if not self.count:
+            raise InputError(f"{self._sources[0].name} has no rows of data.")
+
+    def _all_batches(self) -> Iterator[tuple[Source, Batch]]:
+        for source in self._sources:
+            empty = True
+            for batch in source.batches(self._notices):
+                if len(batch):
+                    empty = False
+                    yield source, batch
+            if empty and len(self._sources) > 1:
+                self._notices.warn(f"{source.name} has no rows of data.")
+
+    def _renamed(self, batch: Batch, source: Source) -> Batch:
+        """Only the layout's columns, under the names that they have in the first file."""
+        names = batch.table.column_names
+        wanted = self.layout.columns
+        if source is not self._sources[0] and not self.layout.ignored:
+            known = set(map(words.key, wanted))
+            if extra := [n for n in names if words.key(n) not in known and not words.is_unnamed(n)]:
+                self._notices.warn(
+                    f"{source.name}: column {quoted(extra[0])} is not in the first file and was "
+                    "ignored. Set target_col, or read the files one by one."
+                )
+        own = set(names)
+        role = "one that the table before it has"
+        found = [n if n in own else find_column(n, names, role, source.name) for n in wanted]
+        return replace(batch, table=batch.table.select(found).rename_columns(list(wanted)))
+
+    def _renamed_batches(self, source: Source, notices: Notices) -> Iterator[Batch]:
+        return (self._renamed(batch, source) for batch in source.batches(notices) if len(batch))
+
+    def _whole_time_column(self, source: Source) -> Iterator[pa.Array]:
+        for each in sorted(self._sources, key=lambda other: other is not source):
+            yield from map(self.layout.time_column, self._renamed_batches(each, Notices()))
+
+    def _without_filler(self, batch: Batch) -> Batch:
+        """Drop blank rows, and the header where joined files repeat it."""
+        keys = (*self.layout.time, *self.layout.ids)
+        if not keys:
+            return batch  # here a blank row is a missing value
+        first = batch.column(keys[0])
+        if (
+            blank := missing_times(first) if self.layout.time else np.asarray(first.is_null())
+        ).any():
+            suspects = batch.without(~blank)
+            columns = map(suspects.column, self.layout.columns)
+            blank[blank] = np.logical_and.reduce([is_missing(column) for column in columns])
+        if is_text(first.type) and (header := pc.equal(first, keys[0])).true_count:
+            last = self.layout.columns[-1]
+            if is_text(batch.column(last).type):
+                blank |= np.asarray(
+                    pc.and_(header, pc.equal(batch.column(last), last)).fill_null(False)
+                )
+        return batch.without(blank) if blank.any() else batch
+
+    def _read(self, batch: Batch, source: Source, numbers: NumberReader) -> Rows:
+        layout = self.layout
+        if layout.ids:
+            codes = self.ids.encode([id_column(batch, n) for n in layout.ids], source.is_text)
+        else:
+            label = source.label if layout.by_file else ""
+            codes = self.ids.encode([pa.array([label])], False).repeat(len(batch))
+        rows: Rows = {"series": codes, "row": np.arange(self.count, self.count + len(batch))}
+        self.count += len(batch)
+        if layout.time:
+            rows |= self._read_times(batch)
+        for at, name in enumerate(layout.covariates):
+            rows[f"covariate{at}"] = numbers.read(batch, name)
+        values = [numbers.read(batch, name) for name in layout.values]
+        if len(values) > 1:
+            rows = {name: np.tile(column, len(values)) for name, column in rows.items()}
+            rows["series"] = (codes * len(values) + np.arange(len(values))[:, None]).ravel()
+        if values:
+            rows["value"] = np.concatenate(values)
+        return rows
+
+    def _read_times(self, batch: Batch) -> Rows:
+        column = self.layout.time_column(batch)
+        if (missing := missing_times(column)).any():
+            raise batch.error(
+                int(missing.argmax()),
+                f"there is no time in column {quoted(self.layout.time[0])}. Fill it in, remove "
+                "the row, or set time_col.",
+            )
+        times = self.times.read(batch, column)
+        rows: Rows = {"tick": times.ticks}
+        if times.utc_offsets is not None:
+            rows["utc_offset"] = times.utc_offsets
+        clock = self.times.clock
+        if clock.kind == "decimal" and pa.types.is_floating(column.type):
+            rows["exact_time"] = np.asarray(column.cast(pa.float64()))
+        elif clock.kind == "epoch" and clock.unit == "ns":
+            column = pc.utf8_trim_whitespace(column) if is_text(column.type) else column
+            rows["exact_time"] = np.asarray(column.cast(pa.int64(), safe=False))
+        elif getattr(column.type, "unit", None) == "ns":
+            rows["exact_time"] = np.asarray(column.view(pa.int64()))
+        return rows
+
+
+def join(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    shared = [name for name in pieces[0] if all(name in piece for piece in pieces)]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in shared}
+
+
+def by_series(rows: Rows) -> Rows:
+    """Sorted by series, and otherwise in the order given."""
+    series = rows["series"]
+    if (series[1:] >= series[:-1]).all():
+        return rows
+    keys = series - series.min()
+    # NumPy has a linear sort only for 16 bits, so sort by 16 bits at a time.
+    order = np.argsort(keys.astype(np.uint16), kind="stable")
+    for shift in range(16, int(keys.max()).bit_length(), 16):
+        order = order[np.argsort((keys[order] >> shift).astype(np.uint16), kind="stable")]
+    return {name: column[order] for name, column in rows.items()}
+
+
+def by_series_and_time(rows: Rows) -> Rows:
+    rows = by_series(rows)
+    series, ticks = rows["series"], rows.get("tick")
+    if ticks is None or not ((ticks[1:] < ticks[:-1]) & (series[1:] == series[:-1])).any():
+        return rows
+    order = np.lexsort((ticks, series))
+    return {name: column[order] for name, column in rows.items()}

@@ -1,0 +1,104 @@
+"""What the first rows of a table say about its columns."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Float64s
+from tsbatch.tables.dates import looks_like_date, looks_like_time_of_day
+from tsbatch.tables.numbers import is_missing, is_numeric, looks_like_number
+from tsbatch.tables.source import Batch, is_text
+
+_LOOKED_AT = 25
+
+
+class Kind(Enum):
+    EMPTY = auto()
+    WHOLE = auto()
+    DECIMAL = auto()
+    DATE = auto()
+    TIME_OF_DAY = auto()
+    TEXT = auto()
+    OTHER = auto()
+
+
+NUMERIC = (Kind.WHOLE, Kind.DECIMAL)
+
+
+class Sample:
+    def __init__(self, batch: Batch, is_whole: bool) -> None:
+        self.batch, self.is_whole = batch, is_whole
+        self.names: list[str] = batch.table.column_names
+        self.kind = cache(self._kind)
+        self._distinct = cache(self._count_distinct)
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def distinct(self, names: Sequence[str]) -> int:
+        """How many different combinations these columns hold."""
+        return self._distinct(tuple(names)) if names else 1
+
+    def is_grouped(self, name: str) -> bool:
+        """Whether equal values stand together, and none is missing."""
+        column = self.batch.column(name)
+        changes = pc.sum(pc.not_equal(column[1:], column[:-1])).as_py() or 0
+        return not column.null_count and changes + 1 == self.distinct([name])
+
+    def counts_up(self, name: str) -> bool:
+        """Whether a column rises, mostly by one and the same amount."""
+        numbers = self.numbers(name)
+        if numbers is None or len(numbers) < 2:
+            return False
+        rises = np.diff(numbers)
+        return bool((rises > 0).all() and (rises == np.median(rises)).mean() > 0.5)
+
+    def numbers(self, name: str) -> Float64s | None:
+        try:
+            column = self.batch.column(name).slice(0, 10_000).drop_null()
+            return np.asarray(column.cast(pa.float64(), safe=False))
+        except pa.ArrowException:
+            return None
+
+    def _count_distinct(self, names: tuple[str, ...]) -> int:
+        columns = pa.table({name: self.batch.column(name) for name in names})
+        return len(columns.group_by(columns.column_names, use_threads=False).aggregate([]))
+
+    def _kind(self, name: str) -> Kind:
+        kind = self.batch.table[name].type
+        if pa.types.is_temporal(kind):
+            is_date = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+            return (
+                Kind.DATE if is_date else Kind.TIME_OF_DAY if pa.types.is_time(kind) else Kind.OTHER
+            )
+        if pa.types.is_integer(kind):
+            return Kind.WHOLE
+        column = self.batch.column(name)
+        if not is_text(column.type) and not is_numeric(column.type):
+            return Kind.DATE if pa.types.is_timestamp(column.type) else Kind.OTHER
+        values = _spread(column)
+        if not is_text(column.type):
+            return Kind.WHOLE if all(value % 1 == 0 for value in values) else Kind.DECIMAL
+        cells = [str(value).strip() for value in values]
+        if not cells:
+            return Kind.EMPTY
+        numbers = [cell for cell in cells if looks_like_number(cell)]
+        if 2 * len(numbers) >= len(cells):
+            whole = all(cell.removesuffix(".0").lstrip("-").isdigit() for cell in numbers)
+            return Kind.WHOLE if whole else Kind.DECIMAL
+        if 2 * sum(map(looks_like_time_of_day, cells)) > len(cells):
+            return Kind.TIME_OF_DAY
+        return Kind.DATE if 2 * sum(map(looks_like_date, cells)) > len(cells) else Kind.TEXT
+
+
+def _spread(column: pa.Array) -> list[float]:
+    """A few values from all over a column, none of them missing."""
+    few = column.take(np.unique(np.linspace(0, len(column) - 1, _LOOKED_AT).astype(np.int64)))
+    if is_missing(few).sum() > len(few) // 2:
+        present = np.flatnonzero(~is_missing(column))
+        few = column.take(present[:: len(present) // _LOOKED_AT + 1])
+    return few.filter(~is_missing(few)).to_pylist()  # type: ignore[no-any-return]

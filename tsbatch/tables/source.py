@@ -1,0 +1,85 @@
+"""What every kind of input becomes: batches of Arrow columns that know where their rows are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from tsbatch.arrays import Bools, Ints
+from tsbatch.errors import InputError, Notices
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: pa.Table
+    numbers: Ints
+    """Each row's line or row number, as its user counts."""
+    place: str
+    """What goes before such a number in a message, such as "sales.csv, line"."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def column(self, name: str) -> pa.Array:
+        """A column in one piece, with its categories spelled out."""
+        column = self.table[name]
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        if pa.types.is_dictionary(column.type) and is_text(kind):
+            column = column.cast(pa.dictionary(pa.int32(), pa.large_string()))
+        if pa.types.is_null(kind) or (is_text(kind) and column.type != pa.string()):
+            kind = pa.large_string()
+        column = column.cast(kind)
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+    def where(self, row: int) -> str:
+        return f"{self.place} {self.numbers[row]}"
+
+    def error(self, row: int, problem: str) -> InputError:
+        where = self.where(row)
+        return InputError(f"{where}: {problem}")
+
+    def without(self, rows: Bools) -> "Batch":
+        return replace(self, table=self.table.filter(~rows), numbers=self.numbers[~rows])
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """For messages."""
+    label: str
+    """The id of its series, if it is one of several files without an id column."""
+    batches: Callable[[Notices], Iterator[Batch]]
+    """Reads from the start on each call, so that a question can be settled by reading ahead."""
+    is_text: bool = False
+    separator: Callable[[], str | None] = lambda: None
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def distinct_names(names: Iterable[str], where: str, notices: Notices) -> list[str]:
+    """Column names that are neither empty nor repeated."""
+    taken: dict[str, None] = {}
+    for position, given in enumerate(names):
+        name = given or unnamed(position)
+        if name in taken:
+            name = f"{name} ({unnamed(position)})"
+            notices.warn(f"{where} has two columns named {given!r}. The later is now {name!r}.")
+        taken[name] = None
+    return list(taken)
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message: short, and with control characters spelled out."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: Sequence[object], total: int | None = None, shown: int = 8) -> str:
+    more = (len(items) if total is None else total) - min(len(items), shown)
+    return ", ".join(map(quoted, items[:shown])) + (f" and {more:,} more" if more else "")

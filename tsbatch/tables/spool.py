@@ -1,0 +1,95 @@
+"""Rows waiting on disk until the input has ended and every series is known to be whole.
+
+Each run of rows is sorted by series, so a range of series is one slice of every run. That serves
+files grouped by series and files interleaved by time alike, with each row written and read once.
+"""
+
+import tempfile
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsbatch.arrays import Ints
+from tsbatch.tables.rows import Rows, by_series, join
+
+
+@dataclass(frozen=True)
+class _Run:
+    columns: dict[str, tuple[int, np.dtype[Any]]]
+    """Where each column starts in the file, and its type."""
+    length: int
+    first_series: int
+    last_series: int
+
+
+class Spool:
+    def __init__(self, max_rows: int | None) -> None:
+        self._max_rows = max_rows
+        self._waiting: list[Rows] = []
+        self._waiting_rows = 0
+        self._file: IO[bytes] | None = None
+        self._runs: list[_Run] = []
+        self.counts: Ints = np.zeros(0, np.int64)
+        """The rows of each series."""
+
+    def add(self, rows: Rows) -> None:
+        self._waiting.append(rows)
+        self._waiting_rows += len(rows["series"])
+        if self._max_rows is not None and self._waiting_rows > self._max_rows:
+            self._spill(self._take_waiting())
+
+    def finish(self) -> None:
+        if self._waiting:
+            self._waiting = [self._take_waiting()]
+
+    def read(self, first: int, stop: int) -> Rows:
+        """The rows of series `first` up to `stop`. Those of one series are in input order."""
+        pieces = [
+            self._read_run(run, first, stop)
+            for run in self._runs
+            if run.first_series < stop and run.last_series >= first
+        ]
+        for rows in self._waiting:
+            low, high = np.searchsorted(rows["series"], [first, stop])
+            if high > low:
+                pieces.append({name: column[low:high] for name, column in rows.items()})
+        return join(pieces)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _take_waiting(self) -> Rows:
+        rows = by_series(join(self._waiting))
+        self._waiting, self._waiting_rows = [], 0
+        counts = np.bincount(rows["series"], minlength=len(self.counts))
+        counts[: len(self.counts)] += self.counts
+        self.counts = counts
+        return rows
+
+    def _spill(self, rows: Rows) -> None:
+        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+        columns = {}
+        for name, column in rows.items():
+            columns[name] = self._file.tell(), column.dtype
+            self._file.write(np.ascontiguousarray(column).data)
+        series = rows["series"]
+        self._runs.append(_Run(columns, len(series), int(series[0]), int(series[-1])))
+
+    def _read_run(self, run: _Run, first: int, stop: int) -> Rows:
+        def series_at(row: int) -> int:
+            return int(self._load(run, "series", row, row + 1)[0])
+
+        low, high = (bisect_left(range(run.length), end, key=series_at) for end in (first, stop))
+        return {name: self._load(run, name, low, high) for name in run.columns}
+
+    def _load(self, run: _Run, name: str, low: int, high: int) -> NDArray[Any]:
+        assert self._file
+        start, kind = run.columns[name]
+        column = np.empty(high - low, kind)
+        self._file.seek(start + low * kind.itemsize)
+        self._file.readinto(column.data)  # type: ignore[attr-defined]
+        return column

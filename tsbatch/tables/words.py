@@ -1,0 +1,80 @@
+"""The column names and cell spellings that people use."""
+
+import re
+import unicodedata
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Each list is in order of preference, and is matched against `key(name)`.
+IDS = _words(
+    "uniqueid id seriesid series seriesname timeseriesid item sku product article store shop "
+    "outlet dept department family category brand sensor device meter machine asset unit engine "
+    "host hostname server instance node service metric tag tagname channel signal variable "
+    "station site location region country state city customer client account symbol ticker "
+    "entity key name group"
+)
+# These often describe a row and not a series, so they are ids only where times repeat.
+DESCRIPTIVE = _words("unit state category group name tag brand")
+TIMES = _words(
+    "ds timestamp datetime date time ts dt datum fecha data zeit zeitstempel period epoch "
+    "unixtime timeidx timeindex timestep t step cycle day week month quarter year hour minute"
+)
+VALUES = _words("y value target values val wert valor valeur valore")
+SALES = _words("sales demand quantity qty units unitssold unitsales sold orders revenue")
+MEASURES = (*SALES, *_words("weeklysales count cnt amount volume load consumption reading"))
+ROW_NUMBERS = _words("index idx row rowid rownumber no nr instant")
+TIME_PARTS = {
+    "year": _words("year yr jahr"),
+    "quarter": _words("quarter qtr"),
+    "month": _words("month mnth mon monat"),
+    "week": _words("week weeknumber wk"),
+    "day": _words("day dayofmonth"),
+    "hour": _words("hour hr hourofday hourending stunde"),
+    "minute": _words("minute"),
+}
+
+MISSING = (
+    *("", "-", "--", "---", "\u2013", "\u2014", ".", "..", "?", "\\n", "#n/a", "#na", "#n/a n/a"),
+    *("#nv", "<na>", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "none", "nil"),
+    *("missing", "no data"),
+)
+
+_RESULT = re.compile(r"(forecast|expected)(-(lo|hi)-[\d.]+)?|anomaly|anomaly_score|cutoff")
+_UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
+_ID_ENDING = re.compile(r"[\W_](id|nbr|code|key)$|(?-i:[a-z]I[dD])$|^id[\W_]", re.IGNORECASE)
+_TIME_WORD = re.compile(r"(^|[\W_])(date|(date)?time|timestamp|epoch|ts)($|[\W_])|_at$")
+
+
+def key(name: str) -> str:
+    """A name without its letter case, its punctuation and a unit in brackets."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"(?<=.)[(\[].*[)\]]\s*$|[\W_]", "", plain)
+
+
+def is_known(name: str) -> bool:
+    return key(name) in (*IDS, *TIMES, *VALUES, *MEASURES)
+
+
+def is_result(name: str) -> bool:
+    return bool(_RESULT.fullmatch(name))
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(_UNNAMED.fullmatch(name))
+
+
+def ends_like_id(name: str) -> bool:
+    """Whether a name says "id" so plainly that even a column of numbers is one."""
+    stem = key(name)
+    return (
+        bool(_ID_ENDING.search(name.strip()))
+        or stem in ("id", "uniqueid", "sku", "series")
+        or (stem.endswith("id") and stem[:-2] in IDS)
+    )
+
+
+def mentions_time(name: str) -> bool:
+    return bool(_TIME_WORD.search(name.casefold()))
