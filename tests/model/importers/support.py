@@ -44,7 +44,7 @@ def assert_close(actual, expected):
 
 def assert_gives(model, x, expected):
     """`expected` is (series, steps, outputs), or (series, outputs) for the last step."""
-    for backend in ("numba",):
+    for backend in ("numba", "torch"):
         with tsbatch.Engine(model, backend=backend, device="cpu") as engine:
             outputs = np.stack(engine.run(list(x)))
         assert_close(outputs if expected.ndim == 3 else outputs[:, -1], expected)

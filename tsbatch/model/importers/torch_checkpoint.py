@@ -31,7 +31,7 @@ Parameters = dict[str, Array]
 
 _CELL_PARAMETER = re.compile(r"((?:weight|bias)_(?:ih|hh|hr))(?:_l(\d+))?")
 _DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
-_ROOT = "rnn"  # the name of a module whose parameters have no prefix
+_ROOT = "self"  # the name of the module whose parameters have no prefix
 
 
 def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Source, list[str]]:
@@ -90,9 +90,9 @@ def _plain_order(modules: dict[str, Parameters]) -> list[str]:
     """One recurrent module and at most one linear layer after it."""
     cells = [name for name, parameters in modules.items() if _is_recurrent(parameters)]
     others = [name for name in modules if name not in cells]
-    sizes = {name: _layers(name, modules) for name in modules}
+    stacks = {name: _layers(name, modules) for name in modules}
     if len(cells) == 1 and len(others) <= 1:
-        last: Any = sizes[cells[0]][-1]
+        last: Any = stacks[cells[0]][-1]
         if all(modules[name]["weight"].shape[1] == last.state_widths[0] for name in others):
             return cells + others
     example = ",".join(f"{name},relu" if name in others else name for name in modules)
