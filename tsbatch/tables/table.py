@@ -103,7 +103,7 @@ class SeriesTable:
         times = {self.time_name: self._row_times(order)}
         return self._result(self.row_series[order], times, results)
 
-    def per_series(self, columns: Columns, times: Sequence[str] = ()) -> pa.Table:
+    def per_series(self, columns: Columns, times: Sequence[str] = ("max_score_at",)) -> pa.Table:
         """The columns named in `times` hold a step of their series, or -1, and become its time."""
         results = {
             name: self._seen_times(column) if name in times else column

@@ -205,7 +205,7 @@ class TimeReader:
                 row,
                 f"{quoted(texts[row])} may have the day first or the month first, and no date in "
                 f"column {quoted(self._name)} tells which. Set dayfirst to true or false "
-                "(--dayfirst or --no-dayfirst).",
+                "(--dayfirst or --monthfirst).",
             )
         self._order = orders[0] if len(orders) == 1 else self._order
         self._order_is_stale = False
