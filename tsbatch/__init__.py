@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
     from tsbatch.model.model import Model
     from tsbatch.tasks.frames import backtest, forecast, score
+    from tsbatch.tasks.run import run
 
-__all__ = ["Engine", "InputError", "InputWarning", "Model", "backtest", "forecast", "score"]
+__all__ = ["Engine", "InputError", "InputWarning", "Model", "backtest", "forecast", "run", "score"]
 
 # Loaded on first use, so that `tsbatch --help` waits for neither pandas nor Numba.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Model": "tsbatch.model.model",
     "backtest": "tsbatch.tasks.frames",
     "forecast": "tsbatch.tasks.frames",
+    "run": "tsbatch.tasks.run",
     "score": "tsbatch.tasks.frames",
 }
 

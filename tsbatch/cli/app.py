@@ -9,6 +9,8 @@ from tsbatch.cli.backtest import backtest
 from tsbatch.cli.compare import compare
 from tsbatch.cli.flags import with_flag_groups
 from tsbatch.cli.forecast import forecast
+from tsbatch.cli.import_model import import_model
+from tsbatch.cli.run import run
 from tsbatch.cli.score import score
 from tsbatch.cli.terminal import say
 from tsbatch.errors import InputError
@@ -16,6 +18,7 @@ from tsbatch.errors import InputError
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -23,6 +26,8 @@ for name, command in {
     "forecast": forecast,
     "score": score,
     "backtest": backtest,
+    "import": import_model,
+    "run": run,
     "compare": compare,
 }.items():
     app.command(name)(with_flag_groups(command))
