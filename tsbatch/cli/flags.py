@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 Inputs = Annotated[
     list[Path],
     typer.Argument(
-        metavar="INPUT...",
         help="CSV, TSV, Parquet, JSON Lines or xlsx files, a folder, or - for standard input.",
         readable=False,
         show_default=False,
@@ -35,33 +34,30 @@ ForecastLevels = Annotated[
 ]
 
 
-def _in_panel(panel: str) -> Callable[..., Any]:
-    return lambda help, *names: typer.Option(*names, help=help, rich_help_panel=panel)
-
-
-_table, _engine, _output = map(_in_panel, ["Input (inferred by default)", "Engine", "Output"])
+def _flag(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help)
 
 
 @dataclass(frozen=True)
 class TableFlags:
-    id_col: Annotated[list[str] | None, _table("The id column. Repeat for several.")] = None
-    time_col: Annotated[list[str] | None, _table("The time column, or each part of it.")] = None
-    target_col: Annotated[list[str] | None, _table("The value column. Repeat for several.")] = None
-    freq: Annotated[str | None, _table("The time step, such as 15min, h, D, B, W or MS.")] = None
-    season: Annotated[list[float] | None, _table("Steps in a season. Give one or two.")] = None
-    fill: Annotated[str, _table("What an absent row means: missing or zero.")] = "missing"
-    duplicates: Annotated[str, _table("Merge repeated times by mean, sum or last.")] = "mean"
-    dayfirst: Annotated[bool | None, _table("01/02 is in February.", "--dayfirst/--monthfirst")] = (
-        None
-    )
-    time_format: Annotated[
-        str | None, _table("A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns.")
+    id_col: Annotated[list[str] | None, _flag("The id column. Repeat for several.")] = None
+    time_col: Annotated[list[str] | None, _flag("The time column, or each part of it.")] = None
+    target_col: Annotated[list[str] | None, _flag("The value column. Repeat for several.")] = None
+    freq: Annotated[str | None, _flag("The time step, such as 15min, h, D, B, W or MS.")] = None
+    season: Annotated[list[float] | None, _flag("Steps in a season. Give one or two.")] = None
+    fill: Annotated[str, _flag("What an absent row means: missing or zero.")] = "missing"
+    duplicates: Annotated[str, _flag("Merge repeated times by mean, sum or last.")] = "mean"
+    dayfirst: Annotated[
+        bool | None, _flag("Whether 01/02 is in February.", "--dayfirst/--no-dayfirst")
     ] = None
-    decimal: Annotated[str | None, _table("The decimal mark: . or ,")] = None
-    separator: Annotated[str | None, _table("The column separator: a character, or tab.")] = None
-    encoding: Annotated[str | None, _table("The text encoding, such as cp1250.")] = None
-    sheet: Annotated[str | None, _table("The sheet of a workbook.")] = None
-    strict: Annotated[bool, _table("Make every warning an error.", "--strict")] = False
+    time_format: Annotated[
+        str | None, _flag("A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns.")
+    ] = None
+    decimal: Annotated[str | None, _flag("The decimal mark: . or ,")] = None
+    separator: Annotated[str | None, _flag("The column separator: a character, or tab.")] = None
+    encoding: Annotated[str | None, _flag("The text encoding, such as cp1250.")] = None
+    sheet: Annotated[str | None, _flag("The sheet of a workbook.")] = None
+    strict: Annotated[bool, _flag("Make every warning an error.", "--strict")] = False
 
     def options(self, cutoff: str | None = None) -> TableOptions:
         given = {name: value for name, value in asdict(self).items() if name != "strict"}
@@ -70,16 +66,16 @@ class TableFlags:
 
 @dataclass(frozen=True)
 class DeviceFlags:
-    slots: Annotated[int | None, _engine("Series that advance together.")] = None
-    max_wait: Annotated[float, _engine("Seconds that a dynamic batch waits to fill.")] = 0.005
-    device: Annotated[str, _engine("auto, cpu, cuda, or another torch device.")] = "auto"
-    backend: Annotated[str, _engine("auto, numba, torch or triton.")] = "auto"
-    threads: Annotated[int | None, _engine("CPU threads; every usable core by default.")] = None
+    slots: Annotated[int | None, _flag("Series that advance together.")] = None
+    max_wait: Annotated[float, _flag("Seconds that a dynamic batch waits to fill.")] = 0.005
+    device: Annotated[str, _flag("auto, cpu, cuda, or another torch device.")] = "auto"
+    backend: Annotated[str, _flag("auto, numba, torch or triton.")] = "auto"
+    threads: Annotated[int | None, _flag("CPU threads; every usable core by default.")] = None
 
 
 @dataclass(frozen=True)
 class EngineFlags(DeviceFlags):
-    mode: Annotated[str, _engine("continuous, dynamic or static.")] = "continuous"
+    mode: Annotated[str, _flag("continuous, dynamic or static.")] = "continuous"
 
     def open(self, model: "Model") -> "Engine":
         from tsbatch.engine.engine import Engine
@@ -91,12 +87,12 @@ class EngineFlags(DeviceFlags):
 class OutputFlags:
     output: Annotated[
         Path | None,
-        _output("A .csv, .tsv, .parquet or .jsonl file; else standard output.", "--output", "-o"),
+        _flag("A .csv, .tsv, .parquet or .jsonl file; else standard output.", "--output", "-o"),
     ] = None
     escape_formulas: Annotated[
-        bool, _output("Put ' before an id that a spreadsheet would run as a formula.")
+        bool, _flag("Put ' before an id that a spreadsheet would run as a formula.")
     ] = True
-    quiet: Annotated[bool, _output("Show only warnings and errors.", "--quiet", "-q")] = False
+    quiet: Annotated[bool, _flag("Show only warnings and errors.", "--quiet", "-q")] = False
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -186,8 +186,8 @@ def _title(table: SeriesTable, series: int) -> str:
 
 def _times(table: SeriesTable, series: int, steps: Ints) -> Any:
     """As on the series' own wall clock."""
-    times = table.clock.column(table.calendars, np.full(len(steps), series), steps).to_pandas()
-    return (times.dt.tz_localize(None) if times.dtype.kind == "M" else times).to_numpy()
+    times = table.calendars.times(np.full(len(steps), series), steps)
+    return times.wall.view("M8[us]") if times.dated else np.asarray(table.clock.array(times))
 
 
 def _take(prediction: Prediction, rows: Ints) -> Prediction:

@@ -23,7 +23,7 @@ from tsbatch.model.model import Model
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.reader import read_files
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tables.writer import ResultWriter
+from tsbatch.tables.writer import ResultWriter, refuse_to_overwrite
 from tsbatch.tasks.tabular import Setting
 from tsbatch.tasks.task import Result, Task, complete
 
@@ -108,10 +108,7 @@ class Session(ExitStack):
         """Refuse an output that would take the place of an input or of another output."""
         if path.resolve() in self._claimed:
             raise InputError(f"Two outputs would both go to {path}. Give each its own file.")
-        if path.is_file() and any(
-            each.exists() and path.samefile(each) for each in self._protected
-        ):
-            raise InputError(f"{path} is an input, and is never overwritten. Choose another name.")
+        refuse_to_overwrite(path, self._protected)
         self._claimed.add(path.resolve())
 
     def _report(self, stage: str, done: int, total: int) -> None:

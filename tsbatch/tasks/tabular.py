@@ -93,7 +93,7 @@ class Scoring:
 
     @staticmethod
     def summary(table: SeriesTable, scores: Scores) -> pa.Table:
-        return table.per_series(summarise(table.panel, scores))
+        return table.per_series(summarise(table.panel, scores), times=["max_score_at"])
 
     @staticmethod
     def ranked(summaries: Sequence[pa.Table]) -> pa.Table:
