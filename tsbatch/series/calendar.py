@@ -1,15 +1,27 @@
 """A series' calendar: the few integers that turn a time into a step, and a step into a time."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tsbatch.arrays import Bools, Float64s, Ints, Records
-from tsbatch.jit import jit
-from tsbatch.series.cadence import settle
-from tsbatch.series.civil import day_in, month_of, nth_weekday, weekdays_until
-from tsbatch.series.frequency import DAY, ELAPSED, MONTHS, NUMBERS, WEEKDAYS, Frequency
+from tsbatch.errors import InputError
+from tsbatch.series.anchors import anchor_months, anchor_off_grid, slack_around
+from tsbatch.series.cadence import ABOUT_A_DAY, date_steps, keeps_wall_time, number_steps
+from tsbatch.series.civil import day_in, first_day_of, month_of, nth_weekday, weekdays_until
+from tsbatch.series.frequency import (
+    DAY,
+    ELAPSED,
+    MONTH_END,
+    MONTHS,
+    NUMBERS,
+    SECOND,
+    WALL,
+    WEEKDAYS,
+    Frequency,
+)
+from tsbatch.series.ragged import Ragged
+from tsbatch.series.spacing import common_divisor, gaps_between, median
 from tsbatch.series.times import Times
 
 CALENDAR = np.dtype(
@@ -42,7 +54,25 @@ class Calendars:
     @staticmethod
     def starting(times: Times, freq: Frequency) -> "Calendars":
         """Series i has its step 0 at `times[i]`."""
-        return Calendars.of(times, np.arange(len(times) + 1), freq)
+        freq = _applicable(freq, times) or Frequency(NUMBERS, 1)
+        records = _blank(len(times), times, slice(None))
+        unit, wall = freq.unit, times.wall
+        if unit in (ELAPSED, WALL):
+            unit = WALL if freq.count >= ABOUT_A_DAY else ELAPSED
+        records["unit"], records["count"] = unit, freq.count
+        records["origin"] = times.ticks if unit == ELAPSED else wall
+        if unit == MONTHS:
+            days, months = wall // DAY, month_of(wall // DAY)
+            at_end = month_of(days + 1) > months
+            records["day"] = np.where(at_end, MONTH_END, days - first_day_of(months) + 1)
+            records["slack"] = (freq.count - 1) // 2
+        elif unit == WEEKDAYS or (unit, freq.count) == (WALL, DAY):
+            records["slack"] = slack_around(wall, np.array([DAY]), np.array([True]))
+        else:
+            records["slack"] = freq.count // 2
+        if unit == WEEKDAYS:  # a start on a weekend means the Monday after it
+            records["origin"] = nth_weekday(weekdays_until(wall // DAY - 1) + 1) * DAY + wall % DAY
+        return Calendars(records)
 
     @staticmethod
     def of(
@@ -58,8 +88,9 @@ class Calendars:
         no row, so that a few rows far apart are no sign of a long step. `lone` is the frequency
         of a series with a single time; by default a day, or 1.
         """
-        records = np.zeros(len(offsets) - 1, CALENDAR)
-        settle(records, times, offsets, freq, sparse)
+        if (offsets[1:] == offsets[:-1]).any():
+            raise InputError("A series has no timestamps. Give one for each value.")
+        records = _settle(times, offsets, _applicable(freq, times), sparse)
         if lone and (guessed := records["guessed"].copy()).any():
             records[guessed] = Calendars.starting(times[offsets[:-1][guessed]], lone).records
             records["guessed"] = guessed
@@ -94,17 +125,40 @@ class Calendars:
 
     def steps(self, series: Ints, times: Times) -> Ints:
         """The step of `series[i]` that `times[i]` belongs to."""
-        steps = np.empty(len(series), np.int64)
-        _find_steps(self.records, series, times.ticks, times.wall, steps)
-        return steps
+        unit, count, origin, slack = self._fields(series, "unit", "count", "origin", "slack")
+        wall = times.wall
+        own = wall if times.utc_offsets is None else np.where(unit == ELAPSED, times.ticks, wall)
+        units = own - origin + slack
+        if (self.records["unit"] > WALL).any():
+            if (weekdays := unit == WEEKDAYS).any():
+                days = (wall - origin % DAY + slack) // DAY
+                counted = weekdays_until(days) - weekdays_until(origin // DAY)
+                units = np.where(weekdays, counted, units)
+            if (monthly := unit == MONTHS).any():
+                counted = month_of(wall // DAY) - month_of(origin // DAY) + slack
+                units = np.where(monthly, counted, units)
+        return units // count
 
     def times(self, series: Ints, steps: Ints) -> Times:
         """The time of step `steps[i]` of `series[i]`, at the series' latest UTC offset."""
-        ticks = np.empty(len(series), np.int64)
-        _find_times(self.records, series, steps, ticks)
-        if len(self) and self.records["zoned"][0]:
-            return Times(ticks, self.records["utc_offset"][series] * np.int64(1_000_000))
-        return Times(ticks, dated=not len(self) or bool(self.records["unit"][0] != NUMBERS))
+        count, origin = self._fields(series, "count", "origin")
+        units = steps * count
+        ticks = origin + units
+        if not len(self) or self.records["unit"][0] == NUMBERS:
+            return Times(ticks, dated=not len(self))
+        if self.records["unit"].max() > WALL:
+            unit, rule = self._fields(series, "unit", "day")
+            days, time_of_day = np.divmod(origin, DAY)
+            if (weekdays := unit == WEEKDAYS).any():
+                found = nth_weekday(weekdays_until(days) + units * weekdays)
+                ticks = np.where(weekdays, found * DAY + time_of_day, ticks)
+            if (monthly := unit == MONTHS).any():
+                found = day_in(month_of(days) + units * monthly, rule)
+                ticks = np.where(monthly, found * DAY + time_of_day, ticks)
+        if not self.records["zoned"][0]:
+            return Times(ticks)
+        offsets = self.records["utc_offset"][series] * np.int64(SECOND)
+        return Times(ticks - offsets * self.on_wall[series], offsets)
 
     def future(self, lengths: Ints, horizon: int) -> Times:
         """The times of the `horizon` steps that follow each series' first `lengths` steps."""
@@ -120,32 +174,82 @@ class Calendars:
         records["origin"] = np.where(records["unit"] == ELAPSED, times.ticks, times.wall)
         return Calendars(records)
 
+    def _fields(self, series: Ints, *names: str) -> list[Ints]:
+        """Some fields for each of `series`; just one item, to be broadcast, for a lone series."""
+        picks = slice(None) if len(self) == 1 else series
+        return [self.records[name][picks] for name in names]
 
-@jit
-def _find_steps(records: Any, series: Ints, ticks: Ints, wall: Ints, steps: Ints) -> None:
-    for i in range(len(series)):
-        calendar = records[series[i]]
-        origin, slack = calendar.origin, calendar.slack
-        if calendar.unit == MONTHS:
-            units = month_of(wall[i] // DAY) - month_of(origin // DAY) + slack
-        elif calendar.unit == WEEKDAYS:
-            day = (wall[i] - origin % DAY + slack) // DAY
-            units = weekdays_until(day) - weekdays_until(origin // DAY)
+
+def _applicable(freq: Frequency | None, times: Times) -> Frequency | None:
+    """Where times are step numbers, a frequency such as "h" only tells the seasons."""
+    if freq and times.dated and freq.unit == NUMBERS:
+        raise InputError(f"The times are dates, so freq needs a unit, such as {freq.count}D.")
+    return freq if times.dated or (freq and freq.unit == NUMBERS) else None
+
+
+def _blank(series: int, times: Times, last_rows: Ints | slice) -> Records:
+    records = np.zeros(series, CALENDAR)
+    if times.utc_offsets is not None:
+        records["zoned"], records["utc_offset"] = True, times.utc_offsets[last_rows] // SECOND
+    return records
+
+
+def _settle(times: Times, offsets: Ints, freq: Frequency | None, sparse: bool) -> Records:
+    records = _blank(len(offsets) - 1, times, offsets[1:] - 1)
+    if not len(records):
+        return records
+    local, on_wall, forced = _local_times(times, offsets, freq)
+    gaps = gaps_between(local)
+    divisors = common_divisor(gaps)
+    if freq:
+        units, counts = np.full_like(divisors, freq.unit), np.full_like(divisors, freq.count)
+        if freq.unit in (ELAPSED, WALL):
+            units = np.where(on_wall & (freq.count >= ABOUT_A_DAY), WALL, ELAPSED)
+    else:
+        records["guessed"] = divisors == 0
+        if times.dated:
+            units, counts = date_steps(local, gaps, divisors, on_wall, sparse)
         else:
-            units = (ticks[i] if calendar.unit == ELAPSED else wall[i]) - origin + slack
-        steps[i] = units // calendar["count"]
+            units, counts = number_steps(gaps, divisors, sparse)
+    units[forced & (units == ELAPSED)] = WALL
+
+    ends_on = freq.ends_on if freq else None
+    monthly, weekdays = units == MONTHS, units == WEEKDAYS
+    steps = np.where(weekdays, DAY, counts)
+    daily = (steps == DAY) & (units > ELAPSED)
+    origins = local.first
+    slacks = slack_around(origins, steps, daily)
+    if (off := (divisors % steps != 0) & ~monthly).any():
+        origins[off], slacks[off] = anchor_off_grid(
+            local.only(off), median(gaps)[off], steps[off], daily[off], ends_on
+        )
+    if monthly.any():
+        origins[monthly], slacks[monthly], records["day"][monthly] = anchor_months(
+            local.only(monthly), median(gaps)[monthly], counts[monthly], ends_on
+        )
+    if weekdays.any():
+        days = origins // DAY
+        origins += (nth_weekday(weekdays_until(days)) - days) * weekdays * DAY
+    if times.utc_offsets is not None:
+        origins -= records["utc_offset"] * np.int64(SECOND) * (units == ELAPSED)
+    records["unit"], records["count"] = units, counts
+    records["origin"], records["slack"] = origins, slacks
+    return records
 
 
-@jit
-def _find_times(records: Any, series: Ints, steps: Ints, ticks: Ints) -> None:
-    for i in range(len(series)):
-        calendar = records[series[i]]
-        units = steps[i] * calendar["count"]
-        day, time_of_day = divmod(calendar.origin, DAY)
-        if calendar.unit == MONTHS:
-            time = day_in(month_of(day) + units, np.int64(calendar.day)) * DAY + time_of_day  # type: ignore[arg-type]
-        elif calendar.unit == WEEKDAYS:
-            time = nth_weekday(weekdays_until(day) + units) * DAY + time_of_day
-        else:
-            time = calendar.origin + units
-        ticks[i] = time if calendar.unit == ELAPSED else time - calendar.utc_offset * 1_000_000
+def _local_times(
+    times: Times, offsets: Ints, freq: Frequency | None
+) -> tuple[Ragged, Bools, Bools]:
+    """Times on the local clock, or on one that was never changed for series that keep their
+    spacing. Also which series may follow the local clock, and which were seen to."""
+    wall = Ragged(times.wall, offsets)
+    everyone = np.ones(len(wall.lengths), np.bool_)
+    if times.utc_offsets is None or (freq and freq.unit > WALL):
+        return wall, everyone, ~everyone
+    shifts = wall.spread(times.utc_offsets[offsets[1:] - 1]) - times.utc_offsets
+    changed = wall.count(shifts != 0) > 0
+    if not changed.any():
+        return wall, everyone, changed
+    keeps = keeps_wall_time(Ragged(times.ticks, offsets), wall, freq.count if freq else None)
+    local = wall.values + shifts * wall.spread(~keeps)
+    return Ragged(local, offsets), keeps | ~changed, keeps & changed

@@ -1,9 +1,8 @@
-"""Gregorian date arithmetic for compiled code. Days and months are counted from January 1970.
+"""Gregorian date arithmetic on arrays. Days and months are counted from January 1970."""
 
-The two conversions follow Howard Hinnant's "chrono-Compatible Low-Level Date Algorithms".
-"""
+import numpy as np
 
-from tsbatch.jit import inline, jit
+from tsbatch.arrays import Ints
 
 # A rule picks a day in each month. 1 to 31 are that day, or the last one in a shorter month.
 LAST_WEEKDAY = 32
@@ -11,46 +10,40 @@ FIRST_WEEKDAY = 33
 NTH_WEEKDAY = 40  # plus 7 x the week (0 to 3) plus the weekday
 
 
-@jit
-def month_of(day: int) -> int:
-    era, day_of_era = divmod(day + 719468, 146097)
-    year = (day_of_era - day_of_era // 1460 + day_of_era // 36524 - day_of_era // 146096) // 365
-    since_march = (5 * (day_of_era - 365 * year - year // 4 + year // 100) + 2) // 153
-    return (era * 400 + year - 1970) * 12 + since_march + 2
+def month_of(days: Ints) -> Ints:
+    return days.view("M8[D]").astype("M8[M]").view(np.int64)
 
 
-@jit
-def first_day_of(month: int) -> int:
-    year, since_march = divmod(month - 2 + 1970 * 12, 12)
-    leap_days = year // 4 - year // 100 + year // 400
-    return 365 * year + leap_days + (153 * since_march + 2) // 5 - 719468
+def first_day_of(months: Ints) -> Ints:
+    return months.view("M8[M]").astype("M8[D]").view(np.int64)
 
 
-@inline
-def weekday_of(day: int) -> int:
+def weekday_of(days: Ints) -> Ints:
     """Monday is 0."""
-    return (day + 3) % 7
+    return (days + 3) % 7
 
 
-@jit
-def day_in(month: int, rule: int) -> int:
-    first, last = first_day_of(month), first_day_of(month + 1) - 1
-    if rule == LAST_WEEKDAY:
-        return last - max(weekday_of(last) - 4, 0)
-    if rule == FIRST_WEEKDAY:
-        return first if weekday_of(first) < 5 else first + 7 - weekday_of(first)
-    if rule >= NTH_WEEKDAY:
-        week, weekday = divmod(rule - NTH_WEEKDAY, 7)
-        return first + 7 * week + (weekday - weekday_of(first)) % 7
-    return min(first + rule - 1, last)
+def day_in(months: Ints, rules: Ints) -> Ints:
+    first, last = first_day_of(months), first_day_of(months + 1) - 1
+    days = np.minimum(first + rules - 1, last)
+    if rules.max(initial=0) < LAST_WEEKDAY:
+        return days
+    week, weekday = np.divmod(rules - NTH_WEEKDAY, 7)
+    return np.select(
+        [rules == LAST_WEEKDAY, rules == FIRST_WEEKDAY, rules >= NTH_WEEKDAY],
+        [
+            nth_weekday(weekdays_until(last)),
+            nth_weekday(weekdays_until(first - 1) + 1),
+            first + 7 * week + (weekday - weekday_of(first)) % 7,
+        ],
+        days,
+    )
 
 
-@inline
-def weekdays_until(day: int) -> int:
+def weekdays_until(days: Ints) -> Ints:
     """A running count of Mondays to Fridays, in which a weekend belongs to its Friday."""
-    return (day + 3) // 7 * 5 + min(weekday_of(day), 4)
+    return (days + 3) // 7 * 5 + np.minimum(weekday_of(days), 4)
 
 
-@inline
-def nth_weekday(count: int) -> int:
-    return count // 5 * 7 + count % 5 - 3
+def nth_weekday(counts: Ints) -> Ints:
+    return counts // 5 * 7 + counts % 5 - 3

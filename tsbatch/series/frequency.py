@@ -14,6 +14,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+MONTH = 2_629_746 * SECOND  # on average
 
 # What a calendar counts. Streams store these numbers, so they never change.
 NUMBERS = 0

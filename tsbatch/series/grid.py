@@ -1,14 +1,15 @@
 """Placing rows on their series' steps: absent rows become gaps, and repeated ones are merged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError
-from tsbatch.jit import jit
 from tsbatch.series.calendar import Calendars
 from tsbatch.series.frequency import DAY, Frequency
+from tsbatch.series.ragged import Ragged
 from tsbatch.series.times import Times
 
 # A series may have this many steps, however its times are mistyped.
@@ -27,6 +28,12 @@ class Grid:
     cells: Ints
     """(rows,): each row's index among all steps; STRAY or AFTER_CUTOFF if it is left out."""
 
+    @property
+    def is_one_to_one(self) -> bool:
+        """Whether row i is step i."""
+        cells = self.cells
+        return len(cells) == self.offsets[-1] and bool((cells == np.arange(len(cells))).all())
+
     def repeats(self) -> Bools:
         """Which rows fall on the same step as the row before them."""
         repeats = np.zeros(len(self.cells), np.bool_)
@@ -35,9 +42,27 @@ class Grid:
 
     def gather(self, values: Float64s, duplicates: str = "mean", fill: str = "missing") -> Float64s:
         """One value for each step from one for each row."""
+        cells = self.cells
+        if self.is_one_to_one:
+            return np.array(values, np.float64)
         gathered = np.full(self.offsets[-1], 0.0 if fill == "zero" else np.nan)
-        values = np.require(values, np.float64, "CW")
-        _gather(self.cells, values, duplicates == "last", duplicates == "mean", gathered)
+        gathered[cells[cells >= 0]] = np.nan
+        usable = (cells >= 0) & ~np.isnan(values)
+        cells, values = cells[usable], values[usable]
+        if len(cells):
+            steps = Ragged(cells, np.append(np.flatnonzero(np.diff(cells, prepend=-1)), len(cells)))
+            if duplicates == "last":
+                gathered[steps.first] = values[steps.offsets[1:] - 1]
+            else:
+                totals = steps.reduce(np.add, values)
+                gathered[steps.first] = totals / steps.lengths if duplicates == "mean" else totals
+        return gathered
+
+    def gather_columns(self, columns: Sequence[Float64s], duplicates: str = "mean") -> Float64s:
+        """(steps, columns) of covariates. Unlike sales, prices do not add up and are not zero."""
+        gathered = np.empty((self.offsets[-1], len(columns)))
+        for at, column in enumerate(columns):
+            gathered[:, at] = self.gather(column, "last" if duplicates == "last" else "mean")
         return gathered
 
 
@@ -55,18 +80,35 @@ def place(
     long gaps are usual, as in sales without the days on which nothing was sold.
     """
     calendars = Calendars.of(times, offsets, freq, sparse, lone)
-    rows = np.diff(offsets)
-    series = np.arange(len(rows)).repeat(rows)
-    cells = calendars.steps(series, times)
-    ends = np.empty(0, np.int64) if cutoff is None else _last_steps(calendars, cutoff)
+    if not len(calendars):
+        return Grid(calendars, offsets, times.ticks)
+    rows = offsets[1:] - offsets[:-1]
+    steps = Ragged(calendars.steps(np.arange(len(rows)).repeat(rows), times), offsets)
+    if times.utc_offsets is not None:  # a local clock that is set back must not reorder rows
+        falls = np.maximum(-np.diff(steps.values, prepend=0), 0)
+        falls[steps.starts] = 0
+        for series in np.flatnonzero(steps.count(falls > 0)):
+            own = steps.values[offsets[series] : offsets[series + 1]]
+            np.maximum.accumulate(own, out=own)
+    ends = None if cutoff is None else _last_steps(calendars, cutoff)
+    reach = rows if ends is None else steps.count(steps.values <= steps.spread(ends))
     far = (3650 if sparse else 300) * DAY if times.dated else 10_000
-    firsts, lengths = np.zeros((2, len(rows)), np.int64)
-    _place(times.ticks, offsets, ends, far, cells, firsts, lengths)
-    if cutoff is not None and (lengths > 2 * (rows * _STEPS_PER_ROW + _SPARE_STEPS)).any():
-        raise InputError(
-            f"The cutoff lies up to {lengths.max():,} steps after a series' start. Check its year."
-        )
-    return Grid(calendars.from_step(firsts), offsets_of(lengths), cells)
+    low, high = _main_parts(times.ticks, steps, reach, far)
+    firsts, lasts = steps.values[steps.starts + low], steps.values[steps.starts + high - 1]
+    if ends is not None:
+        firsts, lasts = np.minimum(firsts, ends), ends
+        if (lasts - firsts > 2 * (rows * _STEPS_PER_ROW + _SPARE_STEPS)).any():
+            raise InputError(
+                f"The cutoff lies {(lasts - firsts).max():,} steps after a series' start. "
+                "Check its year."
+            )
+    starts = offsets_of(lasts - firsts + 1)
+    cells = steps.values + steps.spread(starts[:-1] - firsts)
+    if (high - low < rows).any():
+        places = np.arange(len(cells)) - steps.spread(steps.starts)
+        cells[(places < steps.spread(low)) | (places >= steps.spread(high))] = STRAY
+        cells[places >= steps.spread(reach)] = AFTER_CUTOFF
+    return Grid(calendars.from_step(firsts), starts, cells)
 
 
 def place_in_order(
@@ -93,69 +135,27 @@ def _last_steps(calendars: Calendars, cutoff: Times) -> Ints:
     return steps - late
 
 
-@jit
-def _place(
-    ticks: Ints, offsets: Ints, ends: Ints, far: int, cells: Ints, firsts: Ints, lengths: Ints
-) -> None:
-    """Turn `cells` from steps within a series into indices among all steps."""
-    base = 0
-    for series in range(len(firsts)):
-        start, stop = offsets[series], offsets[series + 1]
-        for row in range(start + 1, stop):  # a clock that is set back must not reorder rows
-            cells[row] = max(cells[row], cells[row - 1])
-        while len(ends) and stop > start and cells[stop - 1] > ends[series]:
-            stop -= 1
-            cells[stop] = AFTER_CUTOFF
-        low, high = _main_part(ticks[start:stop], cells[start:stop], far)
-        if high > low:
-            first, last = cells[start + low], cells[start + high - 1]
-        else:
-            first, last = (ends[series], 0) if len(ends) else (0, -1)
-        firsts[series] = first
-        lengths[series] = (ends[series] if len(ends) else last) - first + 1
-        for row in range(start, stop):
-            cells[row] = cells[row] - first + base if low <= row - start < high else STRAY
-        base += lengths[series]
-
-
-@jit
-def _main_part(ticks: Ints, steps: Ints, far: int) -> tuple[int, int]:
-    """The range of a series' rows that remains when mistyped times are left out."""
-    rows = len(steps)
-    low, high = 0, rows
-    if rows >= 8:
-        # A few rows at either end are strays if a gap much longer than the rest sets them apart.
-        few = max(rows // 100, 1)
-        apart = 3 * (steps[rows - 1 - few] - steps[few]) + 50
-        for k in range(1, few + 1):
-            if steps[k] - steps[k - 1] > apart and ticks[k] - ticks[k - 1] > far:
-                low = k
-            end = rows - k
-            if steps[end] - steps[end - 1] > apart and ticks[end] - ticks[end - 1] > far:
-                high = end
-    limit = rows * _STEPS_PER_ROW + _SPARE_STEPS
-    if rows == 0 or steps[high - 1] - steps[low] < limit:
+def _main_parts(ticks: Ints, steps: Ragged, reach: Ints, far: int) -> tuple[Ints, Ints]:
+    """The range of each series' first `reach` rows that is left without mistyped times."""
+    low, high = np.zeros_like(reach), reach.copy()
+    after = np.flatnonzero(ticks[1:] - ticks[:-1] > far) + 1
+    if not len(after) and (steps.last - steps.first).max() < _SPARE_STEPS:
         return low, high
-    best_low = best_high = low
-    for row in range(low, high):
-        while steps[row] - steps[low] >= limit:
-            low += 1
-        if row + 1 - low >= best_high - best_low:
-            best_low, best_high = low, row + 1
-    return best_low, best_high
-
-
-@jit
-def _gather(cells: Ints, values: Float64s, last: bool, mean: bool, gathered: Float64s) -> None:
-    previous, total, count = -1, 0.0, 0
-    for row in range(len(cells)):
-        cell, value = cells[row], values[row]
-        if cell < 0:
-            continue
-        if cell != previous:
-            previous, count = cell, 0
-            gathered[cell] = np.nan
-        if value == value:
-            total = value if last or count == 0 else total + value
-            count += 1
-            gathered[cell] = total / count if mean else total
+    # A few rows at either end are strays if a gap much longer than the rest sets them apart.
+    few = np.maximum(reach // 100, 1)
+    apart = 3 * (steps.at(reach - 1 - few) - steps.at(few)) + 50
+    series = np.searchsorted(steps.offsets, after, "right") - 1
+    place = after - steps.starts[series]
+    wide = (steps.values[after] - steps.values[after - 1] > apart[series]) & (reach[series] >= 8)
+    early = wide & (place <= few[series])
+    late = wide & (place >= (reach - few)[series])
+    np.maximum.at(low, series[early], place[early])
+    np.minimum.at(high, series[late], place[late])
+    # Whatever else is wrong, keep the part with the most rows that is not mostly gaps.
+    limits = reach * _STEPS_PER_ROW + _SPARE_STEPS
+    for one in np.flatnonzero(steps.at(high - 1) - steps.at(low) >= limits):
+        own = steps.values[steps.starts[one] :][low[one] : high[one]]
+        sizes = np.searchsorted(own, own + limits[one]) - np.arange(len(own))
+        best = len(own) - 1 - sizes[::-1].argmax()
+        low[one], high[one] = low[one] + best, low[one] + best + sizes[best]
+    return low, high

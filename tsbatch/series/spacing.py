@@ -2,114 +2,99 @@
 
 import numpy as np
 
-from tsbatch.arrays import Ints
-from tsbatch.jit import inline, jit
+from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.series.frequency import DAY, HOUR, MINUTE, SECOND
+from tsbatch.series.ragged import Ragged
 
-SAMPLE = 512
-_ROUND_SPANS = np.array(
-    [DAY, HOUR, 5 * MINUTE, MINUTE, 5 * SECOND, SECOND, 100_000, 10_000, 1000, 100, 10]
-)
+_ROUND_SPANS = (10, 100, 1000, 10_000, 100_000, SECOND, 5 * SECOND, MINUTE, 5 * MINUTE, HOUR, DAY)
 
 
-@jit
-def common_divisor(times: Ints) -> int:
+def gaps_between(times: Ragged) -> Ragged:
+    """The positive differences between neighbours, in rising order; a lone 0 where none is."""
+    gaps = np.empty_like(times.values)
+    np.subtract(times.values[1:], times.values[:-1], out=gaps[1:])
+    gaps[times.starts] = 0
+    kept = gaps > 0
+    counts = times.count(kept)
+    kept[times.starts] = counts == 0
+    found = Ragged(gaps[kept], offsets_of(np.maximum(counts, 1)))
+    uneven = found.reduce(np.minimum, found.values) < found.reduce(np.maximum, found.values)
+    if uneven.any():
+        items = uneven.repeat(found.lengths)
+        owners = np.flatnonzero(uneven).repeat(found.lengths[uneven])
+        mixed = found.values[items]
+        found.values[items] = mixed[np.lexsort((mixed, owners))]
+    return found
+
+
+def median(gaps: Ragged) -> Ints:
+    return gaps.values[gaps.starts + (gaps.lengths - 1) // 2]
+
+
+def common_divisor(gaps: Ragged) -> Ints:
     """The longest step whose grid holds every time; 0 if there is only one."""
-    divisor = 0
-    for i in range(1, len(times)):
-        rest = abs(times[i] - times[i - 1])
-        while rest and rest != divisor:
-            divisor, rest = rest, divisor % rest
-    return divisor
+    divisors = gaps.first
+    if (uneven := divisors < gaps.last).any():
+        some = gaps.only(uneven)
+        divisors[uneven] = some.reduce(np.gcd, some.values)
+    return divisors
 
 
-@jit
-def sample_gaps(times: Ints, room: Ints) -> Ints:
-    """Up to SAMPLE positive differences between neighbours, in rising order."""
-    pairs, found = len(times) - 1, 0
-    for k in range(pairs):
-        # A prime stride visits every pair once, and cannot fall in step with a weekly pattern.
-        i = k if pairs <= SAMPLE else k * 2654435761 % pairs
-        gap = times[i + 1] - times[i]
-        if gap > 0:
-            at = found
-            while at and room[at - 1] > gap:
-                room[at] = room[at - 1]
-                at -= 1
-            room[at] = gap
-            found += 1
-            if found == SAMPLE:
-                break
-    return room[:found]
+def roundest(values: Ints, tolerances: Ints) -> Ints:
+    """The roundest span of time within a tolerance of each value."""
+    best = values
+    for span in _ROUND_SPANS:
+        rounded = (values + span // 2) // span * span
+        best = np.where(abs(rounded - values) <= tolerances, rounded, best)
+    return best
 
 
-@inline
-def median(gaps: Ints) -> int:
-    return gaps[(len(gaps) - 1) // 2]  # type: ignore[no-any-return]
-
-
-@jit
-def roundest(value: int, tolerance: int) -> int:
-    """The roundest span of time within `tolerance` of `value`."""
-    if tolerance > 0:
-        for span in _ROUND_SPANS:
-            rounded: int = (value + span // 2) // span * span
-            if abs(rounded - value) <= tolerance:
-                return rounded
-    return value
-
-
-@jit
-def share_on_grid(gaps: Ints, step: int, tolerance: int) -> float:
+def share_on_grid(gaps: Ragged, steps: Ints, tolerances: Ints) -> Float64s:
     """The share of gaps that are a whole number of steps; 0 if hardly any is a single step."""
-    fitting = single = 0
-    for gap in gaps:
-        steps = 1 if gap == step else max((gap + step // 2) // step, 1)
-        if abs(gap - steps * step) <= tolerance:
-            fitting += 1
-            single += steps == 1
-    return fitting / len(gaps) if 20 * single >= len(gaps) else 0.0
+    step = gaps.spread(steps)
+    multiples = np.maximum((gaps.values + step // 2) // step, 1)
+    fits = abs(gaps.values - multiples * step) <= gaps.spread(tolerances)
+    seen = 20 * gaps.count(fits & (multiples == 1)) >= gaps.lengths
+    return gaps.count(fits) * seen / gaps.lengths
 
 
-@jit
-def _without_jitter(gaps: Ints, gap: int) -> int:
-    """The step that the gaps near `gap` were meant to be."""
-    low = high = 0
-    for other in gaps:
-        low += other < gap - gap // 4
-        high += other <= gap + gap // 4
-    middle = median(gaps[low:high])
-    return roundest(middle, min(gaps[high - 1] - gaps[low], middle // 10))
-
-
-@jit
-def usual_step(gaps: Ints, divisor: int, dated: bool) -> int:
+def usual_step(gaps: Ragged, divisors: Ints, dated: bool) -> Ints:
     """The longest step that nine gaps in ten are a multiple of, give or take jitter."""
-    if gaps[0] == gaps[-1] and gaps[0] == divisor:
-        return divisor
-    for quantile in (2, 4, 10, SAMPLE):
-        step = _without_jitter(gaps, gaps[(len(gaps) - 1) // quantile])
+    steps, typical = divisors.copy(), median(gaps)
+    unsettled = typical > divisors
+    for quantile in (2, 4, 10, 2**62):
+        if not unsettled.any():
+            return steps
+        some, divisor = gaps.only(unsettled), divisors[unsettled]
+        step = _without_jitter(some, some.at((some.lengths - 1) // quantile))
+        fits = share_on_grid(some, step, step // 7) >= 0.9
         # Dates and small numbers have no jitter: 6 and 8 days are not about a week.
-        exact = (divisor >= DAY or not dated) and step // 40 <= divisor
-        if exact and share_on_grid(gaps, step, np.int64(0)) < 0.75:
-            continue
-        if share_on_grid(gaps, step, step // 7) >= 0.9:
-            return step
-    if (dated and divisor >= HOUR) or median(gaps) // divisor <= (4 if dated else 40):
-        return divisor
-    return roundest(median(gaps), median(gaps) // 5)  # no grid fits: the times are irregular
+        exact = ((divisor >= DAY) | (not dated)) & (step // 40 <= divisor)
+        fits &= ~exact | (share_on_grid(some, step, np.zeros_like(step)) >= 0.75)
+        settled = np.flatnonzero(unsettled)[fits]
+        steps[settled], unsettled[settled] = step[fits], False
+    # No longer step fits. Either most steps have no row, or the times follow no grid at all.
+    ratios = typical // np.maximum(divisors, 1)
+    irregular: Bools = unsettled & ((ratios > 4) & (divisors < HOUR) if dated else ratios > 40)
+    return np.where(irregular, roundest(typical, typical // 5), steps)
 
 
-@jit
-def usual_phase(times: Ints, step: int) -> tuple[int, int]:
+def _without_jitter(gaps: Ragged, near: Ints) -> Ints:
+    """The step that the gaps around `near` were meant to be."""
+    low = gaps.count(gaps.values < gaps.spread(near - near // 4))
+    high = gaps.count(gaps.values <= gaps.spread(near + near // 4)) - 1
+    middle = gaps.at((low + high) // 2)
+    return roundest(middle, np.minimum(gaps.at(high) - gaps.at(low), middle // 10))
+
+
+def usual_phase(times: Ragged, steps: Ints) -> tuple[Ints, Ints]:
     """A time whose place within a step is the most typical, and the others' mean distance."""
-    best, least = times[-1], step
-    for i in range(len(times) - 1, -1, -1):
-        distance = 0
-        for other in times:
-            distance += abs((other - times[i] + step // 2) % step - step // 2)
-        if distance // len(times) < least:
-            best, least = times[i], distance // len(times)
-        if least == 0:
+    best, least, step = times.last, steps, times.spread(steps)
+    for back in range(1, times.lengths.max() + 1):
+        candidate = times.at(times.lengths - back)
+        distances = abs((times.values - times.spread(candidate) + step // 2) % step - step // 2)
+        mean = times.reduce(np.add, distances) // times.lengths
+        best, least = np.where(mean < least, candidate, best), np.minimum(mean, least)
+        if not least.any():
             break
     return best, least

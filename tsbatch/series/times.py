@@ -44,8 +44,11 @@ def parse_times(items: Sequence[str | int]) -> Times:
         if any(abs(int(item)) >= LARGEST_NUMBER for item in items):
             raise InputError("A time is too large a number. Give ISO 8601 text or smaller numbers.")
         return Times(np.array(items, np.int64), dated=False)
-    moments = [_moment(item) for item in items]
-    offsets = [offset // _TICK for m in moments if (offset := m.utcoffset()) is not None]
+    try:
+        moments = list(map(datetime.fromisoformat, items))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        moments = list(map(_moment, items))
+    offsets = [m.utcoffset() // _TICK for m in moments if m.tzinfo]  # type: ignore[operator]
     if 0 < len(offsets) < len(moments):
         raise InputError("Some times have a UTC offset and some have none. Give all or none one.")
     epoch = _UTC_EPOCH if offsets else _EPOCH

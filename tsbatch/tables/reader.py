@@ -142,12 +142,7 @@ class _Tabulator:
         clock, options = self.reader.times.clock, self.options
         if not self.reader.layout.time and self.cutoff is None:
             return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
-        ticks, utc_offsets = (
-            np.require(rows[name], requirements="CW") if name in rows else None
-            for name in ("tick", "utc_offset")
-        )
-        assert ticks is not None
-        times = Times(ticks, utc_offsets, clock.dated)
+        times = Times(rows["tick"], rows.get("utc_offset"), clock.dated)
         freq = clock.frequency(options.frequency)
         if not self.needs.consecutive:
             return place(times, offsets, freq, options.fill == "zero", self.cutoff, clock.finest)
@@ -161,10 +156,8 @@ class _Tabulator:
             values = grid.gather(rows["value"], options.duplicates, options.fill)
         else:
             values = np.full(grid.offsets[-1], np.nan)
-        covariates = np.empty((len(values), len(self.reader.layout.covariates)))
-        for at in range(covariates.shape[1]):
-            rule = "last" if options.duplicates == "last" else "mean"  # prices do not add up
-            covariates[:, at] = grid.gather(rows[f"covariate{at}"], rule)
+        columns = [rows[f"covariate{at}"] for at in range(len(self.reader.layout.covariates))]
+        covariates = grid.gather_columns(columns, options.duplicates)
         seasons, freq = grid.calendars.seasons(), options.frequency
         if options.seasons:
             seasons[:] = options.seasons

@@ -90,7 +90,7 @@ class SeriesTable:
         results = {}
         if value and self.layout.values:
             results[self._free_value_name(columns)] = self.rows["value"][order]
-        as_is = len(cells) == len(self.panel.values) and (cells == np.arange(len(cells))).all()
+        as_is = self.grid.is_one_to_one
         picks = cells[order]
         for name, column in columns.items():
             if as_is:

@@ -247,7 +247,9 @@ def _digit_pattern(numbers: Any, name: str, low: int, high: int) -> str | None:
     for pattern in _DIGIT_PATTERNS:
         first, last = (number // 10 ** (len(pattern) - 4) for number in (low, high))
         weekly = "week" in name
-        if (pattern == "yyyymm" and weekly) or (pattern == "yyyyww" and first == last and not weekly):
+        if (pattern == "yyyymm" and weekly) or (
+            pattern == "yyyyww" and first == last and not weekly
+        ):
             continue
         if 1700 <= first <= last <= 2300:
             valid = Clock("digits", unit=pattern).from_whole_numbers(np.unique(numbers))[1]
