@@ -13,8 +13,19 @@ if TYPE_CHECKING:
     from tsbatch.model.model import Model
     from tsbatch.tasks.frames import backtest, forecast, score
     from tsbatch.tasks.run import run
+    from tsbatch.training.train import train
 
-__all__ = ["Engine", "InputError", "InputWarning", "Model", "backtest", "forecast", "run", "score"]
+__all__ = [
+    "Engine",
+    "InputError",
+    "InputWarning",
+    "Model",
+    "backtest",
+    "forecast",
+    "run",
+    "score",
+    "train",
+]
 
 # Loaded on first use, so that `tsbatch --help` waits for neither pandas nor Numba.
 _HOMES = {
@@ -24,6 +35,7 @@ _HOMES = {
     "forecast": "tsbatch.tasks.frames",
     "run": "tsbatch.tasks.run",
     "score": "tsbatch.tasks.frames",
+    "train": "tsbatch.training.train",
 }
 
 if not TYPE_CHECKING:

@@ -13,6 +13,7 @@ from tsbatch.cli.import_model import import_model
 from tsbatch.cli.run import run
 from tsbatch.cli.score import score
 from tsbatch.cli.terminal import say
+from tsbatch.cli.train import train
 from tsbatch.errors import InputError
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ for name, command in {
     "forecast": forecast,
     "score": score,
     "backtest": backtest,
+    "train": train,
     "import": import_model,
     "run": run,
     "compare": compare,

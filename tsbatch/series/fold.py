@@ -57,7 +57,7 @@ class FeatureState:
 
         Covariates must be standardised. One that is NaN keeps its last value.
         """
-        steps = _total(lengths)
+        steps = int(lengths.sum())
         rows = np.zeros((steps, row_width(covariates.shape[1])), np.float32)
         bases = np.zeros(steps, BASIS)
         state = self.seasons, self.summaries, self.phases, self.covariates
@@ -70,14 +70,6 @@ class FeatureState:
         own, start, length = np.array([[series], [0], [len(values)]])
         no_rows = np.zeros((0, 0), np.float32), np.zeros(0, BASIS)
         _fold(*state, own, values, covariates, start, length, *no_rows)
-
-
-@jit
-def _total(lengths: Ints) -> int:
-    total = 0
-    for length in lengths:
-        total += length
-    return total
 
 
 @jit
@@ -103,6 +95,7 @@ def _fold(
     bases: Records,
 ) -> None:
     outlook: Record = np.zeros(1, OUTLOOK)[0]
+    nothing = np.zeros(1, SUMMARY)
     out = 0
     for job in range(len(series)):
         own = series[job]
@@ -134,7 +127,10 @@ def _fold(
             if seen:
                 value = min(max(value, -_LARGEST), _LARGEST)
                 if began_with_glitch(summary):
-                    _forget(summaries[own : own + 1], phases)
+                    nothing[0]["negative"] = summary.negative
+                    summaries[own] = nothing[0]
+                    for phase in range(len(phases)):
+                        phases[phase]["latest"] = phases[phase]["spread"] = 0.0
                 if not summary.count:
                     begin(summary, seasons[own, 0], seasons[own, 1], value)
                     outlook.carried = 0.0
@@ -142,14 +138,6 @@ def _fold(
             elif summary.count:
                 summary.clock += 1
                 summary.gap += 1
-
-
-@inline
-def _forget(summary: Records, phases: Records) -> None:
-    negative = summary[0]["negative"]
-    summary.view(np.uint8)[:] = 0
-    phases.view(np.uint8)[:] = 0
-    summary[0]["negative"] = negative
 
 
 @inline

@@ -15,17 +15,21 @@ _WINDOW = 4 * _LONGEST
 _FAMILIAR = (24, 48, 52, 60, 96, 144, 168, 288, 336, 365, 720, 1440)
 
 
+def settle_seasons(values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Float64s:
+    """`given`, with each row of NaN replaced by the seasons found in that series, or by zeros."""
+    # Asked first, so that those whose series have timestamps never compile the search.
+    return _search(values, starts, ends, given) if np.isnan(given).any() else given
+
+
 @jit
-def find_seasons(values: Float64s, offsets: Ints, given: Float64s) -> Float64s:
-    """A copy of `given` in which each row of NaN is replaced by the seasons found, or by zeros."""
+def _search(values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Float64s:
     seasons = np.zeros((len(given), 2))
     for series in range(len(given)):
         if not math.isnan(given[series, 0]):
             seasons[series, 0] = given[series, 0]
             seasons[series, 1] = given[series, 1] if given[series, 1] > 0 else 0.0
             continue
-        end = offsets[series + 1]
-        recent = values[max(offsets[series], end - _WINDOW) : end]
+        recent = values[max(starts[series], ends[series] - _WINDOW) : ends[series]]
         best = 0.0
         # A smooth pattern under noise shows in the levels; a sharp one on a trend, in the changes.
         for lag in range(2 if len(recent) >= 12 else 0):

@@ -39,6 +39,11 @@ class Windows:
         reach = np.outer(deviates, spread)
         return Prediction(median.ravel(), median.ravel() - reach, median.ravel() + reach)
 
+    def scales(self) -> Float64s:
+        """What MASE divides by: the mean naive error over each history, or NaN if that is 0."""
+        scales = self._naive()[2]
+        return np.where(scales > 0, scales, np.nan)
+
     def accuracy(self, prediction: Prediction, levels: Sequence[float]) -> dict[str, Float64s]:
         """Each metric for each window, over its steps that have a value and a forecast.
 
@@ -51,7 +56,8 @@ class Windows:
         known = ~np.isnan(error).reshape(-1, self.horizon)
 
         def per_window(steps: Float64s) -> Float64s:
-            return _ratio(np.where(known, steps.reshape(known.shape), 0).sum(1), known.sum(1))
+            totals: Float64s = np.where(known, steps.reshape(known.shape), 0).sum(1)
+            return totals / np.where(known.any(1), known.sum(1), np.nan)
 
         tails = 0.5 - np.array(levels, float) / 200
         probabilities = np.concatenate([[0.5], tails, 1 - tails])[:, None]
@@ -59,7 +65,7 @@ class Windows:
         pinball = np.maximum(probabilities * misses, (probabilities - 1) * misses)
         size = np.abs(actual) + np.abs(prediction.median)
         metrics = {
-            "MASE": _ratio(per_window(np.abs(error)), self._naive()[2]),
+            "MASE": per_window(np.abs(error)) / self.scales(),
             "sMAPE": per_window(200 * np.abs(error) / np.where(size > 0, size, 1)),
             "quantile loss": per_window(pinball.mean(0)),
         }
@@ -78,10 +84,6 @@ def average(windows: Float64s) -> float:
     return float(judged.mean()) if len(judged) else math.nan
 
 
-def _ratio(above: Float64s, below: Float64s) -> Float64s:
-    return above / np.where(below > 0, below, np.nan)
-
-
 @jit
 def _naive(
     values: Float64s, offsets: Ints, series: Ints, cuts: Ints, horizon: int, lags: Ints
@@ -89,15 +91,17 @@ def _naive(
     """The naive forecasts, their standard errors, and each history's mean absolute naive error."""
     forecasts, spreads = np.empty((len(cuts), horizon)), np.empty((len(cuts), horizon))
     scales = np.empty(len(cuts))
+    reading, done, count, total, squares = (-1, 0), 0, 0.0, 0.0, 0.0
     for window in range(len(cuts)):
         history = values[offsets[series[window]] :][: cuts[window]]
         lag = lags[series[window]] if lags[series[window]] < len(history) else 1
-        count = total = squares = 0.0
-        for step in range(lag, len(history)):
+        if reading != (series[window], lag):
+            reading, done, count, total, squares = (series[window], lag), lag, 0.0, 0.0, 0.0
+        for step in range(done, len(history)):
             change = abs(history[step] - history[step - lag])
             if not math.isnan(change):
                 count, total, squares = count + 1, total + change, squares + change * change
-        scales[window] = total / count
+        scales[window], done = total / count, max(done, len(history))
         for step in range(horizon):
             value = _last_known(history, len(history) - lag + step % lag, lag)
             if math.isnan(value):

@@ -21,7 +21,7 @@ from tsbatch.series.alarms import ALARM, DEFAULT_THRESHOLD
 from tsbatch.series.features import VERSION
 from tsbatch.series.fold import FeatureState, row_width
 from tsbatch.series.panel import Panel
-from tsbatch.series.season_search import find_seasons
+from tsbatch.series.season_search import settle_seasons
 from tsbatch.tasks.native_steps import next_round, with_future, write_forecasts, write_scores
 from tsbatch.tasks.predictor import Prediction, Scores
 from tsbatch.tasks.task import Task
@@ -83,14 +83,20 @@ class NativePredictor:
         quantiles = _quantiles(*levels)
         results = np.empty((len(quantiles), len(cuts), horizon))
         covariates = self._spec.standardise(panel.covariates)
-        ranks = np.arange(len(series)) - np.searchsorted(series, series)
-        for first, offsets, state in self._groups(panel):
-            positions = offsets[:-1].copy()
-            group = np.arange(*np.searchsorted(series, [first, first + len(positions)]))
+        starts = panel.offsets[series]
+        seasons = settle_seasons(panel.values, starts, starts + cuts, panel.seasons[series])
+        # Windows share a reading, unless the seasons found up to their cuts differ.
+        is_first = np.diff(np.c_[series, seasons], axis=0, prepend=-1).any(axis=1)
+        firsts, readings = np.flatnonzero(is_first), is_first.cumsum() - 1
+        ranks = np.arange(len(series)) - firsts[readings]
+        for first in range(0, len(firsts), GROUP_SERIES):
+            leaders = firsts[first : first + GROUP_SERIES]
+            state, positions = self.start(seasons[leaders]), starts[leaders]
+            group = np.arange(*np.searchsorted(readings, [first, first + len(leaders)]))
             for rank in np.unique(ranks[group]):
                 windows = group[ranks[group] == rank]
-                own, ends = series[windows] - first, positions.copy()
-                ends[own] = offsets[own] + cuts[windows]
+                own, ends = readings[windows] - first, positions.copy()
+                ends[own] = starts[windows] + cuts[windows]
                 for jobs, _, _ in _rounds(state, panel.values, covariates, positions, ends, 0):
                     yield jobs
                 future = covariates[ranges(ends[own], np.full(len(own), horizon))]
@@ -155,9 +161,7 @@ class NativePredictor:
 
 def settled_seasons(panel: Panel) -> Float64s:
     """The panel's seasons, with those that it leaves open found from the values."""
-    if np.isnan(panel.seasons).any():  # asked first, so that most users never compile the search
-        return find_seasons(panel.values, panel.offsets, panel.seasons)
-    return panel.seasons
+    return settle_seasons(panel.values, panel.offsets[:-1], panel.offsets[1:], panel.seasons)
 
 
 def _rounds(
@@ -218,7 +222,7 @@ def _forecast(
 
 @lru_cache(maxsize=64)
 def _quantiles(*levels: float) -> Float64s:
-    """For the median, the lower bounds and the upper ones: the probability and its normal deviate."""
+    """The probability and normal deviate of the median, the lower bounds and the upper ones."""
     tails = [0.5 - level / 200 for level in levels]
     lower = [(tail, NormalDist().inv_cdf(tail)) for tail in tails]
     return np.array([(0.5, 0.0), *lower, *((1 - tail, -z) for tail, z in lower)])

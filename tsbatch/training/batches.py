@@ -92,7 +92,9 @@ class Batches:
         self._state.warm_up(slot, episode.shown[: episode.warm_up], episode.covariates)
         self._positions[slot] = episode.warm_up
         # The last fork should still have most of its future inside the series.
-        self._ends[slot] = len(episode.values) - STRIDE - min(episode.horizon, HORIZONS[-1]) // 2
+        self._ends[slot] = (
+            len(episode.values) - STRIDE + 1 - min(episode.horizon, HORIZONS[-1]) // 2
+        )
         self._horizons[slot] = next((h for h in HORIZONS if h >= episode.horizon), HORIZONS[-1])
 
     def _read(self, order: list[int], steps: int) -> tuple[Float64s, Float64s, Float64s]:

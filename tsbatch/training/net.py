@@ -1,7 +1,5 @@
 """The native network as a torch module, and its conversion to and from plain arrays."""
 
-from typing import Literal, TypeAlias
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
@@ -10,8 +8,6 @@ from tsbatch.arrays import Float32s
 from tsbatch.model.distribution import OUTPUTS
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Layer, Network
 
-Cell: TypeAlias = Literal["lstm", "gru"]
-
 
 class Net(nn.Module):
     """A dense layer, the recurrent ones, and a head with one hidden layer.
@@ -19,7 +15,7 @@ class Net(nn.Module):
     The state is one tensor (parts, layers, series, units), whichever the cell.
     """
 
-    def __init__(self, inputs: int, cell: Cell, units: int, layers: int) -> None:
+    def __init__(self, inputs: int, cell: str, units: int, layers: int) -> None:
         super().__init__()
         self.encoder = nn.Linear(inputs, units)
         self.rnn = (nn.LSTM if cell == "lstm" else nn.GRU)(units, units, layers)
@@ -69,7 +65,7 @@ class Net(nn.Module):
         """The inverse of `to_network`. Inputs beyond the network's own start without effect."""
         cells = [layer for layer in network.layers if isinstance(layer, LSTM | GRU)]
         denses = [layer for layer in network.layers if isinstance(layer, Dense)]
-        kind: Cell = "lstm" if isinstance(cells[0], LSTM) else "gru"
+        kind = "lstm" if isinstance(cells[0], LSTM) else "gru"
         net = Net(inputs, kind, cells[0].units, len(cells))
         with torch.no_grad():
             for linear, dense in zip((net.encoder, net.hidden, net.output), denses, strict=True):

@@ -25,14 +25,14 @@ class Frequency(NamedTuple):
 
 
 _FREQUENCIES = {
-    Frequency((0, 0), 8, 12, 40, 0.9): 16,  # years
-    Frequency((4, 0), 8, 24, 64, 0.9): 11,
+    Frequency((0, 0), 8, 16, 28, 0.93): 18,  # years
+    Frequency((4, 0), 8, 24, 48, 0.9): 11,
     Frequency((12, 0), 24, 60, 96, 0.8): 17,
     Frequency((52.18, 0), 16, 900, 160, 0.8): 9,
     Frequency((5, 260.89), 16, 900, 128, 0.6): 1.5,  # working days
     Frequency((7, 365.25), 24, 1000, 160, 0.25): 5,
     Frequency((7, 365.25), 48, 800, 128, 0.15): 2.5,
-    Frequency((24, 168), 48, 900, 160, 0.03): 8,
+    Frequency((24, 168), 48, 900, 128, 0.03): 11,
     Frequency((48, 336), 48, 1200, 160, 0.03): 1,
     Frequency((96, 672), 48, 2000, 192, 0.03): 0.7,
     Frequency((288, 2016), 16, 4000, 256, 0.03): 1.5,
@@ -56,7 +56,7 @@ def _episode(dice: Dice) -> Episode:
         frequency = Frequency((season, 0), 24, 8 * season, 128, 0.2)
     longest = STRIDE if dice.chance(0.25) else frequency.history
     warm_up = int(dice.between(0, longest))
-    live = int(frequency.live * dice.between(0.5, 1.5))
+    live = STRIDE * max(round(frequency.live * dice.between(0.4, 1.5) / STRIDE), 1)
     far = frequency.live > 100 and dice.chance(0.06)
     if far:
         live += int(dice.size(100, 1200))
@@ -82,7 +82,7 @@ def _family(dice: Dice, frequency: Frequency) -> Family:
             families.economic: frequency.economic,
             families.activity: operational * (0.55 if seasonal else 0.05),
             families.metric: operational * (0.6 if frequency.seasons[0] > 55 else 0.15),
-            families.integrated: 0.03 + 0.15 * operational,
+            families.integrated: (0.02 + 0.17 * operational) * seasonal,
             families.demand: 0.12 if 7 <= frequency.seasons[0] < 55 else 0.03,
             families.textbook: 0.03 + 0.1 * operational,
             families.curve: 0.04,

@@ -7,6 +7,8 @@ import numpy as np
 from tsbatch.arrays import Float64s
 from tsbatch.training.generator.dice import Dice, echo
 from tsbatch.training.generator.parts import (
+    boom,
+    growth,
     oscillation,
     pattern,
     shifts,
@@ -18,40 +20,35 @@ from tsbatch.training.generator.parts import (
 
 
 def economic(dice: Dice, steps: int, short: float, long: float) -> Float64s:
-    """Sales, prices and indices: a trend, a random walk, a season and noise, in shares of a level."""
+    """Sales, prices and indices: a trend, a walk, a season and noise, as shares of a level."""
     year = max(short, long) if max(short, long) in (4, 12, 52.18, 365.25, 260.89) else 0.0
-    year = year or (dice.size(8, 400) if short else dice.size(1, 1.5 + steps / 40))
+    year = year or (dice.size(8, 400) if short else dice.size(1, 1 + steps / 60))
+    trend = dice.pick({growth: 0.7, boom: 0.16 / math.sqrt(year), None: 0.18})
+    level = trend(dice, steps, year) if trend else np.ones(steps)
     values = np.zeros(steps)
-    if dice.chance(0.8):
-        values += (dice.size(0.01, 0.1) / year * slope(dice, steps, year)).cumsum()
-    if dice.chance(0.85):
+    if dice.chance(0.9):
         shocks = dice.size(0.008, 0.16) / math.sqrt(year) * dice.noise(steps)
-        momentum = dice.between(0, 0.6) if dice.chance(0.35) else 0.0
+        shocks *= np.exp(0.35 * smooth_wander(dice, steps, 3 * year))
+        momentum = dice.between(0, 0.5) if dice.chance(0.3) else 0.0
         keep = 1.0 if dice.chance(0.65) else math.exp(-1 / (year * dice.size(0.3, 6)))
         values += echo(echo(shocks, momentum, 1), keep, 1)
     noise = dice.size(0.002, 0.25) if dice.chance(0.75 if year > 2 else 0.5) else 1e-3
-    if dice.chance(0.3):
-        noise_path = echo(dice.noise(steps), dice.between(-0.3, 0.8), 1)
-    else:
-        noise_path = dice.noise(steps)
-    values += noise * noise_path
+    values += noise * echo(dice.noise(steps), dice.between(-0.3, 0.8) * dice.chance(0.3), 1)
     for season in (short, long):
         if season and dice.chance(0.65 if season < 50 else 0.5):
             values += min(max(noise, 0.006) * dice.size(0.4, 8), 0.5) * pattern(dice, steps, season)
     if dice.chance(0.12):
         values += dice.size(0.01, 0.12) * oscillation(dice, steps, max(year * dice.size(2, 10), 5))
-    if short > 50 and dice.chance(0.15):  # months and quarters show through finer data
+    if year > 50 and dice.chance(0.2):  # months and quarters show through finer data
         values += noise * dice.size(0.5, 3) * pattern(dice, steps, year / dice.pick({12: 2, 4: 1}))
     if dice.chance(0.2):
         values += dice.size(0.03, 0.3) * shifts(dice, steps)
     if dice.chance(0.2):
         values += min(max(noise, 0.01) * dice.size(2, 8), 0.6) * spikes(dice, steps)
-    if dice.chance(0.04):  # a young business
-        values += np.linspace(0, dice.between(1, 6), steps)
-    bend = dice.pick({0.0: 0.45, 0.5: 0.2, 1.0: 0.35})
-    if not bend:
-        return np.exp(values.clip(-12, 12))
-    return (1 + bend * (values - min(values.min() + 0.7, 0))) ** (1 / bend)
+    if trend is boom or dice.chance(0.5):
+        return level * np.exp(values.clip(-8, 8))
+    values += level
+    return values - min(values.min() - 0.2, 0)
 
 
 def activity(dice: Dice, steps: int, short: float, long: float) -> Float64s:
@@ -67,6 +64,9 @@ def activity(dice: Dice, steps: int, short: float, long: float) -> Float64s:
         values = np.where(off[day], other - dice.between(-0.3, 1.2), values)
     if long and dice.chance(0.5):
         values += dice.size(0.05, 0.5 if long == 7 * short else 1.5) * pattern(dice, steps, long)
+    if long == 7 * short and dice.chance(0.5):  # each day of the week has habits of its own
+        week = dice.wander(round(long), short * dice.size(0.05, 0.5))
+        values += dice.size(0.03, 0.4) * np.resize(week, steps)
     rough = dice.size(0.02, 0.8) if short > 12 else dice.size(0.1, 1.5)
     if dice.chance(0.5):
         values *= 1 + min(rough, 0.3) * dice.size(0.2, 1) * smooth_wander(dice, steps, 2 * short)
@@ -85,15 +85,14 @@ def activity(dice: Dice, steps: int, short: float, long: float) -> Float64s:
 
 def integrated(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Seasonal ARIMA: each season is the last one plus a change, and changes persist."""
-    lag = round(short) or 1
+    lag = round(short)
     change = echo(dice.noise(steps), 1 - dice.size(0.02, 1), 1)
     if dice.chance(0.5):
         change[lag:] -= dice.between(0.2, 0.9) * change[:-lag]
     else:
         change = echo(change, dice.between(0, 0.95), lag)
     values = echo(standardised(change) + dice.size(0.1, 2) * dice.rng.standard_normal(), 1.0, lag)
-    if short:
-        values += dice.size(2, 100 if short > 12 else 20) * pattern(dice, steps, short)
+    values += dice.size(2, 100 if short > 12 else 20) * pattern(dice, steps, short)
     values += dice.size(0.03, 1) * dice.normal(steps)
     return _levelled(dice, values, 0.15)
 
@@ -149,26 +148,26 @@ def curve(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     if short and (kind == 5 or (kind != 2 and dice.chance(0.3))):
         wave = np.sin(2 * math.pi * (np.arange(steps) / short + dice.rng.random()))
         values = values + dice.size(0.03, 1) * (wave if dice.chance(0.6) else wave > 0)
-    noise = dice.size(1e-4, 0.05) * dice.normal(steps) if dice.chance(0.6) else 0.0
+    noise = dice.size(1e-4, 0.03) * dice.normal(steps) if dice.chance(0.6) else 0.0
     return values * (1 + noise) if kind == 2 else values + noise + dice.size(0.1, 30) - 0.5
 
 
 def demand(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Counts, often mostly zero, of an item that may be launched, fade or sell in lots."""
-    log_rate = dice.size(0.1, 1.2) * dice.wander(steps, dice.size(5, 300))
-    if dice.chance(0.4):
-        log_rate += np.linspace(-0.5, 0.5, steps) * (1.5 * dice.rng.standard_normal() - 0.5)
+    log_rate = dice.size(0.15, 0.9) * dice.wander(steps, dice.size(3, 200))
+    if dice.chance(0.6):  # more items fade than grow
+        log_rate += np.linspace(-0.5, 0.5, steps) * (1.5 * dice.rng.standard_normal() - 2)
     for season in (short, long):
-        if season and dice.chance(0.3 if season == 12 else 0.5):
+        if season and dice.chance(0.2 if season == 12 else 0.5):
             log_rate += dice.size(0.1, 1) * pattern(dice, steps, season)
-    rate = dice.size(0.04, 8) * np.exp(log_rate.clip(-8, 4))
+    rate = dice.size(0.06, 4) * np.exp(log_rate.clip(-8, 4))
     if dice.chance(0.6):
         evenness = dice.size(0.4, 8)
         rate *= dice.rng.gamma(evenness, 1 / evenness, steps)
-    if dice.chance(0.2):
-        rate[: dice.rng.integers(steps // 2 + 1)] = 0
-    if dice.chance(0.1):
-        rate[dice.rng.integers(steps // 2, steps) :] *= dice.between(0, 0.2)
+    if dice.chance(0.15):
+        rate[: dice.rng.integers(steps // 3 + 1)] = 0
+    if dice.chance(0.3):
+        rate[dice.rng.integers(steps // 4, steps) :] *= dice.between(0, 0.2)
     values = dice.rng.poisson(rate).astype(np.float64)
     if dice.chance(0.25):
         values *= dice.size(1, 100) * np.exp(dice.size(0.05, 0.9) * dice.normal(steps))

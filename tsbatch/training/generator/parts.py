@@ -55,11 +55,32 @@ def slope(dice: Dice, steps: int, year: float) -> Float64s:
     """The slope of a trend, of about unit size: steady, wandering, or changing at breaks."""
     slope = np.full(steps, 0.5 + dice.rng.standard_normal())
     if dice.chance(0.6):
-        slope += dice.size(0.3, 2.5) * dice.wander(steps, year * dice.size(0.3, 12))
+        slope += dice.size(0.2, 2) * dice.wander(steps, year * dice.size(0.25, 4))
     if dice.chance(0.3):
         regime = dice.events(steps, 1 / (year * dice.size(3, 25))).cumsum().astype(np.int64)
         slope += dice.between(0.5, 1.5) * dice.normal(regime[-1] + 1)[regime]
     return slope
+
+
+def growth(dice: Dice, steps: int, year: float) -> Float64s:
+    """A positive level, near 1 at first, that grows or shrinks."""
+    path = (dice.size(0.008, 0.08) / year * slope(dice, steps, year)).cumsum()
+    return 1 + path - min(path.min() + 0.7, 0)
+
+
+def boom(dice: Dice, steps: int, year: float) -> Float64s:
+    """Compounding growth that falters near the end, where the last forecast is made.
+
+    A model that had only seen booms go on would extrapolate them, and real ones seldom oblige.
+    """
+    pace = 1 + dice.size(0.1, 1) * dice.wander(steps, year * dice.size(1, 8))
+    rate = min(dice.size(0.04, 0.4) / year, 6 / steps)
+    level = dice.size(0.01, 3) + np.exp((rate * pace).cumsum() - min(rate * steps, dice.size(1, 5)))
+    rises = np.diff(level, prepend=level[0])
+    end = max(steps - int(dice.between(5, 10) * math.sqrt(year)), 1)
+    rises[end:] = rises[end - 1] * dice.between(-0.4, 0.8)
+    level = level[0] + rises.cumsum()
+    return np.maximum(level, level[0] / 2) / level[:end].mean()
 
 
 def shifts(dice: Dice, steps: int) -> Float64s:

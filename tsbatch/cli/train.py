@@ -1,0 +1,59 @@
+"""`tsbatch train`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tsbatch.cli.flags import EngineFlags, Horizon, Inputs, OutputFlags, TableFlags
+
+
+def train(
+    *,
+    inputs: Inputs,
+    horizon: Horizon,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The model file to write.", show_default=False)
+    ],
+    cell: Annotated[str, typer.Option(help="lstm or gru. A GRU is a new network.")] = "lstm",
+    covariate: Annotated[
+        list[str] | None, typer.Option(help="A column known in advance. Repeat for several.")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Time to train for.", show_default="2, without --steps")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Updates to make. With these, a seed reproduces a run.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For the random choices.")] = 0,
+    hidden_size: Annotated[
+        int | None, typer.Option(help="Train a new network with this many units a layer.")
+    ] = None,
+    layers: Annotated[
+        int | None, typer.Option(help="Train a new network with this many recurrent layers.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, or another torch device.")] = "auto",
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")
+    ] = False,
+    table: TableFlags,
+) -> None:
+    """Fine-tune the bundled model on your series, or train a new LSTM or GRU."""
+    from tsbatch.cli.session import Session
+    from tsbatch.files import replacing
+    from tsbatch.tables.options import Needs, as_names
+    from tsbatch.tables.reader import read_files
+    from tsbatch.training.settings import Settings
+    from tsbatch.training.train import require_torch, train_on
+
+    names = as_names(covariate)
+    settings = Settings(horizon, cell, names, minutes, steps, seed, hidden_size, layers, device)
+    require_torch()
+    with Session(inputs, None, table, EngineFlags(), OutputFlags(quiet=quiet)) as session:
+        session.claim(output)
+        with replacing(output) as scratch:  # so that a bad path shows now, not after the training
+            (series,) = read_files(
+                inputs, table.options(), Needs(names), session.notices, max_rows=None
+            )
+            train_on(series.panel, settings, quiet).save(scratch)
+        session.notices.inform(f"Saved {output}")

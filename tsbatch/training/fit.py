@@ -1,0 +1,133 @@
+"""A training run on a user's series: learn within a budget, validate, and keep the best."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+import torch
+
+from tsbatch.engine.engine import Engine
+from tsbatch.errors import InputError
+from tsbatch.model.model import Model
+from tsbatch.model.native_spec import NativeSpec
+from tsbatch.series.fold import row_width
+from tsbatch.series.panel import Panel
+from tsbatch.tasks.metrics import Windows, average
+from tsbatch.tasks.native import NativePredictor
+from tsbatch.tasks.predictor import Prediction
+from tsbatch.tasks.task import complete
+from tsbatch.training.batches import Episode
+from tsbatch.training.generator.episodes import generated_episodes
+from tsbatch.training.learner import Learner
+from tsbatch.training.net import Net
+from tsbatch.training.report import LEVELS, Accuracy, Report
+from tsbatch.training.settings import Settings
+from tsbatch.training.split import Split
+
+_SLOTS = 48
+_FINE_TUNING_RATE, _FRESH_RATE = 2e-3, 4e-3
+_VALIDATIONS = (0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
+"""Shares of the budget. They start close together, since a small data set is soon overlearnt."""
+_GENERATED_EVERY = 8
+"""Some episodes are generated, so that the model stays sound on what the user's series lack."""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    model: Model
+    steps: int
+    accuracy: Accuracy
+
+
+def fit(
+    panel: Panel, settings: Settings, on_progress: Callable[[float, float], None]
+) -> tuple[Model, Report]:
+    """`on_progress` is told the share of the budget spent, and the best MASE so far."""
+    split = Split.of(panel, settings.horizon)
+    spec, windows = split.spec(tuple(settings.covariates)), split.validation(settings.seed)
+    naive = _accuracy(windows, windows.seasonal_naive(LEVELS))
+    if math.isnan(naive.loss):
+        raise InputError(
+            "There is nothing to validate on: the series are constant, or their ends are missing. "
+            "Use the bundled model, which needs no training."
+        )
+    net = _starting_net(settings, spec).to(_device(settings.device))
+    rate = _FINE_TUNING_RATE if settings.is_fine_tuning else _FRESH_RATE
+    learner = Learner(net, _episodes(split, spec, settings.seed), _SLOTS, rate)
+
+    def candidate() -> _Candidate:
+        model = Model(net.to_network(), spec)
+        return _Candidate(model, learner.steps, _validate(model, windows))
+
+    best = candidate()
+    bundled = best.accuracy if settings.is_fine_tuning else _validate(Model.load(), windows)
+
+    def keep_if_better() -> None:
+        nonlocal best
+        best = min(best, candidate(), key=lambda each: each.accuracy.loss)
+
+    interrupted, began, spent = False, time.monotonic(), 0.0
+    try:
+        for checkpoint in _VALIDATIONS:
+            if spent >= checkpoint:
+                continue
+            while spent < checkpoint:
+                learner.step(spent)
+                spent = settings.progress(learner.steps, time.monotonic() - began)
+                on_progress(min(spent, 1.0), best.accuracy.mase)
+            keep_if_better()
+    except KeyboardInterrupt:
+        interrupted = True
+        with suppress(KeyboardInterrupt):  # a second one does not wait for this
+            keep_if_better()
+    accuracies = {"trained": best.accuracy, "bundled": bundled, "seasonal naive": naive}
+    return best.model, Report(accuracies, len(windows.cuts), learner.steps, best.steps, interrupted)
+
+
+def _starting_net(settings: Settings, spec: NativeSpec) -> Net:
+    inputs = row_width(len(spec.covariates))
+    with torch.random.fork_rng(devices=[]):  # the caller's own random numbers are left alone
+        torch.default_generator.manual_seed(int(settings.seed))
+        if settings.is_fine_tuning:
+            return Net.from_network(Model.load()._network, inputs)
+        return Net(
+            inputs, settings.cell, int(settings.hidden_size or 64), int(settings.layers or 1)
+        )
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, dtype=torch.float64, device=name).add(1).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(f"Cannot train on the device {name!r} ({error}). Use 'cpu'.") from error
+
+
+def _episodes(split: Split, spec: NativeSpec, seed: int) -> Iterator[Episode]:
+    own, generated = split.episodes(spec, seed), generated_episodes(seed)
+    for index in count(1):
+        if index % _GENERATED_EVERY:
+            yield next(own)
+        else:
+            episode = next(generated)
+            yield replace(episode, covariates=np.zeros((len(episode.values), len(spec.covariates))))
+
+
+def _validate(model: Model, windows: Windows) -> Accuracy:
+    """By the code that will run the model, so that the figures are the ones a user will get."""
+    task = NativePredictor(model).backtest(
+        windows.panel, windows.series, windows.cuts, windows.horizon, LEVELS
+    )
+    with Engine(model, device="cpu") as engine:
+        return _accuracy(windows, complete(task, engine))
+
+
+def _accuracy(windows: Windows, prediction: Prediction) -> Accuracy:
+    metrics = windows.accuracy(prediction, LEVELS)
+    loss = metrics["quantile loss"] / windows.scales()
+    return Accuracy(*map(average, (metrics["MASE"], loss, metrics["coverage 80"])))
