@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tsbatch.model.model import Model
     from tsbatch.tasks.frames import backtest, forecast, score
     from tsbatch.tasks.run import run
+    from tsbatch.tasks.streams.streams import Streams
     from tsbatch.training.train import train
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Model",
+    "Streams",
     "backtest",
     "forecast",
     "run",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "Engine": "tsbatch.engine.engine",
     "Model": "tsbatch.model.model",
+    "Streams": "tsbatch.tasks.streams.streams",
     "backtest": "tsbatch.tasks.frames",
     "forecast": "tsbatch.tasks.frames",
     "run": "tsbatch.tasks.run",

@@ -15,17 +15,18 @@ if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
     from tsbatch.model.model import Model
 
-Inputs = Annotated[
-    list[Path],
-    typer.Argument(
-        help="CSV, TSV, Parquet, JSON Lines or xlsx files, a folder, or - for standard input.",
-        readable=False,
-        show_default=False,
-    ),
-]
+INPUTS = typer.Argument(
+    help="CSV, TSV, Parquet, JSON Lines or xlsx files, a folder, or - for standard input.",
+    readable=False,
+    show_default=False,
+)
+Inputs = Annotated[list[Path], INPUTS]
 Horizon = Annotated[int, typer.Option(help="Steps to forecast.", show_default=False)]
 ModelPath = Annotated[
     Path | None, typer.Option("--model", help="A model file.", show_default="the bundled model")
+]
+State = Annotated[
+    Path | None, typer.Option(help="A state file: continue each series from where it was left.")
 ]
 Plot = Annotated[Path | None, typer.Option(help="Also draw a picture: .png, .svg or .pdf.")]
 ForecastLevels = Annotated[

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.reader import read_files
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.writer import ResultWriter, refuse_to_overwrite
+from tsbatch.tasks.streams.store import Store
 from tsbatch.tasks.tabular import Setting
 from tsbatch.tasks.task import Result, Task, complete
 
@@ -53,6 +54,7 @@ class Session(ExitStack):
         self._protected = [path for path in (*inputs, model, *also_reads) if path is not None]
         self._claimed: set[Path] = set()
         self._rows = 0
+        self._shows_all = False
         self._progress = Progress(
             TextColumn("{task.description}"),
             BarColumn(),
@@ -87,9 +89,20 @@ class Session(ExitStack):
     def complete(self, task: Task[Result]) -> Result:
         return complete(task, self.engine, self._count)
 
+    def open_state(self, path: Path, write: bool) -> Store:
+        """Ask before any output, so that the state is committed after all are written."""
+        if not (write or path.exists()):
+            raise InputError(f"There is no state file at {path}. Give INPUT to start one.")
+        self.claim(path)
+        self._protected.append(path)
+        store = self.enter_context(closing(Store(path, self.model)))
+        self.enter_context(store.transaction(write))
+        self._shows_all = write  # rows that advanced the state cannot be asked for again
+        return store
+
     def results(self) -> "ResultWriter | Preview":
         """Where the main table goes. Ask before reading, so that a bad path costs no time."""
-        if self._output.output is None and sys.stdout.isatty():
+        if self._output.output is None and sys.stdout.isatty() and not self._shows_all:
             return self.enter_context(Preview())
         return self.writer(self._output.output or Path("-"))
 

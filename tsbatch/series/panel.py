@@ -30,3 +30,9 @@ class Panel:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    @property
+    def points(self) -> Ints:
+        """How many of each series' steps have a value."""
+        gaps = np.flatnonzero(np.isnan(self.values))
+        return self.lengths - np.diff(np.searchsorted(gaps, self.offsets))

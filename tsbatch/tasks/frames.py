@@ -74,9 +74,7 @@ def score(
         scoring = Scoring(this, level, threshold)
         table = this.read(df, scoring.method)
         scores = this.complete(scoring.predict(table), len(table.panel.values))
-        if summary:
-            return table.to_frame(scoring.ranked([scoring.summary(table, scores)]))
-        return table.to_frame(scoring.rows(table, scores))
+        return scoring.frame(table, scores, summary)
 
 
 def backtest(

@@ -5,6 +5,7 @@ The library, the command line and the service all come through here, and so agre
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,6 @@ from tsbatch.arguments import Level, as_count, as_levels, as_threshold, level_na
 from tsbatch.arrays import Float64s, Ints, offsets_of
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
-from tsbatch.series.panel import Panel
 from tsbatch.series.summary import FEW_POINTS
 from tsbatch.tables.future import Future
 from tsbatch.tables.options import TableOptions
@@ -43,30 +43,36 @@ class Forecasting:
     def __init__(self, setting: Setting, horizon: int, level: Level, mean: bool) -> None:
         self.horizon, self.levels = as_count("horizon", horizon), as_levels(level)
         self.method = setting.method(forecast=True)
-        self._mean, self._notices = bool(mean), setting.notices
+        self.mean, self._notices = bool(mean), setting.notices
 
     def predict(self, table: SeriesTable, future: Future | None = None) -> Task[Prediction]:
+        ahead = self.prepare(table, table.panel.points, future)
+        return self.method.predictor.forecast(
+            table.panel, self.horizon, self.levels, self.mean, ahead
+        )
+
+    def rows(self, table: SeriesTable, prediction: Prediction) -> pa.Table:
+        return table.per_future_step(self.horizon, _columns("forecast", prediction, self.levels))
+
+    @property
+    def column_names(self) -> list[str]:
+        bounds = np.empty((len(self.levels), 0))
+        nothing = Prediction(np.empty(0), bounds, bounds, np.empty(0) if self.mean else None)
+        return list(_columns("forecast", nothing, self.levels))
+
+    def prepare(self, table: SeriesTable, points: Ints, future: Future | None) -> Float64s:
+        """Check that the series can be forecast, and give the covariates of the steps ahead."""
         if len(table) * self.horizon > _MOST_FORECAST_ROWS:
             raise InputError(
                 f"A horizon of {self.horizon:,} for {len(table):,} series is more than "
                 f"{_MOST_FORECAST_ROWS:,} rows at once. Lower it, or forecast fewer series."
             )
-        points = _points(table.panel)
         few = np.flatnonzero((points > 0) & (points <= FEW_POINTS))
         if len(few):
             self._notices.warn(
                 f"Forecasts from {FEW_POINTS} values or fewer are little more than a guess: "
                 f"{_some_of(table, few)}."
             )
-        covariates = self._future_covariates(table, future)
-        return self.method.predictor.forecast(
-            table.panel, self.horizon, self.levels, self._mean, covariates
-        )
-
-    def rows(self, table: SeriesTable, prediction: Prediction) -> pa.Table:
-        return table.per_future_step(self.horizon, _columns("forecast", prediction, self.levels))
-
-    def _future_covariates(self, table: SeriesTable, future: Future | None) -> Float64s:
         if not self.method.needs_future:
             if future is not None:
                 self._notices.warn("future was ignored, since this model needs no covariates.")
@@ -90,6 +96,11 @@ class Scoring:
     def rows(self, table: SeriesTable, scores: Scores) -> pa.Table:
         verdict = {"anomaly_score": scores.anomaly_score, "anomaly": scores.anomaly}
         return table.per_row(_columns("expected", scores.expected, self.levels) | verdict)
+
+    def frame(self, table: SeriesTable, scores: Scores, summary: bool) -> Any:
+        if summary:
+            return table.to_frame(self.ranked([self.summary(table, scores)]))
+        return table.to_frame(self.rows(table, scores))
 
     @staticmethod
     def summary(table: SeriesTable, scores: Scores) -> pa.Table:
@@ -150,10 +161,6 @@ def _columns(name: str, prediction: Prediction, levels: Sequence[float]) -> dict
         columns[f"{name}-lo-{level_name(level)}"] = lower
         columns[f"{name}-hi-{level_name(level)}"] = upper
     return columns if prediction.mean is None else columns | {"mean": prediction.mean}
-
-
-def _points(panel: Panel) -> Ints:
-    return np.diff(offsets_of(~np.isnan(panel.values))[panel.offsets])  # type: ignore[arg-type]
 
 
 def _some_of(table: SeriesTable, series: Ints) -> str:

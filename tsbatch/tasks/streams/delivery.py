@@ -1,0 +1,169 @@
+"""New rows for some streams, and the steps that they come to given what each stream has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsbatch.arrays import Bools, Float64s, Ints, Records, offsets_of, ranges
+from tsbatch.errors import InputError
+from tsbatch.series.calendar import Calendars
+from tsbatch.series.frequency import NUMBERS, SECOND, Frequency
+from tsbatch.series.grid import STRAY, Grid, place
+from tsbatch.series.panel import Panel
+from tsbatch.series.times import Times
+from tsbatch.tables.options import TableOptions
+from tsbatch.tasks.native import settled_seasons
+from tsbatch.tasks.streams.record import (
+    WHOLE_NUMBERS,
+    Record,
+    headers_of,
+    kind_of,
+    rows_of,
+    times_of,
+)
+
+ROWS_FOR_FREQUENCY = 16
+ROWS_FOR_SEASON = 400
+"""A stream's rows are kept, and read again with each delivery, until there are this many."""
+LONGEST_GAP = 5_000_000
+
+
+@dataclass(frozen=True)
+class Delivery:
+    ids: Sequence[str]
+    offsets: Ints
+    rows: Records
+    """By stream, and in time order within each. Every stream has at least one."""
+    kind: int
+    lone: Frequency | None = None
+    """The frequency to assume from a single time."""
+
+    @staticmethod
+    def of(
+        ids: Sequence[str],
+        offsets: Ints,
+        times: Times,
+        values: Float64s,
+        covariates: Float64s,
+        lone: Frequency | None = None,
+    ) -> "Delivery":
+        return Delivery(ids, offsets, rows_of(times, values, covariates), kind_of(times), lone)
+
+    def part(self, first: int, stop: int) -> "Delivery":
+        offsets = self.offsets[first : stop + 1]
+        rows = self.rows[offsets[0] : offsets[-1]]
+        return Delivery(self.ids[first:stop], offsets - offsets[0], rows, self.kind, self.lone)
+
+
+class Advance:
+    """Works out where a delivery takes its streams. It changes nothing itself.
+
+    A settled stream continues from its last step. Any other starts again from the rows it kept.
+    """
+
+    def __init__(self, delivery: Delivery, records: list[Record], options: TableOptions) -> None:
+        self._options, self._delivery = options, delivery
+        self.headers = headers = headers_of([record.header for record in records])
+        self.resumed: Bools = headers["settled"].copy()
+        owners = np.arange(len(records)).repeat(np.diff(delivery.offsets))
+        self.is_new: Bools = delivery.rows["tick"] > headers["last_time"][owners]
+        self.new_counts: Ints = np.bincount(owners[self.is_new], minlength=len(records))
+
+        kept = np.frombuffer(b"".join(record.rows for record in records), delivery.rows.dtype)
+        kept_counts = np.array([len(record.rows) for record in records]) // kept.itemsize
+        self.offsets = offsets_of(kept_counts + self.new_counts)
+        self.new_rows = ranges(self.offsets[:-1] + kept_counts, self.new_counts)
+        self.rows = np.empty(self.offsets[-1], kept.dtype)
+        self.rows[ranges(self.offsets[:-1], kept_counts)] = kept
+        self.rows[self.new_rows] = delivery.rows[self.is_new]
+        self.grid = self._place()
+
+    def panel(self, needs_seasons: bool) -> Panel:
+        """The steps to take. This also brings `headers` to where they will be afterwards."""
+        options, grid, headers, young = self._options, self.grid, self.headers, ~self.resumed
+        values = grid.gather(self.rows["value"], options.duplicates, options.fill)
+        covariates = grid.gather_columns(list(self.rows["covariates"].T), options.duplicates)
+        seasons = np.where(
+            (self.resumed | headers["seasons_given"])[:, None],
+            headers["seasons"],
+            self._given_seasons() or grid.calendars.seasons(),
+        )
+        if not needs_seasons:
+            seasons[:] = 0
+        panel = Panel(values, grid.offsets, seasons, covariates)
+
+        rows = np.diff(self.offsets)
+        has_frequency = (rows >= ROWS_FOR_FREQUENCY) | (options.frequency is not None)
+        has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
+        panel.seasons[:] = settled_seasons(panel)
+        headers["settled"] |= has_frequency & has_seasons
+        headers["seasons_given"] |= self._given_seasons() is not None
+        headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons
+        headers["kind"] = self._delivery.kind
+        headers["steps"][young] = headers["points"][young] = 0
+        headers["steps"] += panel.lengths
+        headers["points"] += panel.points
+        last = self._last_placed_rows()
+        headers["last_time"][last >= 0] = self.rows["tick"][last[last >= 0]]
+        return panel
+
+    def cells(self) -> Ints:
+        """The step that each row of the delivery is on, or STRAY if it is not used."""
+        cells = np.full(len(self.is_new), STRAY)
+        cells[self.is_new] = self.grid.cells[self.new_rows]
+        return cells
+
+    def placed_rows(self, stream: int) -> Records:
+        own = slice(self.offsets[stream], self.offsets[stream + 1])
+        return self.rows[own][self.grid.cells[own] >= 0]
+
+    def overruled(self) -> Bools:
+        """The settled streams whose frequency or season is not the one that was asked for."""
+        freq, seasons = self._options.frequency, self._options.seasons
+        differs = np.zeros(len(self.headers), np.bool_)
+        if freq and (freq.unit == NUMBERS or self._delivery.kind != WHOLE_NUMBERS):
+            differs |= np.array(self.grid.calendars.names()) != freq.name
+        if seasons:
+            differs |= (self.headers["seasons"] != seasons).any(axis=1)
+        return differs & self.resumed
+
+    def _given_seasons(self) -> tuple[float, float] | None:
+        freq = self._options.frequency
+        return self._options.seasons or (freq.seasons if freq and freq.unit != NUMBERS else None)
+
+    def _place(self) -> Grid:
+        counts, times = np.diff(self.offsets), times_of(self.rows, self._delivery.kind)
+        owners = np.arange(len(counts)).repeat(counts)
+        calendars, young = Calendars(self.headers["calendar"].copy()), ~self.resumed
+        steps, lengths = np.empty(len(owners), np.int64), np.zeros(len(counts), np.int64)
+
+        own = self.resumed[owners]
+        steps[own] = calendars.steps(owners[own], times[own]) - self.headers["steps"][owners[own]]
+        np.maximum.at(lengths, owners[own], steps[own] + 1)
+        if (lengths > counts + LONGEST_GAP).any():
+            stream = int((lengths - counts).argmax())
+            raise InputError(
+                f"Stream {self._delivery.ids[stream]!r} would leap {lengths[stream]:,} steps ahead. "
+                "Check its times, or delete the stream to start afresh."
+            )
+        if times.utc_offsets is not None:
+            latest = times.utc_offsets[self.offsets[1:][counts > 0] - 1]
+            calendars.records["utc_offset"][counts > 0] = latest // SECOND
+
+        if young.any():
+            freq, sparse = self._options.frequency, self._options.fill == "zero"
+            grid = place(
+                times[~own], offsets_of(counts[young]), freq, sparse, None, self._delivery.lone
+            )
+            calendars.records[young], lengths[young] = grid.calendars.records, np.diff(grid.offsets)
+            steps[~own] = grid.cells - grid.offsets[:-1].repeat(counts[young])
+        offsets = offsets_of(lengths)
+        return Grid(calendars, offsets, np.where(steps >= 0, steps + offsets[owners], STRAY))
+
+    def _last_placed_rows(self) -> Ints:
+        """-1 for a stream that has none. A mistyped year must not become the last time."""
+        placed = np.flatnonzero(self.grid.cells >= 0)
+        last = np.full(len(self.headers), -1)
+        np.maximum.at(last, np.searchsorted(self.offsets, placed, "right") - 1, placed)
+        return last

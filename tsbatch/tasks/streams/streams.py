@@ -1,0 +1,144 @@
+"""The public `Streams`."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+import pandas as pd
+import pyarrow as pa
+
+from tsbatch.arguments import Level
+from tsbatch.engine.engine import Engine
+from tsbatch.model.model import Model
+from tsbatch.tables.clock import with_typed_times
+from tsbatch.tables.future import Future
+from tsbatch.tables.ids import as_text
+from tsbatch.tasks.calls import TableArguments, call, model_of
+from tsbatch.tasks.streams.ledger import Appending, groups
+from tsbatch.tasks.streams.store import Store
+from tsbatch.tasks.streams.tabular import Outlook, append_table
+from tsbatch.tasks.tabular import Forecasting, Scoring
+from tsbatch.tasks.task import complete
+
+_INFO_COLUMNS = ["unique_id", "points", "last_timestamp", "frequency", "season", "long_season"]
+
+
+class Streams:
+    """Keeps each series' state between calls, so that a new point costs one step.
+
+    A call is applied wholly or not at all, and is on the disk when it returns. Threads may share
+    one object, and processes one file.
+
+    Args:
+        path: The state file, which is created if need be. Without one, state is kept in memory.
+        model: The model that the state belongs to; the bundled one by default.
+        engine: An engine to run on, in place of `model`. It is not closed with the streams.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        model: Model | None = None,
+        engine: Engine | None = None,
+    ) -> None:
+        model = model_of(model, engine)
+        with ExitStack() as opened:
+            self._store = Store(None if path is None else Path(path), model)
+            opened.callback(self._store.close)
+            self._engine = engine or opened.enter_context(Engine(model))
+            self._opened = opened.pop_all()
+
+    def score(
+        self,
+        df: Any,
+        level: Level = 99,
+        threshold: float | None = None,
+        summary: bool = False,
+        **options: Unpack[TableArguments],
+    ) -> Any:
+        """Score new rows as `tsbatch.score` would, and advance their streams.
+
+        A row that its stream has already passed is skipped with a warning, and has empty scores.
+        If it is part of the stream's latest delivery, sent again, it has its original scores.
+        """
+        # The transaction is outermost, so that a warning raised as an error also undoes the call.
+        with self._store.transaction(write=True), call(None, self._engine, options) as this:
+            scoring = Scoring(this, level, threshold)
+            table = this.read(df, scoring.method)
+            appending = Appending(self._store, scoring.method, scoring.levels, scoring.threshold)
+            table, scores = complete(append_table(appending, table), self._engine)
+            appending.report(this.notices.warn)
+            return scoring.frame(table, scores, summary)
+
+    def forecast(
+        self,
+        horizon: int,
+        ids: Any = None,
+        level: Level = (80, 95),
+        mean: bool = False,
+        future: Any = None,
+        **options: Unpack[TableArguments],
+    ) -> pd.DataFrame:
+        """Forecast as `tsbatch.forecast` would, from the streams in `ids` or from all.
+
+        Nothing advances. `options` say how to read `future`.
+        """
+        with call(None, self._engine, options) as this, self._store.transaction():
+            forecasting, outlook = Forecasting(this, horizon, level, mean), Outlook(self._store)
+            known = None if future is None else Future(future, this.options, this.notices)
+            parts = [
+                forecasting.rows(
+                    *complete(outlook.forecast(forecasting, group, known), self._engine)
+                )
+                for group in groups(self._store, self._chosen(ids))
+            ]
+            if not parts:
+                return pd.DataFrame(columns=["unique_id", "ds", *forecasting.column_names])
+            return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
+
+    def info(self, ids: Any = None) -> pd.DataFrame:
+        """A row for each stream: `points`, `last_timestamp`, `frequency` and the two seasons."""
+        with self._store.transaction():
+            outlook = Outlook(self._store)
+            parts = [outlook.info(group) for group in groups(self._store, self._chosen(ids))]
+            if not parts:
+                return pd.DataFrame(columns=_INFO_COLUMNS)
+            if all(part.schema == parts[0].schema for part in parts):
+                return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
+            frames = [_to_frame(part.rename_columns(_INFO_COLUMNS)) for part in parts]
+            return pd.concat(frames, ignore_index=True)  # pandas can mix kinds of time
+
+    def delete(self, ids: Any) -> int:
+        """Forget the streams with this id or these ids. Returns how many of them existed."""
+        with self._store.transaction(write=True):
+            return self._store.delete(_as_ids(ids))
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.close()
+
+    def _chosen(self, ids: Any) -> Iterable[str]:
+        return self._store.ids() if ids is None else _as_ids(ids)
+
+
+def _as_ids(ids: Any) -> list[str]:
+    """Each id once, spelt as the same id in a table is."""
+    several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    texts = (
+        one if isinstance(one, str) else as_text(pa.array([one]))[0].as_py()
+        for one in (ids if several else [ids])
+    )
+    return list(dict.fromkeys(texts))
+
+
+def _to_frame(result: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = with_typed_times(result).to_pandas()
+    return frame
