@@ -62,8 +62,7 @@ def spreads(histories: Records) -> tuple[Float64s, Ints]:
 def reaches(levels: tuple[float, ...], leads: int) -> Float64s:
     """(levels, number of errors): half an interval, in spreads, by Student's t."""
     counts = np.arange(2 * block_steps(leads) + 1)
-    table: Float64s = stdtrit(counts, 0.5 + np.array(levels, np.float64)[:, None] / 200)
-    return table
+    return np.asarray(stdtrit(counts, 0.5 + np.array(levels)[:, None] / 200), np.float64)
 
 
 def learn(
@@ -78,10 +77,11 @@ def learn(
     The prediction for `lead` steps further on is in `outputs[:, column + lead]`.
     """
     known = np.empty((3, len(outputs)))
-    series, leads = pieces[0], histories["counts"].shape[2]
+    series, starts, lengths, keep = pieces
     # Plain arrays, as each shape of record would be compiled anew.
     fields = {name: histories[name][series] for name in histories.dtype.names or ()}
-    _learn(*fields.values(), block_steps(leads), values, outputs, column, *pieces[1:], known)
+    block = block_steps(histories["counts"].shape[2])
+    _learn(values, outputs, column, starts, lengths, keep, block, known, *fields.values())
     for name, field in fields.items():
         histories[name][series] = field
     return known
@@ -89,19 +89,19 @@ def learn(
 
 @jit
 def _learn(
-    clocks: Ints,
-    latest: Float64s,
-    open_forecasts: Float64s,
-    squares: Float64s,
-    counts: Ints,
-    block: int,
     values: Float64s,
     outputs: Float64s,
     column: int,
     starts: Ints,
     lengths: Ints,
     keep: Ints,
+    block: int,
     known: Float64s,
+    clocks: Ints,
+    latest: Float64s,
+    open_forecasts: Float64s,
+    squares: Float64s,
+    counts: Ints,
 ) -> None:
     _, held, leads = open_forecasts.shape
     stride = -(-leads // max(held, 1))

@@ -60,10 +60,21 @@ def test_attention_is_refused():
         Model.from_keras(keras.Model(inputs, layers.Attention()([y, y])))
 
 
-def test_arithmetic_between_layers_fails_the_check():
+def test_arithmetic_between_layers_is_refused_though_random_input_would_not_show_it():
     inputs = keras.Input((None, 3))
+    with pytest.raises(InputError, match="Clip"):
+        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(keras.ops.clip(inputs, -50, 50))))
+
+
+def test_a_layer_used_twice_fails_the_check():
+    inputs, twice = keras.Input((None, 3)), layers.Dense(3)
     with pytest.raises(InputError, match="failed its check"):
-        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(inputs * 2)))
+        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(twice(twice(inputs)))))
+
+
+def test_stacked_cells():
+    source = sequential([layers.RNN([layers.LSTMCell(4), layers.GRUCell(2)])])
+    assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
 
 
 def test_files_are_loaded_in_safe_mode_only(tmp_path):

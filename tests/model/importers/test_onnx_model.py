@@ -148,6 +148,7 @@ def test_other_variants_are_refused(attributes, path):
         (lstm(bidirectional=True), "bidirectional LSTM"),
         (Net(lambda n, x: (y := n.rnn(x)[0]) @ y.transpose(1, 2), rnn=lstm()), "attention"),
         (Net(lambda n, x: n.rnn(x)[0].mean(1), rnn=lstm()), "ReduceMean"),
+        (Net(lambda n, x: n.rnn(x[:, -50:])[0][:, -1], rnn=lstm()), "one forward pass"),
         (nn.RNN(3, 4), "RNN"),
         (nn.Linear(3, 4), "at least one LSTM or GRU"),
     ],

@@ -93,7 +93,7 @@ FORWARDS = {
     "different widths": lambda n, x: n.wide(n.other(n.rnn(torch.tanh(n.embed(x)))[0])[0]),
     "time first inside": lambda n, x: n.fc(n.time_first(x.permute(1, 0, 2))[0][-1]),
     "one probability": lambda n, x: F.softmax(n.fc(n.rnn(x)[0][:, -1]), dim=1)[:, 1:],
-    "own scaling": lambda n, x: n.fc(n.rnn((x - torch.arange(3)) / 2.5)[0]) * 125,
+    "own scaling": lambda n, x: n.fc(n.rnn((x.float() - torch.arange(3)) / 2.5)[0]) * 125,
     "written silu": lambda n, x: (lambda y: y * y.sigmoid())(n.fc(n.rnn(x)[0])),
     "batch norm": lambda n, x: n.fc(n.norm(n.rnn(x)[0][:, -1])),
     "cell loop": cell_loop,
@@ -119,6 +119,12 @@ def net_with(forward):
 def test_a_whole_module_is_read_from_its_forward(forward):
     net, x = net_with(forward), noise()
     assert_gives(Model.from_torch(net), x, torch_output(net, x))
+
+
+def test_a_head_written_for_the_last_step():
+    rnn, head = lstm(), nn.Sequential(batch_norm(), nn.Linear(6, 3), nn.Softmax(dim=1))
+    expected = torch_output(head, torch_output(rnn, noise())[:, -1])
+    assert_gives(Model.from_torch(rnn, head), noise(), expected)
 
 
 def test_an_input_layer_sets_the_number_of_inputs():
@@ -194,7 +200,10 @@ REFUSED = [
     (lambda n, x: F.layer_norm(n.rnn(x)[0], [6]), "layer_norm"),
     (lambda n, x: (n.fc(y := n.rnn(x)[0]), y.relu()), "several outputs"),
     (lambda n, x: F.dropout(n.rnn(x)[0], training=True), "failed its check"),
-    (lambda n, x: n.rnn(x)[0] * torch.arange(x.shape[1])[:, None], "failed its check"),
+    (lambda n, x: n.rnn(x)[0] * torch.linspace(0, 1, x.shape[1])[:, None], "failed its check"),
+    (lambda n, x: n.rnn(x[:, -50:])[0][:, -1], "starts within a series|steps in order"),
+    (lambda n, x: n.rnn(x)[0] / x.shape[1], "changes with the number of steps"),
+    (lambda n, x: n.rnn(x - x[0, 0, 0].item())[0], "with item"),
     (lambda n, x: n.rnn(x.view(len(x), 24, 3))[0], "give that as window"),
 ]
 

@@ -1,13 +1,17 @@
-"""Finding out the shape of a network's input, by trying."""
+"""Finding out the shapes of input that a network takes, by trying."""
 
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from tsbatch.errors import InputError
+from tsbatch.model.file import fingerprint
+from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.importers.layers import Array
-from tsbatch.model.importers.source import Source, Unsupported
+from tsbatch.model.importers.source import SAMPLE_STEPS, Source, Unsupported
 from tsbatch.model.importers.trace import Disordered
+
+_MANY_STEPS = 400
 
 
 def arranged(values: Array, layout: str) -> Array:
@@ -38,3 +42,14 @@ def first_that_fits(
         if disorders:
             raise disorders[0]
     raise crashes[0]
+
+
+def at_any_length(read: Callable[[int], Source]) -> Source:
+    """One length would not show a network that cuts its input short, or divides by its length."""
+    short, long = read(SAMPLE_STEPS), read(_MANY_STEPS)
+    if len({fingerprint(source.network, ImportedSpec()) for source in (short, long)}) > 1:
+        raise Unsupported(
+            "a network that changes with the number of steps",
+            "if it was trained on windows, give their length as window",
+        )
+    return short

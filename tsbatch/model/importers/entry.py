@@ -1,6 +1,10 @@
 """The ways in. Each loads its library only when it is called."""
 
+import os
+import sys
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from tsbatch.errors import InputError, Notices
@@ -25,6 +29,7 @@ def import_onnx(source: object, usage: Usage, notices: Notices) -> Model:
 
 
 def import_keras(source: object, usage: Usage, notices: Notices) -> Model:
+    _start_keras()
     from tsbatch.model.importers.keras_model import read_keras
 
     return checked_model(read_keras(source), usage, notices)
@@ -49,3 +54,17 @@ def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notice
         "checked: if forward() also applies an activation, list it in --layers."
     )
     return model
+
+
+def _start_keras() -> None:
+    """Keras fails at import if its default backend, TensorFlow, is absent."""
+    require("keras", "keras")
+    if "keras" in sys.modules or "KERAS_BACKEND" in os.environ or find_spec("tensorflow"):
+        return
+    backend = "jax" if find_spec("jax") else "torch"
+    require("torch", backend)
+    os.environ["KERAS_BACKEND"] = backend
+    try:
+        import_module("keras")
+    finally:
+        del os.environ["KERAS_BACKEND"]

@@ -2,6 +2,7 @@
 
 from typing import Any, get_args
 
+import keras
 import numpy as np
 
 from tsbatch.model.importers.layers import bias_of, dense, floats, regated, rescaled
@@ -32,11 +33,11 @@ def extended(layers: list[Layer], layer: Any) -> list[Layer]:
             return layers
         case "TimeDistributed":
             return extended(layers, layer.layer)
-        case "LSTM" | "GRU":
-            return [*layers, _cell(layer, part)]
+        case "LSTM" | "GRU" | "RNN":
+            return [*layers, *_cells(layer, part)]
         case "Dense":
-            kernel, *bias = layer.get_weights()
-            return [*layers, dense(kernel.T, *bias[:1]), *_activation(layer.activation, part)]
+            linear = dense(_values(layer.kernel).T, _values(layer.bias))
+            return [*layers, linear, *_activation(layer.activation, part)]
         case "Activation":
             return [*layers, *_activation(layer.activation, part)]
         case "ReLU" | "LeakyReLU" if not _is_clipped(layer):
@@ -55,26 +56,34 @@ def extended(layers: list[Layer], layer: Any) -> list[Layer]:
     raise Unsupported(part, _REASONS.get(kind, ""))
 
 
-def _cell(layer: Any, part: str) -> LSTM | GRU:
+def _cells(layer: Any, part: str) -> list[LSTM | GRU]:
     if layer.go_backwards:
         raise Unsupported(f"{part} with go_backwards", BIDIRECTIONAL)
     if len(layer.input.shape if hasattr(layer.input, "shape") else ()) != 3:
         raise Unsupported(f"{part} with an initial_state", "every series starts at zero")
-    gates, activation = _name(layer.cell.recurrent_activation), _name(layer.cell.activation)
+    return [_cell(cell, part) for cell in getattr(layer.cell, "cells", [layer.cell])]
+
+
+def _cell(cell: Any, part: str) -> LSTM | GRU:
+    kind = type(cell).__name__
+    if kind not in ("LSTMCell", "GRUCell"):
+        raise Unsupported(f"{part} with a {kind}", PLAIN_RNN)
+    gates, activation = _name(cell.recurrent_activation), _name(cell.activation)
     if gates != "sigmoid" or activation not in get_args(CellActivation):
         raise Unsupported(
             f"{part} with the activations {gates} and {activation}",
             "gates must use sigmoid, and the cell tanh or relu",
         )
-    kernel, recurrent, *bias = (variable.numpy() for variable in layer.cell.weights)
-    if type(layer).__name__ == "LSTM":
-        weights = floats(kernel.T), floats(recurrent.T)
-        return LSTM(*weights, bias_of(kernel.T, bias[0] if bias else None), None, activation)
+    kernel, recurrent, bias = map(_values, (cell.kernel, cell.recurrent_kernel, cell.bias))
+    if kind == "LSTMCell":
+        return LSTM(
+            floats(kernel.T), floats(recurrent.T), bias_of(kernel.T, bias), None, activation
+        )
     biases = np.zeros((2, kernel.shape[1]))
-    if bias:  # one row if the reset comes before the product, two if after
-        biases[: bias[0].ndim] = bias[0]
+    if bias is not None:  # one row if the reset comes before the product, two if after
+        biases[: bias.ndim] = bias
     w, u, b, c = (regated(stacked, "zrn", "rzn") for stacked in (kernel.T, recurrent.T, *biases))
-    return GRU(w, u, b, c, bool(layer.cell.reset_after), activation)
+    return GRU(w, u, b, c, bool(cell.reset_after), activation)
 
 
 def _activation(function: Any, part: str) -> list[Layer]:
@@ -85,6 +94,10 @@ def _activation(function: Any, part: str) -> list[Layer]:
         known = ", ".join(get_args(ActivationName))
         raise Unsupported(f"{part} with the activation {name}", f"the known ones are {known}")
     return [Activation(name, _DEFAULT_ALPHAS.get(name, 0.0))]
+
+
+def _values(tensor: Any, default: float | None = None) -> Any:
+    return default if tensor is None else keras.ops.convert_to_numpy(tensor)
 
 
 def _name(function: Any) -> Any:
@@ -101,19 +114,14 @@ def _is_per_feature(layer: Any) -> bool:
 
 
 def _normalised(layers: list[Layer], layer: Any) -> list[Layer]:
-    from keras import config, ops
-
-    def values(tensor: Any, default: float = 0.0) -> Any:
-        return default if tensor is None else ops.convert_to_numpy(tensor).ravel()
-
     width = layer.output.shape[-1]
     if type(layer).__name__ == "Normalization":
-        mean = values(layer.mean)
-        deviation = np.maximum(np.sqrt(values(layer.variance)), config.epsilon())
+        mean, variance = _values(layer.mean).ravel(), _values(layer.variance).ravel()
+        deviation = np.maximum(np.sqrt(variance), keras.config.epsilon())
         if layer.invert:
             return rescaled(layers, width, deviation, mean)
         scale, shift = 1 / deviation, 0.0
     else:
-        mean, shift = values(layer.moving_mean), values(layer.beta)
-        scale = values(layer.gamma, 1.0) / np.sqrt(values(layer.moving_variance) + layer.epsilon)
+        mean, shift = _values(layer.moving_mean), _values(layer.beta, 0.0)
+        scale = _values(layer.gamma, 1.0) / np.sqrt(_values(layer.moving_variance) + layer.epsilon)
     return rescaled(rescaled(layers, width, 1, -mean), width, scale, shift)

@@ -1,13 +1,11 @@
 """Reading a Keras 3 model."""
 
 import os
-import sys
 import zipfile
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from tsbatch.errors import InputError
@@ -20,20 +18,18 @@ from tsbatch.model.importers.source import (
     Unsupported,
     first_line,
     random_input,
-    require,
     require_file,
 )
 from tsbatch.model.network import Layer, Network
 
 
 def read_keras(source: object) -> Source:
-    keras = _import_keras()
-    model = _load(keras, Path(source)) if isinstance(source, str | os.PathLike) else source
+    model = _load(Path(source)) if isinstance(source, str | os.PathLike) else source
     if not isinstance(model, keras.Model):
         raise InputError(
             f"from_keras takes a Keras 3 model or a .keras file, not {type(model).__name__}."
         )
-    chain = _chain(keras, model)
+    chain = _chain(model)
     shape = model.inputs[0].shape
     if len(shape) != 3:
         raise Unsupported(f"an input of shape {shape}", "it must be (batch, steps, inputs)")
@@ -43,28 +39,14 @@ def read_keras(source: object) -> Source:
         layers = extended(layers, layer)
     network = Network(width, tuple(layers))
     inputs = random_input(series or SAMPLE_SERIES, steps or SAMPLE_STEPS, width)
-    outputs = _run(keras, model, chain, inputs).reshape(len(inputs), -1, network.outputs)
+    outputs = _run(model, chain, inputs).reshape(len(inputs), -1, network.outputs)
     stateful = {layer.stateful for layer in chain if isinstance(layer, keras.layers.RNN)}
     if len(stateful) > 1:
         raise Unsupported("stateful layers mixed with others", "all must keep state, or none")
     return Source(network, Sample(inputs, outputs), window=None if any(stateful) else steps)
 
 
-def _import_keras() -> Any:
-    require("keras", "keras")
-    if "keras" in sys.modules or "KERAS_BACKEND" in os.environ or find_spec("tensorflow"):
-        return import_module("keras")
-    # Keras fails at import if its default backend, TensorFlow, is absent.
-    backend = "jax" if find_spec("jax") else "torch"
-    require("keras", backend)
-    os.environ["KERAS_BACKEND"] = backend
-    try:
-        return import_module("keras")
-    finally:
-        del os.environ["KERAS_BACKEND"]
-
-
-def _load(keras: Any, path: Path) -> Any:
+def _load(path: Path) -> Any:
     require_file(path)
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise InputError(
@@ -77,7 +59,7 @@ def _load(keras: Any, path: Path) -> Any:
         raise InputError(f"Keras cannot load {path} in safe mode: {first_line(error)}.") from error
 
 
-def _chain(keras: Any, model: Any) -> list[Any]:
+def _chain(model: Any) -> list[Any]:
     """The layers in order, with those of nested models in their place."""
     if not getattr(model, "inputs", None):
         raise InputError(
@@ -87,12 +69,13 @@ def _chain(keras: Any, model: Any) -> list[Any]:
     if len(model.inputs) > 1 or len(model.outputs) > 1:
         raise Unsupported(f"the model {model.name!r}", "it has several inputs or outputs")
     chain = []
-    for layer in model.layers:
-        chain += _chain(keras, layer) if isinstance(layer, keras.Model) else [layer]
+    # Arithmetic between the layers of a functional model is among its operations only.
+    for layer in getattr(model, "operations", model.layers):
+        chain += _chain(layer) if isinstance(layer, keras.Model) else [layer]
     return chain
 
 
-def _run(keras: Any, model: Any, chain: list[Any], inputs: Any) -> Any:
+def _run(model: Any, chain: list[Any], inputs: Any) -> Any:
     """The output from a zero state. Stateful layers get their states back."""
     stateful = [layer for layer in chain if getattr(layer, "stateful", False)]
     states = [(s, keras.ops.copy(s.value)) for layer in stateful for s in layer.states]

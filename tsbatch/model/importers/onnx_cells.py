@@ -11,11 +11,11 @@ from tsbatch.model.network import GRU, LSTM
 
 def onnx_cell(
     kind: str,
+    settings: dict[str, Any],
     weight: Array,
     recurrence: Array,
     bias: Array | None,
     peepholes: Array | None,
-    settings: dict[str, Any],
 ) -> LSTM | GRU:
     direction = settings.get("direction", b"forward").decode()
     if direction != "forward":

@@ -12,7 +12,7 @@ import onnx.inliner
 import onnxruntime
 
 from tsbatch.errors import InputError
-from tsbatch.model.importers.axes import arranged, first_that_fits
+from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits
 from tsbatch.model.importers.layers import Array
 from tsbatch.model.importers.onnx_trace import Traced, Tracer
 from tsbatch.model.importers.recover import recover, sample_of
@@ -37,7 +37,10 @@ def read_onnx(source: object, inputs: int) -> Source:
     rank = len(_shape(feeds[0])) if feeds else 0
     if rank not in _LAYOUTS:
         raise Unsupported(f"an input of {rank} dimensions", "it must be (batch, steps, inputs)")
-    return first_that_fits(partial(_read, model, feeds), [(inputs, _LAYOUTS[rank])])
+    for feed in feeds[1:]:
+        if _type(feed).kind != "f":
+            raise Unsupported(f"the second input {feed.name!r}", "a model has one input")
+    return first_that_fits(partial(_read_as, model, feeds), [(inputs, _LAYOUTS[rank])])
 
 
 def _load(source: object) -> onnx.ModelProto:
@@ -55,16 +58,34 @@ def _load(source: object) -> onnx.ModelProto:
     return onnx.inliner.inline_local_functions(source) if source.functions else source
 
 
-def _read(
+def _read_as(
     model: onnx.ModelProto, feeds: list[onnx.ValueInfoProto], width: int, layout: str
 ) -> Source:
     sizes = {"b": 1, "f": 1} | dict(zip(layout, _shape(feeds[0]), strict=True))
     # Initial states are (layers, batch, units), and may fix a batch size that the input does not.
     batches = (size for feed in feeds[1:] for size in _shape(feed)[1:2] if size)
-    series, steps = sizes["b"] or next(batches, SAMPLE_SERIES), sizes["t"] or SAMPLE_STEPS
-    width = sizes["f"] or width
+    series, steps, width = (
+        sizes["b"] or next(batches, SAMPLE_SERIES),
+        sizes["t"],
+        sizes["f"] or width,
+    )
     if not width:
         raise InputError("The ONNX model does not say how many inputs it has. Name them in inputs.")
+    for_steps = partial(_read, model, feeds, layout, series, width)
+    fused = any(node.op_type in ("LSTM", "GRU") for node in model.graph.node)
+    if not (fused and model.producer_name == "pytorch"):  # Keras fixes only what its user fixed
+        return replace(for_steps(steps or SAMPLE_STEPS), window=steps or None)
+    return replace(for_steps(steps), example_steps=steps) if steps else at_any_length(for_steps)
+
+
+def _read(
+    model: onnx.ModelProto,
+    feeds: list[onnx.ValueInfoProto],
+    layout: str,
+    series: int,
+    width: int,
+    steps: int,
+) -> Source:
     inputs, trace = random_input(series, steps, width), Trace(series, steps, width)
     arrays = {feeds[0].name: arranged(inputs, layout)}
     traced = {feeds[0].name: Traced(arranged(trace.input, layout))}
@@ -83,12 +104,7 @@ def _read(
             f"The ONNX model fails on a random input of shape {arrays[feeds[0].name].shape}: "
             f"{first_line(error)}."
         ) from error
-    source = Source(network, sample_of(trace, inputs, ids[0], output))
-    # PyTorch fixes every size to that of its example; Keras only those the user fixed.
-    fused = any(node.op_type in ("LSTM", "GRU") for node in model.graph.node)
-    if fused and model.producer_name == "pytorch":
-        return replace(source, example_steps=sizes["t"] or None)
-    return replace(source, window=sizes["t"] or None)
+    return Source(network, sample_of(trace, inputs, ids[0], output))
 
 
 def _run(model: onnx.ModelProto, arrays: dict[str, Array]) -> Any:

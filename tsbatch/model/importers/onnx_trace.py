@@ -157,7 +157,7 @@ class Tracer:
         self, kind: str, x: Ints, values: list[Value], settings: dict[str, Any]
     ) -> list[Ints]:
         _, weight, recurrence, bias, lengths, *initial, peepholes = (values + [None] * 8)[:8]
-        cell = onnx_cell(kind, *map(_weight, (weight, recurrence, bias, peepholes)), settings)
+        cell = onnx_cell(kind, settings, *map(_weight, (weight, recurrence, bias, peepholes)))
         batch_first = settings.get("layout", 0)
         sequence = x.swapaxes(0, 1) if batch_first else x
         if lengths is not None and (_weight(lengths) != len(sequence)).any():

@@ -8,9 +8,6 @@ from tsbatch.model.importers.source import Sample, Source
 from tsbatch.model.importers.usage import Usage, spec_for
 from tsbatch.model.model import Model
 
-# Relative to the largest output. Rounding in float32 leaves about a hundredth of this.
-_TOLERANCE = 1e-4
-
 
 def checked_model(source: Source, usage: Usage, notices: Notices) -> Model:
     arrays = (value for layer in source.network.layers for value in vars(layer).values())
@@ -26,7 +23,8 @@ def _compare(model: Model, sample: Sample) -> None:
     with Engine(model, device="cpu", threads=1) as engine:
         outputs = np.stack(engine.run(list(sample.inputs)))
     error = np.abs(outputs[:, -sample.outputs.shape[1] :] - sample.outputs).max()
-    if not error <= _TOLERANCE * np.abs(sample.outputs).max() + 1e-7:
+    # The size counts for less than the range, or a large offset would hide any mistake.
+    if not error <= 1e-4 * np.ptp(outputs) + 1e-5 * np.abs(outputs).max() + 1e-7:
         raise InputError(
             f"The import failed its check: on random input it differs from the original by "
             f"{error:.2g}. The original does something besides what {model!r} does, such as "

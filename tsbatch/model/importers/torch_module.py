@@ -4,21 +4,21 @@ import copy
 import inspect
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
 from tsbatch.errors import InputError
-from tsbatch.model.importers.axes import arranged, first_that_fits
+from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits
 from tsbatch.model.importers.recover import recover, sample_of
 from tsbatch.model.importers.source import (
     ATTENTION,
     BIDIRECTIONAL,
     PLAIN_RNN,
     SAMPLE_SERIES,
-    SAMPLE_STEPS,
     Source,
     Unsupported,
     first_line,
@@ -44,10 +44,13 @@ def read_module(module: object, head: object, inputs: int, window: int | None) -
     widths = dict.fromkeys([inputs or cells[0].input_size, *(c.input_size for c in cells), *linear])
     usual = ("btf", "tbf") if getattr(cells[0], "batch_first", True) else ("tbf", "btf")
     layouts = [usual, ("bft",), ("bt", "tb"), ("tf",), ("t",)]
-    return first_that_fits(
-        lambda width, layout: _read(parts, width, layout, window or SAMPLE_STEPS),
-        ((width, both) for width in widths for both in layouts if width == 1 or "f" in both[0]),
-    )
+
+    def read(width: int, layout: str) -> Source:
+        for_steps = partial(_read, parts, width, layout)
+        return for_steps(window) if window else at_any_length(for_steps)
+
+    shapes = ((width, both) for width in widths for both in layouts if width == 1 or "f" in both[0])
+    return first_that_fits(read, shapes)
 
 
 def _as_module(module: object) -> nn.Module:
@@ -84,7 +87,7 @@ def _read(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source
         with _evaluating(parts), tracer:
             outputs = list(tensors_in(parts[0](tensor, **extras)))
             for head in parts[1:]:
-                outputs = list(tensors_in(head(outputs[0])))
+                outputs = list(tensors_in(_through_head(head, outputs[0])))
     except InputError:
         raise
     except Exception as error:
@@ -96,6 +99,16 @@ def _read(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source
         raise Unsupported("this module", "its output is not a tensor made by PyTorch operations")
     ids = [tracer.ids(output) for output in outputs if tracer.follows(output)]
     return Source(recover(trace, ids), sample_of(trace, inputs, ids[0], to_numpy(outputs[0])))
+
+
+def _through_head(head: nn.Module, states: torch.Tensor) -> object:
+    try:
+        return head(states)
+    except (RuntimeError, Unsupported):
+        # It may have been written for one step's (batch, units), as with Softmax(dim=1).
+        with suppress(RuntimeError, IndexError, Unsupported):
+            return head(states.flatten(0, -2))
+        raise
 
 
 def _other_arguments(module: nn.Module, series: int, steps: int) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _UNCHANGED = frozenset(
     "float to type type_as".split()
 )
 _SHAPE_ONLY = frozenset({"new", "new_empty", "new_zeros", "zeros_like"})
+_EXITS = frozenset({"array", "bool", "float", "int", "item", "numpy", "tolist"})
 _REASONS = {
     "bmm": ATTENTION,
     "einsum": ATTENTION,
@@ -43,6 +44,12 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(item)
+
+
+def _name_of(func: Any) -> str:
+    """The same for a function, its method, its operator, its property and its in-place form."""
+    name: str = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+    return name.removeprefix("__").rstrip("_")
 
 
 class Tracer(TorchFunctionMode):
@@ -70,14 +77,13 @@ class Tracer(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        name = getattr(func, "__name__", "")
-        name = (
-            (func.__self__.__name__ if name == "__get__" else name).removeprefix("__").rstrip("_")
-        )  # type: ignore[attr-defined]
+        name = _name_of(func)
         if not any(map(self.follows, tensors_in((args, kwargs)))) or name in _SHAPE_ONLY:
             return func(*args, **kwargs)
         if name in ("setitem", "copy") and not self.follows(args[0]):
             self._shadows[id(args[0])] = args[0], torch.tensor(self.ids(args[0]))
+        if name in _EXITS and func.__name__ != "float":
+            raise Unsupported(f"a forward that takes values out of a tensor with {name}")
         result = func(*args, **kwargs)
         if name in _MOVES:
             move = torch.Tensor.reshape if name == "view" else func  # strides may differ
@@ -169,7 +175,7 @@ class Tracer(TorchFunctionMode):
         each = len(weights) // depth
         for index in range(depth):
             own = [self._weight(weight) for weight in weights[index * each : (index + 1) * each]]
-            cell = torch_cell(*own) if biased else torch_cell(*own[:2], None, None, *own[2:])
+            cell = torch_cell(*(own if biased else [*own[:2], None, None, *own[2:]]))
             sequence, *final = self._trace.recur(cell, sequence, [ids[index] for ids in states])
             finals.append(final)
         outputs = sequence.swapaxes(0, 1) if batch_first else sequence
