@@ -98,7 +98,7 @@ def _read(text: str, order: str) -> date:
         case 0, [1 | 2, 1 | 2, 2 | 4] if order != YEAR_FIRST or widths == [2, 2, 2]:
             year, day = numbers[order.index("y")], numbers[order.index("d")]
             month = int(numbers[order.index("m")])
-        case 1, [2 | 4]:
+        case 1, [2 | 4] if widths == [4] or re.search(r"\D[-/']\d", text):  # Jan 24 is a day
             year, month, day = numbers[0], months[0], "1"
         case 1, [4, 1 | 2]:
             year, month, day = numbers[0], months[0], numbers[1]

@@ -142,9 +142,9 @@ def _is_comment(row: list[str], width: int) -> bool:
 def _find_separator(lines: list[str]) -> str:
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")] or lines
-    if len(lines) > 1 and not re.search(r"[,;\t|]|^\W*\d", lines[0]):
-        if all(_ONE_NUMBER.fullmatch(line) for line in lines[1:]):
-            return _NO_SEPARATOR  # one named column, in which a comma is part of a number
+    one_name = len(lines) > 1 and not re.search(r"[,;\t|]|^\W*\d", lines[0])
+    if one_name and all(_ONE_NUMBER.fullmatch(line) for line in lines[1:]):
+        return _NO_SEPARATOR  # one column, in which a comma is part of a number
     # Of equals the first wins: commas also stand in numbers.
     agreeing = {separator: _lines_of_one_width(lines, separator) for separator in "\t;|,"}
     best = max(agreeing, key=agreeing.__getitem__)

@@ -128,7 +128,7 @@ def without_footer(batches: Iterator[Batch], notices: Notices) -> Iterator[Batch
     cells = [(column[end - 1].as_py() or "").strip() for column in held.table.columns if end > 1]
     first = next((cell for cell in cells if cell), "")
     # "Total" is also a good id, but then it has a date or stands in earlier rows too.
-    if _TOTAL.fullmatch(first) and not any(map(looks_like_date, cells)):
+    if _TOTAL.fullmatch(first) and _DATE not in map(_kind, cells):
         column = held.table.column(cells.index(first))
         if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), first)).as_py() == 1:
             notices.warn(f"{held.where(end - 1)} starts with {quoted(first)} and was left out.")

@@ -1,6 +1,7 @@
 """Text in any encoding and with any line end, as blocks of whole UTF-8 lines."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO, TypeAlias
@@ -22,7 +23,7 @@ def starts_like_json(opener: Opener) -> bool:
     with opener() as stream:
         head = stream.read(4096)
     text = head.decode(_wide_encoding(head) or "utf-8-sig", "ignore")
-    return "".join(text.split()).startswith(('{"', '[{"'))
+    return bool(re.match(r'(\s*(//|#|```).*\n)*\s*(\[\s*)?\{\s*"', text))
 
 
 def line_blocks(

@@ -1,5 +1,6 @@
 """From batches of a user's columns to rows of plain numbers."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,8 +19,10 @@ from tsbatch.tables.layout import Layout, find_column, find_layout
 from tsbatch.tables.numbers import NumberReader, is_missing
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.sample import Sample
+from tsbatch.tables.sideways import is_sideways, upright
 from tsbatch.tables.source import Batch, Source, is_text, quoted
-from tsbatch.tables.time_column import TimeReader, missing_times
+from tsbatch.tables.time_columns import time_column
+from tsbatch.tables.time_reader import TimeReader, missing_times
 
 Rows: TypeAlias = dict[str, NDArray[Any]]
 """Columns of eight bytes a row, with a row for each value:
@@ -45,18 +48,16 @@ class RowReader:
         layout: Layout | None = None,
     ) -> None:
         self._sources, self._options, self._notices = list(sources), options, notices
-        self._batches = self._all_batches()
-        ahead = list(islice(self._batches, 2))
-        if not ahead:
-            raise InputError(f"{sources[0].name} has no rows of data.")
-        self._batches = chain(ahead, self._batches)
-        (source, first), following = ahead[0], ahead[1:]
+        source, sample = self._start()
         if layout is None:
-            sample = Sample(first, is_whole=not following or following[0][0] is not source)
-            layout = find_layout(sample, options, needs, source.name)
+            if options.time_col is None and options.target_col is None and is_sideways(sample):
+                notices.inform("The column names are times, so each row was taken as a series.")
+                self._sources = list(map(upright, sources))
+                source, sample = self._start()
+            layout = find_layout(sample, options, needs, source.name, notices)
         self.layout = replace(layout, by_file=not layout.ids and len(sources) > 1)
         self.ids = Ids()
-        self.times = TimeReader(" and ".join(layout.time), options)
+        self.times = TimeReader(" and ".join(layout.time), options, notices)
         self.count = 0
 
     def __iter__(self) -> Iterator[Rows]:
@@ -75,6 +76,15 @@ class RowReader:
                 yield self._read(batch, source, numbers)
         if not self.count:
             raise InputError(f"{self._sources[0].name} has no rows of data.")
+
+    def _start(self) -> tuple[Source, Sample]:
+        batches = self._all_batches()
+        ahead = deque(islice(batches, 2))
+        if not ahead:
+            raise InputError(f"{self._sources[0].name} has no rows of data.")
+        self._batches = chain((ahead.popleft() for _ in range(len(ahead))), batches)
+        source, first = ahead[0]
+        return source, Sample(first, is_whole=len(ahead) == 1 or ahead[1][0] is not source)
 
     def _all_batches(self) -> Iterator[tuple[Source, Batch]]:
         for source in self._sources:
@@ -107,7 +117,8 @@ class RowReader:
 
     def _whole_time_column(self, source: Source) -> Iterator[pa.Array]:
         for each in sorted(self._sources, key=lambda other: other is not source):
-            yield from map(self.layout.time_column, self._renamed_batches(each, Notices()))
+            for batch in self._renamed_batches(each, Notices()):
+                yield time_column(batch, self.layout.time)
 
     def _without_filler(self, batch: Batch) -> Batch:
         """Drop blank rows, and the header where joined files repeat it."""
@@ -151,7 +162,7 @@ class RowReader:
         return rows
 
     def _read_times(self, batch: Batch) -> Rows:
-        column = self.layout.time_column(batch)
+        column = time_column(batch, self.layout.time)
         if (missing := missing_times(column)).any():
             raise batch.error(
                 int(missing.argmax()),

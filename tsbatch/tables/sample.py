@@ -1,8 +1,10 @@
 """What the first rows of a table say about its columns."""
 
+import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +50,10 @@ class Sample:
         column = self.batch.column(name)
         changes = pc.sum(pc.not_equal(column[1:], column[:-1])).as_py() or 0
         return not column.null_count and changes + 1 == self.distinct([name])
+
+    def has_time_of_day(self, name: str) -> bool:
+        texts = _spread(self.batch.column(name))
+        return any(re.search(r"\d:\d", str(t).replace("00:00:00", "")) for t in texts)
 
     def counts_up(self, name: str) -> bool:
         """Whether a column rises, mostly by one and the same amount."""
@@ -95,7 +101,7 @@ class Sample:
         return Kind.DATE if 2 * sum(map(looks_like_date, cells)) > len(cells) else Kind.TEXT
 
 
-def _spread(column: pa.Array) -> list[float]:
+def _spread(column: pa.Array) -> list[Any]:
     """A few values from all over a column, none of them missing."""
     few = column.take(np.unique(np.linspace(0, len(column) - 1, _LOOKED_AT).astype(np.int64)))
     if is_missing(few).sum() > len(few) // 2:

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -16,7 +18,7 @@ IDS = _words(
     "station site location region country state city customer client account symbol ticker "
     "entity key name group"
 )
-# These often describe a row and not a series, so they are ids only where times repeat.
+# These often describe a row and not a series, so they are ids only if the table needs one.
 DESCRIPTIVE = _words("unit state category group name tag brand")
 TIMES = _words(
     "ds timestamp datetime date time ts dt datum fecha data zeit zeitstempel period epoch "
@@ -44,10 +46,12 @@ MISSING = (
 
 _RESULT = re.compile(r"(forecast|expected)(-(lo|hi)-[\d.]+)?|anomaly|anomaly_score|cutoff")
 _UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
-_ID_ENDING = re.compile(r"[\W_](id|nbr|code|key)$|(?-i:[a-z]I[dD])$|^id[\W_]", re.IGNORECASE)
+_ID = re.compile(r"[\W_]id$|(?-i:[a-z]I[dD])$|^id[\W_][a-z]{3}", re.IGNORECASE)
+_PART_OF = {name: part for part, names in TIME_PARTS.items() for name in names}
 _TIME_WORD = re.compile(r"(^|[\W_])(date|(date)?time|timestamp|epoch|ts)($|[\W_])|_at$")
 
 
+@lru_cache(maxsize=1 << 16)
 def key(name: str) -> str:
     """A name without its letter case, its punctuation and a unit in brackets."""
     plain = unicodedata.normalize("NFKC", name).casefold()
@@ -66,14 +70,24 @@ def is_unnamed(name: str) -> bool:
     return bool(_UNNAMED.fullmatch(name))
 
 
-def ends_like_id(name: str) -> bool:
+def rank(name: str, preferred: Sequence[str]) -> int:
+    return preferred.index(key(name)) if key(name) in preferred else len(preferred)
+
+
+def time_part(name: str) -> str:
+    """Which key of TIME_PARTS a column is named after, if any."""
+    return _PART_OF.get(key(name), "")
+
+
+def is_id(name: str) -> bool:
     """Whether a name says "id" so plainly that even a column of numbers is one."""
     stem = key(name)
-    return (
-        bool(_ID_ENDING.search(name.strip()))
-        or stem in ("id", "uniqueid", "sku", "series")
-        or (stem.endswith("id") and stem[:-2] in IDS)
-    )
+    ends_in_id = stem.endswith("id") and stem[:-2] in ("", "unique", *IDS)
+    return ends_in_id or stem in ("sku", "series") or bool(_ID.search(name.strip()))
+
+
+def is_code(name: str) -> bool:
+    return bool(re.search(r"[\W_](nbr|no|number|code|key)$", name.strip().casefold()))
 
 
 def mentions_time(name: str) -> bool:

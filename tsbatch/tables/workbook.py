@@ -1,5 +1,7 @@
 """Spreadsheets. Cells become text, so that they are read exactly as a CSV export would be."""
 
+import re
+import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -10,12 +12,15 @@ from tsbatch.tables.numbers import looks_like_number
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.source import Batch, listed, quoted
 
+_ERROR = re.compile(rb'<c r="(\w+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>(#(?!N/A)[\w/!?]+)')
+
 
 def workbook_batches(
     path: Path, name: str, options: TableOptions, notices: Notices
 ) -> Iterator[Batch]:
     sheet, rows = _read_sheet(path, name, options.sheet, notices)
     where = f"{name}, sheet {quoted(sheet)}"
+    _warn_of_error_cells(path, name, notices)
     blank = next((at for at, row in enumerate(rows) if any(row)), 0)
     header = find_header(rows[: blank + HEAD_ROWS], where, notices)
     numbers = range(header.first_row + 1, len(rows) + 1)
@@ -56,6 +61,22 @@ def _read_sheet(
     if found is None:
         raise InputError(f"No sheet of {name} holds rows of numbers. Set sheet to choose one.")
     return found
+
+
+def _warn_of_error_cells(path: Path, name: str, notices: Notices) -> None:
+    """The library gives a failed formula as an empty cell."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            if member.startswith("xl/worksheets/") and (
+                cell := _ERROR.search(archive.read(member))
+            ):
+                notices.warn(
+                    f"{name} has failed formulas, such as {cell[2].decode()} in cell "
+                    f"{cell[1].decode()}. Such cells were taken as missing values."
+                )
+                return
 
 
 def _text(cell: object) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsbatch.arrays import Bools
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.series.frequency import DAY, NUMBERS, SECOND
 from tsbatch.series.times import Times, offset_text, parse_times
 from tsbatch.tables import words
@@ -30,8 +30,8 @@ _COUNTERS = ("t", "step", "timestep", "timeidx", "timeindex", "cycle", "day", "w
 class TimeReader:
     """The first batch shows what kind of times a table has. All others must agree with it."""
 
-    def __init__(self, name: str, options: TableOptions) -> None:
-        self._name, self._options = name, options
+    def __init__(self, name: str, options: TableOptions, notices: Notices) -> None:
+        self._name, self._options, self._notices = name, options, notices
         self._clock: Clock | None = None
         self._numbers_are: str | None = None  # "excel", or the unit of an epoch with fractions
         self._order = {None: None, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
@@ -242,7 +242,7 @@ def _digit_pattern(numbers: Any, name: str, low: int, high: int) -> str | None:
         return None
     if name in words.TIME_PARTS["year"] and low >= 1000 and high <= 9999:
         return "yyyy"
-    if low >= 1700 and high <= 2100 and name not in _COUNTERS:
+    if low >= 1700 and high <= 2100 and name not in ("ds", *_COUNTERS):
         return "yyyy"
     for pattern in _DIGIT_PATTERNS:
         first, last = (number // 10 ** (len(pattern) - 4) for number in (low, high))

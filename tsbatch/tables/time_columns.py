@@ -1,0 +1,81 @@
+"""Which column holds a table's times, or which columns hold their parts."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.tables import words
+from tsbatch.tables.sample import NUMERIC, Kind, Sample
+from tsbatch.tables.source import Batch
+from tsbatch.tables.words import key, rank, time_part
+
+_SURELY_TIMES = ("ds", "timestamp", "datetime", "date", "time")
+_JOINTS = {"quarter": "-Q", "month": "-", "week": "-W", "day": "-", "hour": " ", "minute": ":"}
+
+
+def find_time(sample: Sample, free: list[str]) -> list[str]:
+    by_name = sorted(free, key=lambda name: rank(name, words.TIMES))
+    if by_name and key(by_name[0]) == "ds":
+        return by_name[:1]
+    if dates := [name for name in by_name if sample.kind(name) == Kind.DATE]:
+        # Of two unknown names, the one that changes more often: not the date of the export.
+        best = [name for name in dates if rank(name, words.TIMES) == rank(dates[0], words.TIMES)]
+        return best if len(best) == 1 else [max(best, key=lambda name: sample.distinct([name]))]
+    named = [name for name in by_name if key(name) in words.TIMES or words.mentions_time(name)]
+    named = [n for n in named if sample.kind(n) != Kind.TIME_OF_DAY and key(n) != "data"]
+    parts = {time_part(name): name for name in free}
+    if "year" in parts and not any(key(name) in _SURELY_TIMES for name in named):
+        finer = [part for part in ("month", "week", "quarter") if part in parts][:1]
+        path = ["year", *finer, *(["day"] if finer == ["month"] else [])]
+        return [parts[part] for part in path if part in parts]
+    for name in named:
+        surely = key(name) in _SURELY_TIMES
+        if sample.kind(name) not in NUMERIC:
+            if surely or sample.kind(name) == Kind.OTHER:
+                return [name]
+        elif len(sample.names) > 1:
+            if surely or _is_like_a_clock(sample, name):
+                return [name]
+        elif surely and sample.counts_up(name):
+            return [name]
+    return []
+
+
+def finer_parts(sample: Sample, free: list[str], ids: list[str], time: list[str]) -> list[str]:
+    """A time of day, or an hour and a minute, that goes with a date."""
+    if not time or not (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day"):
+        return []
+    clocks = [name for name in free if sample.kind(name) == Kind.TIME_OF_DAY][:1]
+    parts = {time_part(name): name for name in free if sample.kind(name) == Kind.WHOLE}
+    if not clocks and "hour" in parts:
+        clocks = [parts[part] for part in ("hour", "minute") if part in parts]
+    if not clocks or (len(time) == 1 and sample.has_time_of_day(time[0])):
+        return []
+    finer = sample.distinct([*ids, *time, *clocks]) > sample.distinct([*ids, *time])
+    return clocks if finer or key(clocks[0]) in ("time", "hour") else []
+
+
+def time_column(batch: Batch, names: Sequence[str]) -> pa.Array:
+    """The parts of a time are joined as text, such as 2024-3-1 7:00."""
+    if len(names) == 1:
+        return batch.column(names[0])
+    pieces = []
+    for name in names:
+        text = pc.utf8_trim_whitespace(batch.column(name).cast(pa.string()))
+        text = pc.replace_substring_regex(text, r"^[QqWw](\d)|( 00:00:00)?(\.0+)?$", r"\1")
+        part = time_part(name)
+        pieces += [_JOINTS.get(part, " "), pc.utf8_lpad(text, 2, "0") if part == "minute" else text]
+    joined = pc.binary_join_element_wise(*pieces[1:], "")
+    return pc.replace_substring_regex(joined, r"( \d\d?)$", r"\1:00")
+
+
+def _is_like_a_clock(sample: Sample, name: str) -> bool:
+    """A column called t or response_time may as well be a measurement."""
+    numbers = sample.numbers(name)
+    if numbers is None or len(numbers) < 2:
+        return numbers is not None
+    if sample.kind(name) == Kind.WHOLE and key(name) in words.TIMES and key(name) != "t":
+        return True
+    rises, falls = (numbers[1:] > numbers[:-1]).mean(), (numbers[1:] < numbers[:-1]).mean()
+    return bool(min(rises, falls) < 0.25)
