@@ -133,13 +133,15 @@ def _close_block(alarm: Record, known: int) -> None:
 def _stuck_score(alarm: Record, value: float) -> float:
     """If runs of one value are geometric, the longest of n is about as rare as 1 in n."""
     if value != alarm.value:
-        longest = min(alarm.run, 8 * (alarm.longest_run + 2))
+        # A run that was flagged raises the bar only so far, or the next would go unnoticed.
+        longest = min(alarm.run, 8 * (alarm.longest_run + 2)) if alarm.changes > 16 else alarm.run
         alarm.longest_run = max(longest, alarm.longest_run * (1 - 1 / _MEMORY))
         alarm.value, alarm.run = value, 0
         alarm.changes += 1
         return 0.0
     alarm.run += 1
-    rarity = math.log10(min(alarm.changes + 1, _MEMORY)) * alarm.run / (1.5 * alarm.longest_run + 4)
+    longest_rarity = math.log10(min(max(alarm.changes / 4, 1), _MEMORY))
+    rarity = longest_rarity * alarm.run / (1.25 * alarm.longest_run + 3)
     return float(min(rarity, 1.5 * DEFAULT_THRESHOLD))
 
 

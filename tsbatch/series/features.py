@@ -61,8 +61,10 @@ def describe(summary: Record, phases: Records, outlook: Record, row: Float32s) -
     _cycle_features(summary, phases, outlook, row)
     _other_moves(summary, outlook, row[MOVES - _OTHER_MOVES :])
     _other_traits(summary, outlook, row[FEATURES - _OTHER_TRAITS :])
+    # On a line without noise the moves dwarf the errors, and the rough forecast needs no help.
+    doubt = np.float32(_share(summary.volatility + 1e-300, 0.03 * abs(summary.drift)))
     for index in range(MOVES):
-        move = min(max(row[index], np.float32(-1e4)), np.float32(1e4))
+        move = min(max(doubt * row[index], np.float32(-1e4)), np.float32(1e4))
         row[index] = move / (np.float32(1) + abs(move) * np.float32(1 / SQUASH))
 
 
