@@ -1,13 +1,13 @@
 """The one way from a user's table to series, for files, request bodies and frames."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from tsbatch.arrays import Ints, offsets_of
+from tsbatch.arrays import Ints
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.calendar import Calendars
 from tsbatch.series.frequency import NUMBERS
@@ -15,6 +15,7 @@ from tsbatch.series.grid import Grid, place, place_in_order
 from tsbatch.series.panel import Panel
 from tsbatch.series.times import Times
 from tsbatch.tables import words
+from tsbatch.tables.ahead import one_ahead
 from tsbatch.tables.findings import Findings, check_ids
 from tsbatch.tables.frames import Frame
 from tsbatch.tables.ids import keys_of
@@ -22,7 +23,6 @@ from tsbatch.tables.inputs import Input, opened
 from tsbatch.tables.layout import Layout
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.rows import RowReader, Rows, by_series_and_time
-from tsbatch.tables.source import Source
 from tsbatch.tables.spool import Spool
 from tsbatch.tables.table import SeriesTable
 
@@ -34,7 +34,11 @@ def read_frame(
 ) -> SeriesTable:
     """From a pandas frame or Series, or a Polars or Arrow table."""
     frame = Frame(data)
-    (table,) = _tables([frame.source], options, needs, notices, lambda *_: None, None)
+    reader = RowReader([frame.source], options, needs, notices)
+    with closing(Spool(None)) as spool:
+        for rows in reader:
+            spool.add(rows)
+        (table,) = _Tabulator(reader, options, needs, notices, None).tables(spool)
     return replace(table, restore=frame.restore)
 
 
@@ -43,82 +47,69 @@ def read_files(
     options: TableOptions,
     needs: Needs = _NO_NEEDS,
     notices: Notices = _SILENCE,
-    on_progress: Callable[[str, int, int], None] | None = None,
-    max_rows: int | None = 1_000_000,
+    on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    max_rows: int | None = 500_000,
 ) -> Iterator[SeriesTable]:
     """Tables of whole series, in order of first appearance, of about `max_rows` rows at most.
 
     All input is read, and any fault in it raised, before the first table. Progress is "reading"
     in bytes, and then "series" in rows.
     """
-    with opened(inputs, options, notices) as files:
-
-        def progress(stage: str, done: int, total: int) -> None:
-            if on_progress:
-                on_progress(
-                    stage, *((files.bytes_read, files.size) if not total else (done, total))
-                )
-
-        yield from _tables(files.sources, options, needs, notices, progress, max_rows)
-
-
-def _tables(
-    sources: Sequence[Source],
-    options: TableOptions,
-    needs: Needs,
-    notices: Notices,
-    progress: Callable[[str, int, int], None],
-    max_rows: int | None,
-) -> Iterator[SeriesTable]:
-    reader = RowReader(sources, options, needs, notices)
     with closing(Spool(max_rows)) as spool:
-        for rows in reader:
-            spool.add(rows)
-            progress("reading", 0, 0)
-        spool.finish()
-        ids = reader.ids.finish()
-        if reader.layout.ids:
-            check_ids(ids, notices, near_misses=sources[0].is_text)
-        cutoff = None if options.cutoff is None else reader.times.read_cutoff(options.cutoff)
-        tabulator = _Tabulator(reader, ids, options, needs, cutoff)
-        findings = Findings(options, needs, notices)
-        ends = offsets_of(spool.counts)
-        first = 0
-        while first < len(spool.counts):
-            stop = len(spool.counts)
-            if max_rows is not None:
-                stop = max(
-                    int(np.searchsorted(ends, ends[first] + max_rows, "right")) - 1, first + 1
-                )
-            rows = by_series_and_time(spool.read(first, stop))
-            for table in tabulator.tables(rows, max_rows):
-                first += len(table)
-                findings.note(table)
-                if first == len(spool.counts):
-                    findings.report(table)
+        with opened(inputs, options, notices) as files:
+            reader = RowReader(files.sources, options, needs, notices)
+            for rows in reader:
+                spool.add(rows)
+                on_progress("reading", files.bytes_read, files.size)
+            tabulator = _Tabulator(reader, options, needs, notices, max_rows)
+        done = 0
+        with closing(one_ahead(tabulator.tables(spool))) as tables:
+            for table in tables:
+                on_progress("series", done, spool.total)
                 yield table
-                progress("series", int(ends[first]), int(ends[-1]))
+                done += len(table.row_series)
+        on_progress("series", done, spool.total)
 
 
-@dataclass(frozen=True)
 class _Tabulator:
-    reader: RowReader
-    ids: list[pa.Array]
-    options: TableOptions
-    needs: Needs
-    cutoff: Times | None
+    """Makes tables from the rows of a reader that has reached its end."""
 
-    def tables(self, rows: Rows, max_rows: int | None) -> Iterator[SeriesTable]:
+    def __init__(
+        self,
+        reader: RowReader,
+        options: TableOptions,
+        needs: Needs,
+        notices: Notices,
+        max_rows: int | None,
+    ) -> None:
+        self.reader, self.options, self.needs, self.max_rows = reader, options, needs, max_rows
+        self.findings = Findings(options, needs, notices)
+        self.ids = reader.ids.finish()
+        if reader.layout.ids:
+            check_ids(self.ids, notices, near_misses=reader.reads_text)
+        self.cutoff = None if options.cutoff is None else reader.times.read_cutoff(options.cutoff)
+
+    def tables(self, spool: Spool) -> Generator[SeriesTable, None, None]:
+        done = 0
+        for rows in spool.groups():
+            for table in self._split(by_series_and_time(rows)):
+                done += len(table.row_series)
+                self.findings.note(table)
+                if done == spool.total:
+                    self.findings.report(table)
+                yield table
+
+    def _split(self, rows: Rows) -> Iterator[SeriesTable]:
         """One table, or several where gaps make the series much longer than their rows."""
         series = np.arange(rows["series"][0], rows["series"][-1] + 1)
         offsets = np.searchsorted(rows["series"], np.append(series, series[-1] + 1))
         if not self.reader.layout.time:
             rows["tick"] = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
         grid = self._grid(rows, offsets)
-        if max_rows is not None and grid.offsets[-1] > 2 * max_rows and len(series) > 1:
+        if self.max_rows and grid.offsets[-1] > 2 * self.max_rows and len(series) > 1:
             middle = offsets[len(series) // 2]
             for half in (slice(middle), slice(middle, None)):
-                yield from self.tables({name: rows[name][half] for name in rows}, max_rows)
+                yield from self._split({name: rows[name][half] for name in rows})
             return
         layout = self.reader.layout
         columns = max(len(layout.values), 1)

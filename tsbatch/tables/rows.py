@@ -1,10 +1,11 @@
 """From batches of a user's columns to rows of plain numbers."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables import words
+from tsbatch.tables.ahead import one_ahead
 from tsbatch.tables.ids import Ids, id_column
 from tsbatch.tables.layout import Layout, find_column, find_layout
 from tsbatch.tables.numbers import NumberReader, is_missing
@@ -24,6 +26,7 @@ from tsbatch.tables.source import Batch, Source, is_text, quoted
 from tsbatch.tables.time_columns import time_column
 from tsbatch.tables.time_reader import TimeReader, missing_times
 
+_Batches: TypeAlias = Generator[tuple[Source, Batch], None, None]
 Rows: TypeAlias = dict[str, NDArray[Any]]
 """Columns of eight bytes a row, with a row for each value:
 
@@ -56,11 +59,18 @@ class RowReader:
                 source, sample = self._start()
             layout = find_layout(sample, options, needs, source.name, notices)
         self.layout = replace(layout, by_file=not layout.ids and len(sources) > 1)
+        self.reads_text = source.is_text
         self.ids = Ids()
         self.times = TimeReader(" and ".join(layout.time), options, notices)
         self.count = 0
 
     def __iter__(self) -> Iterator[Rows]:
+        with closing(self._batches):
+            yield from self._all_rows()
+        if not self.count:
+            raise InputError(f"{self._sources[0].name} has no rows of data.")
+
+    def _all_rows(self) -> Iterator[Rows]:
         layout, current = self.layout, None
         for source, batch in self._batches:
             if source is not current:
@@ -74,19 +84,17 @@ class RowReader:
             batch = self._without_filler(self._renamed(batch, source))
             if len(batch):
                 yield self._read(batch, source, numbers)
-        if not self.count:
-            raise InputError(f"{self._sources[0].name} has no rows of data.")
 
     def _start(self) -> tuple[Source, Sample]:
         batches = self._all_batches()
         ahead = deque(islice(batches, 2))
         if not ahead:
             raise InputError(f"{self._sources[0].name} has no rows of data.")
-        self._batches = chain((ahead.popleft() for _ in range(len(ahead))), batches)
+        self._batches = _resumed(ahead, batches)
         source, first = ahead[0]
         return source, Sample(first, is_whole=len(ahead) == 1 or ahead[1][0] is not source)
 
-    def _all_batches(self) -> Iterator[tuple[Source, Batch]]:
+    def _all_batches(self) -> _Batches:
         for source in self._sources:
             empty = True
             for batch in source.batches(self._notices):
@@ -182,6 +190,14 @@ class RowReader:
         elif getattr(column.type, "unit", None) == "ns":
             rows["exact_time"] = np.asarray(column.view(pa.int64()))
         return rows
+
+
+def _resumed(ahead: deque[tuple[Source, Batch]], rest: _Batches) -> _Batches:
+    more = len(ahead) > 1
+    while ahead:
+        yield ahead.popleft()
+    if more:
+        yield from one_ahead(rest)
 
 
 def join(pieces: Sequence[Rows]) -> Rows:

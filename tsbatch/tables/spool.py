@@ -6,13 +6,14 @@ files grouped by series and files interleaved by time alike, with each row writt
 
 import tempfile
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsbatch.arrays import Ints
+from tsbatch.arrays import Ints, offsets_of
 from tsbatch.tables.rows import Rows, by_series, join
 
 
@@ -32,21 +33,28 @@ class Spool:
         self._waiting_rows = 0
         self._file: IO[bytes] | None = None
         self._runs: list[_Run] = []
-        self.counts: Ints = np.zeros(0, np.int64)
-        """The rows of each series."""
+        self._counts: Ints = np.zeros(0, np.int64)
+        self.total = 0
 
     def add(self, rows: Rows) -> None:
         self._waiting.append(rows)
         self._waiting_rows += len(rows["series"])
+        self.total += len(rows["series"])
         if self._max_rows is not None and self._waiting_rows > self._max_rows:
             self._spill(self._take_waiting())
 
-    def finish(self) -> None:
+    def groups(self) -> Iterator[Rows]:
+        """Whole series, about `max_rows` rows at a time. A series' rows are in input order."""
         if self._waiting:
             self._waiting = [self._take_waiting()]
+        ends, first = offsets_of(self._counts), 0
+        while first < len(self._counts):
+            limit = ends[first] + (self._max_rows or self.total)
+            stop = max(int(np.searchsorted(ends, limit, "right")) - 1, first + 1)
+            yield self._read(first, stop)
+            first = stop
 
-    def read(self, first: int, stop: int) -> Rows:
-        """The rows of series `first` up to `stop`. Those of one series are in input order."""
+    def _read(self, first: int, stop: int) -> Rows:
         pieces = [
             self._read_run(run, first, stop)
             for run in self._runs
@@ -65,9 +73,9 @@ class Spool:
     def _take_waiting(self) -> Rows:
         rows = by_series(join(self._waiting))
         self._waiting, self._waiting_rows = [], 0
-        counts = np.bincount(rows["series"], minlength=len(self.counts))
-        counts[: len(self.counts)] += self.counts
-        self.counts = counts
+        counts = np.bincount(rows["series"], minlength=len(self._counts))
+        counts[: len(self._counts)] += self._counts
+        self._counts = counts
         return rows
 
     def _spill(self, rows: Rows) -> None:

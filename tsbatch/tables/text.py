@@ -1,9 +1,15 @@
-"""Result tables as CSV and JSON Lines."""
+"""Result tables as CSV and JSON Lines.
+
+Every cell is made with the separator after it, and a line's last separator is then overwritten.
+"""
 
 import json
 from collections.abc import Callable
+from itertools import groupby
+from threading import Lock
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,7 +17,7 @@ from tsbatch.errors import Notices
 from tsbatch.series.frequency import DAY
 from tsbatch.tables.clock import in_zone, is_time_text, iso_text
 from tsbatch.tables.ids import as_text
-from tsbatch.tables.source import is_text, quoted
+from tsbatch.tables.source import quoted
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -20,30 +26,36 @@ _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 class CsvText:
     def __init__(self, separator: str, escape_formulas: bool, notices: Notices) -> None:
         self._separator, self._escape_formulas, self._notices = separator, escape_formulas, notices
-        self._warned = False
+        self._first_warning = Lock()
 
     def header(self, table: pa.Table) -> bytes:
         names = self._fields(pa.array(table.column_names, pa.string()))
         return (self._separator.join(names.to_pylist()) + "\n").encode()
 
     def lines(self, table: pa.Table) -> memoryview:
-        cells = [_cells(field, table[field.name], self._fields, " ") for field in table.schema]
-        cells[-1] = _joined([cells[-1], "\n"], "")
-        return _bytes(_joined(cells, self._separator))
+        pieces = []
+        for floating, group in groupby(table.schema, lambda field: field.type == pa.float64()):
+            fields = list(group)
+            if floating:
+                pieces.append(_float_cells([table[f.name] for f in fields], b"", self._separator))
+            else:
+                for field in fields:
+                    texts, picks = _distinct_cells(field, table[field.name], self._fields, " ")
+                    pieces.append(_joined(texts, self._separator).take(picks))
+        return _lines(_joined(*pieces), b"\n")
 
     def _fields(self, texts: pa.Array) -> pa.Array:
         if self._escape_formulas:
             runs = pc.and_not(_matches(texts, _FORMULA), _matches(texts, _PLAIN_NUMBER))
-            if runs.true_count and not self._warned:
-                self._warned = True
+            if runs.true_count and self._first_warning.acquire(blocking=False):
                 self._notices.warn(
                     f"A spreadsheet would run {quoted(texts.filter(runs)[0])} as a formula, so "
                     "such text was written with ' before it. --no-escape-formulas turns that off."
                 )
-            texts = pc.if_else(runs, _joined(["'", texts], ""), texts)
+            texts = pc.if_else(runs, _joined("'", texts), texts)
         # A spreadsheet may split at any of these, whichever the file uses.
         needs_quotes = _matches(texts, '[",;\t\r\n]')
-        wrapped = _joined(['"', pc.replace_substring(texts, '"', '""'), '"'], "")
+        wrapped = _joined('"', pc.replace_substring(texts, '"', '""'), '"')
         return pc.if_else(needs_quotes, wrapped, texts)
 
 
@@ -52,58 +64,81 @@ class JsonText:
         return b""
 
     def lines(self, table: pa.Table) -> memoryview:
-        pieces = []
-        for at, field in enumerate(table.schema):
-            column = table[at]
-            if pa.types.is_floating(field.type):
-                column = pc.if_else(pc.is_finite(column), column, None)
-            cells = _cells(field, column, _json_strings, "T")
-            if pa.types.is_timestamp(field.type) or is_time_text(field):
-                cells = pc.binary_join_element_wise('"', cells, '"', "")
-            pieces += [f"{',' if at else '{'}{json.dumps(field.name)}:", cells.fill_null("null")]
-        return _bytes(_joined([*pieces, "}\n"], ""))
+        pieces: list[pa.Array | str] = ["{"]
+        for field, column in zip(table.schema, table.columns, strict=True):
+            if field.type == pa.float64():
+                cells = _float_cells([column], b"null", ",")
+            else:
+                texts, picks = _distinct_cells(field, column, _json_strings, "T")
+                if pa.types.is_timestamp(field.type) or is_time_text(field):
+                    texts = _json_strings(texts)
+                cells = _joined(texts.fill_null("null"), ",").take(picks)
+            pieces += [json.dumps(field.name) + ":", cells]
+        return _lines(_joined(*pieces, " "), b"}\n")
 
 
-def _cells(
-    field: pa.Field, chunks: pa.ChunkedArray, quote: Callable[[pa.Array], pa.Array], between: str
-) -> pa.Array:
-    column, kind = chunks.combine_chunks(), field.type
+def _float_cells(columns: list[pa.ChunkedArray], missing: bytes, separator: str) -> pa.Array:
+    """Each row's floats in the fewest digits that give the same bits back.
+
+    Writing floats is most of the work of writing a result, and orjson is several times faster at
+    it than Arrow.
+    """
+    matrix = np.stack([column.to_numpy() for column in columns], axis=1)
+    text = orjson.dumps(matrix.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+    if missing != b"null" and not np.isfinite(matrix).all():
+        text = text.replace(b"null", missing)
+    data = np.frombuffer(text, np.uint8)[1:].copy()
+    data[-1] = ord(",")
+    commas = np.flatnonzero(data == ord(","))
+    if separator != ",":
+        data[commas] = ord(separator)
+    offsets = np.append(0, commas[len(columns) - 1 :: len(columns)] + 1).astype(np.int32)
+    return pa.StringArray.from_buffers(len(matrix), pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+def _distinct_cells(
+    field: pa.Field, column: pa.ChunkedArray, quote: Callable[[pa.Array], pa.Array], between: str
+) -> tuple[pa.Array, pa.Array]:
+    """The text of each distinct value, null for a missing one, and which of them each row has."""
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    values, kind = encoded.dictionary, field.type
     if is_time_text(field):
-        return pc.replace_substring(column, " ", between)
-    if pa.types.is_timestamp(kind):
-        return _time_cells(field, column, between)
-    if pa.types.is_duration(kind):  # in seconds
-        column = pc.divide(column.cast(pa.duration("us"), safe=False).view(pa.int64()), 1e6)
-    if pa.types.is_floating(column.type) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        return column.cast(pa.string())
-    encoded = column.dictionary_encode()
-    texts = encoded.dictionary.cast(pa.string()) if is_text(kind) else as_text(encoded.dictionary)
-    return quote(texts).take(encoded.indices)
-
-
-def _time_cells(field: pa.Field, column: pa.Array, between: str) -> pa.Array:
-    grain = int((field.metadata or {}).get(b"grain", DAY))
-    encoded = column.dictionary_encode()
-    distinct = encoded.dictionary.cast(pa.timestamp("us", field.type.tz), safe=False)
-    texts = iso_text(in_zone(np.asarray(distinct.view(pa.int64())), field.type.tz), grain, between)
-    return texts.take(encoded.indices)
+        texts = pc.replace_substring(values, " ", between)
+    elif pa.types.is_timestamp(kind):
+        ticks = values.cast(pa.timestamp("us", kind.tz), safe=False).view(pa.int64()).fill_null(0)
+        grain = int((field.metadata or {}).get(b"grain", DAY))
+        texts = iso_text(in_zone(np.asarray(ticks), kind.tz), grain, between)
+    elif pa.types.is_duration(kind):
+        seconds = pc.divide(values.cast(pa.duration("us"), safe=False).view(pa.int64()), 1e6)
+        texts = seconds.cast(pa.string())
+    elif pa.types.is_floating(kind):
+        texts = pc.if_else(pc.is_finite(values), values, None).cast(pa.string())
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        texts = values.cast(pa.string())
+    else:
+        texts = quote(as_text(values))
+    return pc.if_else(values.is_valid(), texts, None), encoded.indices
 
 
 def _json_strings(texts: pa.Array) -> pa.Array:
-    special = _matches(texts, r'["\\\x00-\x1f\x{85}\x{2028}\x{2029}]')
+    special = _matches(texts, r'["\\\x00-\x1f\x{85}\x{2028}\x{2029}]').fill_null(False)
     escaped = pa.array(map(json.dumps, texts.filter(special).to_pylist()), pa.string())
-    return pc.replace_with_mask(_joined(['"', texts, '"'], ""), special, escaped)
+    return pc.replace_with_mask(pc.binary_join_element_wise('"', texts, '"', ""), special, escaped)
 
 
 def _matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern)
 
 
-def _joined(pieces: list[pa.Array | str], joint: str) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, joint, null_handling="replace")
+def _joined(*pieces: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "", null_handling="replace")
 
 
-def _bytes(lines: pa.Array) -> memoryview:
-    _, offsets, data = lines.buffers()
-    ends = np.frombuffer(offsets, np.int32)
-    return memoryview(data)[ends[lines.offset] : ends[lines.offset + len(lines)]]
+def _lines(rows: pa.Array, ending: bytes) -> memoryview:
+    _, offsets, buffer = rows.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(rows) + 1)[1:]
+    data = np.frombuffer(buffer, np.uint8, ends[-1])
+    data = data if data.flags.writeable else data.copy()
+    for back, byte in enumerate(reversed(ending), 1):
+        data[ends - back] = byte
+    return data.data

@@ -146,8 +146,15 @@ class TimeReader:
         if meaning is None and not (freq and freq.unit == NUMBERS):
             if whole and (pattern := _digit_pattern(numbers, name, low, high)):
                 return Clock("digits", unit=pattern)
-            if low > 20_000 and high < 80_000 and name.startswith(("date", "datum", "timestamp")):
+            if low > 20_000 and high < 60_000 and name.startswith(("date", "datum", "timestamp")):
                 meaning = "excel"
+            elif low > 30_000 and high < 55_000 and name not in _COUNTERS:
+                meaning = "excel" if name == "ds" and not whole else None
+                self._notices.warn(
+                    f"Times such as {low} in column {quoted(self._name)} were taken as "
+                    f"{'spreadsheet dates' if meaning else 'plain numbers'}. "
+                    "Set time_format to excel or number to say which they are."
+                )
             elif typical >= 1e8:
                 meaning = ("s", "ms", "us", "ns")[min(int(math.log10(typical) - 8) // 3, 3)]
         if meaning in (None, "number"):

@@ -3,7 +3,9 @@
 import gzip
 import os
 import sys
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from types import TracebackType
@@ -22,7 +24,8 @@ FORMATS = ("csv", "tsv", "parquet", "jsonl")
 _SUFFIXES = {".pq": "parquet", ".ndjson": "jsonl", ".json": "jsonl", ".tab": "tsv"}
 _SUFFIXES |= {f".{name}": name for name in FORMATS}
 _UNWRITABLE = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow")
-_SLICE_ROWS = 1 << 16
+_SLICE_CELLS = 1 << 18
+_SLICES_IN_FLIGHT = 32
 _SILENCE = Notices()
 
 
@@ -48,11 +51,17 @@ class ResultWriter:
         self._text = None if format == "parquet" else text
         self._parquet: Any = None
         self._started = False
+        self._pending: deque[Future[object]] = deque()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._file = self._open(stack)
             self._reorderer = stack.enter_context(closing(Reorderer()))
+            self._finishers = stack.enter_context(ExitStack())
+            self._formatters = ThreadPoolExecutor(2, "tsbatch-format")
+            self._scribe = ThreadPoolExecutor(1, "tsbatch-write")
+            for pool in (self._formatters, self._scribe):
+                stack.callback(pool.shutdown, cancel_futures=True)
             self._stack = stack.pop_all()
         return self
 
@@ -76,6 +85,7 @@ class ResultWriter:
         with self._stack:
             for rest in self._reorderer.rest():
                 self._write(rest)
+            self._wait(0)
 
     def _open(self, stack: ExitStack) -> IO[bytes]:
         if not isinstance(self._target, Path):
@@ -88,13 +98,28 @@ class ResultWriter:
 
     def _write(self, table: pa.Table) -> None:
         if self._text is None:
-            self._write_parquet(with_typed_times(table))
+            self._wait(0)
+            self._pending.append(self._scribe.submit(self._write_parquet, with_typed_times(table)))
             return
         if not self._started:
             self._started = True
             self._file.write(self._text.header(table))
-        for start in range(0, len(table), _SLICE_ROWS):
-            self._file.write(self._text.lines(table.slice(start, _SLICE_ROWS)))
+        rows = _SLICE_CELLS // table.num_columns + 1
+        if 0 < len(table) <= rows and not self._pending:
+            self._file.write(self._text.lines(table))
+            return
+        # The caller computes its next table while this one becomes text.
+        for start in range(0, len(table), rows):
+            self._wait(_SLICES_IN_FLIGHT)
+            text = self._formatters.submit(self._text.lines, table.slice(start, rows))
+            self._pending.append(self._scribe.submit(self._write_text, text))
+
+    def _wait(self, left: int) -> None:
+        while len(self._pending) > left:
+            self._pending.popleft().result()
+
+    def _write_text(self, text: Future[memoryview]) -> None:
+        self._file.write(text.result())
 
     def _write_parquet(self, table: pa.Table) -> None:
         from pyarrow.parquet import ParquetWriter
@@ -103,7 +128,7 @@ class ResultWriter:
         if self._parquet is None:
             repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
             writer = ParquetWriter(self._file, schema, use_dictionary=repetitive)
-            self._parquet = self._stack.enter_context(writer)
+            self._parquet = self._finishers.enter_context(writer)
         self._parquet.write_table(table.cast(self._parquet.schema))
 
 
