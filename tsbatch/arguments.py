@@ -9,10 +9,14 @@ from tsbatch.errors import InputError
 
 Level: TypeAlias = float | Sequence[float] | None
 
+_LARGEST_COUNT = 10**9
+
 
 def as_count(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    if int(value) > _LARGEST_COUNT:
+        raise InputError(f"{name} can be at most {_LARGEST_COUNT:,}, not {int(value):,}.")
     return int(value)
 
 

@@ -139,12 +139,9 @@ class Backtesting:
 
     def _cuts(self, table: SeriesTable) -> tuple[Ints, Ints]:
         """Windows counted back from each series' end, as many as leave it a step of history."""
-        lengths = table.panel.lengths
-        # Python's integers, since a huge horizon or step would overflow NumPy's.
-        limit = int(lengths.max(initial=0)) + 1
-        last_cuts, step = lengths - min(self.horizon, limit), min(self._step, limit)
-        counts = np.clip((last_cuts - 1) // step + 1, 0, min(self._windows, limit))
-        short = np.flatnonzero(counts < min(self._windows, limit))
+        last_cuts, step = table.panel.lengths - self.horizon, self._step
+        counts = np.clip((last_cuts - 1) // step + 1, 0, self._windows)
+        short = np.flatnonzero(counts < self._windows)
         if len(short):
             self._notices.warn(
                 f"Too short for {self._windows} windows of {self.horizon} steps, and so tested on "

@@ -1,0 +1,143 @@
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import tsbatch
+from tsbatch.cli.session import Session
+
+SERVERS = "data/generated_servers.csv"
+
+
+def assert_same_numbers(table, frame):
+    assert list(table) == list(frame)
+    assert_array_equal(table.select_dtypes("number"), frame.select_dtypes("number"))
+    assert_array_equal(table.unique_id, frame.unique_id)
+
+
+@pytest.mark.parametrize("engine", ["", "--mode static --slots 3", "--mode dynamic --threads 1"])
+def test_forecast_gives_the_librarys_numbers(cli, engine):
+    done = cli(f"forecast {SERVERS} --horizon 5 --level 99.5 --level 50 --mean {engine}")
+    assert_same_numbers(done.table, tsbatch.forecast(pd.read_csv(SERVERS), 5, [50, 99.5], True))
+    assert "frequency: h" in done.err
+
+
+def test_score_writes_rows_and_a_summary(cli):
+    done = cli(f"score {SERVERS} --summary summary.parquet --threshold 3 --season 24 -q")
+    rows, options = pd.read_csv(SERVERS), {"threshold": 3, "season": 24}
+    assert_same_numbers(done.table, tsbatch.score(rows, **options))
+    summary = tsbatch.score(rows, summary=True, **options)
+    assert_same_numbers(pd.read_parquet("summary.parquet"), summary)
+    assert done.err == ""
+
+
+def test_backtest_prints_its_accuracy_beside_seasonal_naive(cli):
+    done = cli(f"backtest {SERVERS} --horizon 24 --n-windows 2 --step-size 7")
+    assert_same_numbers(done.table, tsbatch.backtest(pd.read_csv(SERVERS), 24, 2, 7))
+    assert re.search(r"MASE +sMAPE +quantile loss +coverage 80 +coverage 95", done.err)
+    assert re.search(r"seasonal naive( +[\d.]+){5}", done.err)
+
+
+def test_compare_runs_the_three_modes_and_draws_the_slots(cli, monkeypatch):
+    monkeypatch.setattr("tsbatch.cli.comparison._ARRIVAL_SECONDS", 0.02)
+    lengths = dict(zip("abcdefghi", [1, 1, 1, 31, 5, 3, 7, 5, 7], strict=True))
+    rows = [(name, step, step % 3) for name, length in lengths.items() for step in range(length)]
+    pd.DataFrame(rows, columns=["unique_id", "ds", "y"]).to_csv("example.csv", index=False)
+    done = cli("compare example.csv --slots 4 --plot slots.png")
+    assert done.status == 0, done.err
+    assert re.findall(r"(\w+) +[\d,]+ +(\d+) +\d+%", done.out) == [
+        ("static", "45"),
+        ("dynamic", "45"),
+        ("continuous", "31"),
+    ]
+    assert len(re.findall(r"\w+ +[\d,]+\.\d +[\d,]+\.\d +\d+%", done.out)) == 3
+    assert "Their results are equal." in done.out
+    assert "slot 0  AEEEEEIIIIIII...." in done.out
+    assert Path("slots.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("command", ["forecast --horizon 9", "score"])
+def test_plots_show_ids_as_text(cli, command):
+    rows = pd.read_csv(SERVERS).replace({"requests": r"$\oops{$ <b>", "cpu": "東京"})
+    empty = pd.DataFrame({"unique_id": ["empty"], "ds": rows.ds[0]})
+    pd.concat([rows, empty]).to_csv("odd.csv", index=False)
+    assert cli(f"{command} odd.csv -o out.csv --plot out.svg").status == 0
+    picture = Path("out.svg").read_text()
+    assert r"$\oops{$ &lt;b&gt;" in picture
+    assert ("spike" in picture) == (command == "score")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("forecast absent.csv --horizon 3", "absent.csv"),
+        ("forecast --horizon 3", "INPUT"),
+        ("forecast in.csv", "--horizon"),
+        ("forecast in.csv --horizon 0", "horizon must be"),
+        ("forecast in.csv --horizon 999999999", "Lower it"),
+        ("forecast in.csv --horizon 3 --level 0.8", "percentage"),
+        ("forecast in.csv --horizon 3 --strict", "little more than a guess"),
+        ("forecast --horizon 3 --state absent.db", "no state file"),
+        ("score in.csv --mode fast", "no mode 'fast'"),
+        ("score in.csv --model in.csv", "not a tsbatch model"),
+        ("score in.csv --plot out.gif", ".png"),
+        ("score in.csv --summary in.csv", "in.csv"),
+        ("score in.csv --summary out.csv", "Two outputs"),
+        ("score in.csv --summary absent/summary.csv", "Cannot write"),
+        ("score in.csv --state in.csv", "in.csv"),
+    ],
+)
+def test_bad_input_exits_with_2_and_leaves_files_as_they_were(cli, line, message):
+    files = {"in.csv": "ds,y\n1,5\n2,6\n", "out.csv": "earlier"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    done = cli(f"{line} -o out.csv")
+    assert done.status == 2
+    assert message in done.err
+    assert {name: Path(name).read_text() for name in set(os.listdir()) - {"data"}} == files  # noqa: PTH208
+
+
+def test_ctrl_c_exits_with_1_and_writes_nothing(cli, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Session, "_count", interrupt)
+    assert cli(f"score {SERVERS} -o out.csv --plot out.png").status == 1
+    assert list(Path().iterdir()) == [Path("data")]
+
+
+@pytest.fixture
+def halves(cli):
+    rows = pd.read_csv(SERVERS)
+    rows[rows.ds < "2026-03-20"].to_csv("old.csv", index=False)
+    rows[rows.ds >= "2026-03-20"].to_csv("new.csv", index=False)
+    assert cli("score old.csv --state state.db -o old-scores.csv").status == 0
+    return rows
+
+
+def test_state_carries_on_from_run_to_run(cli, halves):
+    whole = tsbatch.score(halves)
+    assert_same_numbers(
+        cli("score new.csv --state state.db").table, whole[whole.ds >= "2026-03-20"]
+    )
+    assert_same_numbers(
+        cli("forecast --horizon 3 --state state.db").table, tsbatch.forecast(halves, 3)
+    )
+
+
+def test_forecast_appends_its_input_first(cli, halves):
+    done = cli("forecast new.csv --horizon 3 --state state.db --plot out.png")
+    assert_same_numbers(done.table, tsbatch.forecast(halves, 3))
+    assert cli("forecast --horizon 3 --state state.db").out == done.out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_state_does_not_advance_unless_the_output_was_written(cli, halves):
+    before = cli("forecast --horizon 3 --state state.db").out
+    Path("full.csv").symlink_to("/dev/full")
+    done = cli("score new.csv --state state.db -o out.csv --summary full.csv")
+    assert (done.status, "No space left" in done.err) == (1, True)
+    assert cli("forecast --horizon 3 --state state.db").out == before
