@@ -55,8 +55,17 @@ def test_agrees_with_pytorch_on_each_series_alone(open_engine, cell, inputs, uni
         lambda rng: [lstm(rng, 3, 6, activation="relu"), gru(rng, 6, 5, activation="relu")],
         lambda rng: [dense(rng, 3, 17), Activation("relu"), gru(rng, 17, 4), Activation("tanh")],
         lambda rng: [gru(rng, 3, 4), dense(rng, 4, 70), Activation("relu"), dense(rng, 70, 2)],
+        lambda rng: [lstm(rng, 3, 6, projection=4), Activation("relu"), Activation("sigmoid")],
     ],
-    ids=["mixed widths", "projection", "reset before", "relu cells", "input layer", "mlp head"],
+    ids=[
+        "mixed widths",
+        "projection",
+        "reset before",
+        "relu cells",
+        "input layer",
+        "mlp head",
+        "activated state",
+    ],
 )
 def test_runs_every_kind_of_layer(open_engine, layers):
     check_against_reference(open_engine, model_of(3, *layers(np.random.default_rng(0))))
@@ -176,3 +185,38 @@ def test_a_paused_series_resumes_where_it_stopped(open_engine, monkeypatch):
     for rows, future in zip(series, futures, strict=True):
         assert_allclose(future.result(), reference(model, rows), **TOLERANCE)
     assert served != sorted(served)
+
+
+def test_many_slots_drain_to_one(open_engine):
+    model, series = small_model(), random_series([2] * 20 + [4] * 14 + [7] + [1] * 9)
+    with open_engine(model, slots=35) as engine:
+        engine._backend.span = lambda live: Span(1, 2)
+        for rows, outputs in zip(series, engine.run(series), strict=True):
+            assert_allclose(outputs, reference(model, rows), **TOLERANCE)
+
+
+def test_every_step_can_load_and_save_a_state(open_engine):
+    """Many streams with a point or two each move more states than a device takes in one trip."""
+    model, lengths = small_model(gru), np.array([1, 1, 1, 1, 1, 2, 1, 1, 1, 1, 1, 3, 1])
+    series, each = random_series([5] * len(lengths)), np.arange(len(lengths))
+    rows, states = np.concatenate(series), np.zeros((len(each), 20), np.float32)
+    with open_engine(model, slots=2) as engine:
+        first = engine._run(Jobs(rows, 5 * each, lengths, states=states, load=each, save=each))
+        then = engine._run(Jobs(rows, 5 * each + lengths, 0 * each + 1, states=states, load=each))
+    expected = [reference(model, rows[: n + 1]) for rows, n in zip(series, lengths, strict=True)]
+    assert_allclose(first, np.concatenate([outputs[:-1] for outputs in expected]), **TOLERANCE)
+    assert_allclose(then, [outputs[-1] for outputs in expected], **TOLERANCE)
+
+
+def test_runs_the_bundled_model(open_engine):
+    check_against_reference(open_engine, Model.load(), lengths=[3])
+
+
+@CELLS
+def test_runs_wide_layers(open_engine, cell):
+    rng = np.random.default_rng(0)
+    model = model_of(70, cell(rng, 70, 130), dense(rng, 130, 70))
+    (rows,), zero = random_series([1], 70), np.zeros(1, int)
+    with open_engine(model, slots=1) as engine:
+        outputs = engine._run(Jobs(rows, zero, zero + 1, fed=zero + 2))
+    assert_allclose(outputs, reference(model, rows, fed=2), **TOLERANCE)

@@ -1,21 +1,150 @@
-"""Choosing a backend and a device."""
+"""Choosing a backend and a device, and falling back when the best one cannot be used."""
 
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tsbatch.backends.crew import usable_cores
+from tsbatch.backends.cuda_check import check_against_cpu
+from tsbatch.backends.cuda_probe import NO_TORCH, is_installed, why_no_gpu
 from tsbatch.backends.numba_backend import NumbaBackend
 from tsbatch.backends.plan import Backend
+from tsbatch.backends.triton_program import obstacle
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
+
+# Multiply-adds that a core does in the ten seconds or so that importing torch, starting CUDA and
+# preparing the kernels are reckoned to take.
+_WORTH_A_GPU_PER_CORE = 4 * 10**11
+
+_log = logging.getLogger("tsbatch")
+
+
+class _Candidate(NamedTuple):
+    backend: str
+    device: str
+    reason: str
+
+
+def device_for_one_call(device: str, network: Network, steps: int) -> str:
+    """`auto` becomes `cpu` for an engine whose whole work would not repay a GPU's start-up."""
+    is_small = steps * network.weight_count < _WORTH_A_GPU_PER_CORE * usable_cores()
+    return "cpu" if device == "auto" and is_small else device
 
 
 def open_backend(
     network: Network, backend: str, device: str, slots: int | None, threads: int | None
 ) -> Backend:
-    if backend not in ("auto", "numba", "torch"):
-        raise InputError(f"There is no backend {backend!r}. Choose auto, numba or torch.")
-    on_cpu = device in ("auto", "cpu")
-    if backend == "numba" and not on_cpu:
-        raise InputError(f"The numba backend runs on the CPU, not on {device!r}. Use torch there.")
-    if backend != "torch" and on_cpu:
-        return NumbaBackend(network, slots, threads)
-    from tsbatch.backends.torch_backend import TorchBackend
+    """The first candidate that works. Its `reason` says why it was chosen, as does the log."""
+    *hopefuls, last = _candidates(network, backend, device)
+    setback = ""
+    for candidate, successor in zip(hopefuls, [*hopefuls, last][1:], strict=True):
+        try:
+            return _announce(_open_checked(candidate, network, slots, threads), candidate, setback)
+        except Exception as error:
+            if isinstance(error, InputError) and device != "auto":
+                raise  # no such device, or no room on it: another backend would fare no better
+            setback = f"{candidate.backend} on {candidate.device} failed: {error}"
+            _warn(f"Falling back to {successor.backend} on {successor.device}, since {setback}")
+    return _announce(_open(last, network, slots, threads), last, setback)
 
-    return TorchBackend(network, device, slots, threads)
+
+def _candidates(network: Network, backend: str, device: str) -> Iterator[_Candidate]:
+    """Best first."""
+    if backend not in ("auto", "numba", "torch", "triton"):
+        raise InputError(f"There is no backend {backend!r}. Choose auto, numba, torch or triton.")
+    if backend == "numba" and device not in ("auto", "cpu"):
+        raise InputError(f"The numba backend runs on the CPU, not on {device!r}. Use torch there.")
+    if backend == "numba":
+        yield _Candidate(backend, "cpu", "it was asked for")
+        return
+    if backend == "auto" and device == "cpu":
+        yield _Candidate("numba", device, "the CPU was asked for")
+        return
+    if device != "auto":
+        yield from _with_torch(network, backend, device)
+        return
+    absence = why_no_gpu() or _why_torch_sees_none()
+    if not absence:
+        yield from _with_torch(network, backend, "cuda")
+    if backend == "torch" or (backend == "triton" and absence):
+        yield from _with_torch(network, backend, "cpu")
+    else:
+        yield _Candidate("numba", "cpu", absence or "")
+
+
+def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Candidate]:
+    if not is_installed("torch"):
+        wanted = f"device {device!r}" if backend == "auto" else f"{backend} backend"
+        raise InputError(f"The {wanted} needs torch, but {NO_TORCH}")
+    on_gpu = device.partition(":")[0] == "cuda"
+    interpreted = os.environ.get("TRITON_INTERPRET") == "1"
+    if backend == "triton" and not (on_gpu or interpreted):
+        raise InputError("The triton backend needs an NVIDIA GPU. Use backend 'auto' without one.")
+    if backend == "triton" and not is_installed("triton"):
+        raise InputError("The triton backend needs Triton. Install it with: pip install triton")
+
+    if backend == "torch":
+        yield _Candidate(backend, device, "it was asked for")
+    elif backend == "auto" and not on_gpu:
+        yield _Candidate("torch", device, "no other backend runs on that device")
+    elif reason := obstacle(network):
+        if backend == "triton":
+            _warn(f"Using the torch backend, since {reason}.")
+        yield _Candidate("torch", device, reason)
+    elif backend == "triton":
+        yield _Candidate(backend, device, "it was asked for")
+    elif interpreted or not is_installed("triton"):
+        reason = "TRITON_INTERPRET is set" if interpreted else "Triton is not installed"
+        yield _Candidate("torch", device, reason)
+    else:
+        yield _Candidate("triton", device, "there is an NVIDIA GPU, and the model fits the kernel")
+        yield _Candidate("torch", device, "")
+
+
+def _why_torch_sees_none() -> str | None:
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        _warn(f"Staying on the CPU, since torch cannot be imported: {error}")
+        return "torch cannot be imported"
+    return None if torch.cuda.is_available() else "torch finds no GPU that it can use"
+
+
+def _open(
+    candidate: _Candidate, network: Network, slots: int | None, threads: int | None
+) -> Backend:
+    if candidate.backend == "numba":
+        return NumbaBackend(network, slots, threads)
+    if candidate.backend == "torch":
+        from tsbatch.backends.torch_backend import TorchBackend
+
+        return TorchBackend(network, candidate.device, slots, threads)
+    from tsbatch.backends.triton_backend import TritonBackend
+
+    return TritonBackend(network, candidate.device, slots, threads)
+
+
+def _open_checked(
+    candidate: _Candidate, network: Network, slots: int | None, threads: int | None
+) -> Backend:
+    opened = _open(candidate, network, slots, threads)
+    try:
+        check_against_cpu(opened, network)
+    except BaseException:
+        opened.close()
+        raise
+    return opened
+
+
+def _announce(opened: Backend, candidate: _Candidate, setback: str) -> Backend:
+    reason = setback or candidate.reason
+    opened.reason = reason  # type: ignore[attr-defined, unused-ignore]
+    _log.info("Using the %s backend on %s: %s", opened.name, opened.device, reason)
+    return opened
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

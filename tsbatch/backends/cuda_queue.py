@@ -3,8 +3,9 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import torch
 
@@ -12,7 +13,9 @@ from tsbatch.backends.torch_queue import Queue, Work
 from tsbatch.errors import InputError
 
 _cuda: Any = torch.cuda  # mostly without annotations
-_ONE_CAPTURE_AT_A_TIME = threading.Lock()
+_ONE_SET_UP_AT_A_TIME = threading.Lock()
+_OPEN_QUEUES: WeakSet["CudaQueue"] = WeakSet()
+_STREAMS_IN_A_POOL = 32
 
 
 class _Replay(NamedTuple):
@@ -35,7 +38,9 @@ class CudaQueue(Queue):
                 f"The device '{device}' was asked for, but torch {torch.__version__} finds "
                 f"{count or 'no'} NVIDIA GPU{'s' * (count > 1)}. Use device 'cpu', or {remedy}."
             )
-        self._stream = _cuda.Stream(device)
+        with _ONE_SET_UP_AT_A_TIME:
+            self._stream = _unshared_stream(device)
+            _OPEN_QUEUES.add(self)
         self._process = os.getpid()
         super().__init__(self._stream.device)
 
@@ -47,15 +52,14 @@ class CudaQueue(Queue):
     def prepare(self, works: Sequence[Work]) -> Sequence[Work]:
         """Capture each as a graph. They share scratch memory, so the largest should come first."""
         graphs = []
-        with _ONE_CAPTURE_AT_A_TIME, _cuda.stream(self._stream), full_precision():
+        with _ONE_SET_UP_AT_A_TIME, _cuda.stream(self._stream), full_precision():
             pool = _cuda.graph_pool_handle()
             for work in works:
                 work()  # cuBLAS sets itself up on first use, which cannot be captured
                 graphs.append(_cuda.CUDAGraph())
-                # On torch's shared capture stream, all engines would get one cuBLAS workspace.
                 with _cuda.graph(graphs[-1], pool, self._stream, capture_error_mode="thread_local"):
                     work()
-        return list(map(_Replay, graphs, works))
+        return [_Replay(graph, work) for graph, work in zip(graphs, works, strict=True)]
 
     def submit(self, work: Work) -> Work:
         if self._process != os.getpid():
@@ -68,21 +72,35 @@ class CudaQueue(Queue):
         return wait
 
 
+def _unshared_stream(device: torch.device) -> Any:
+    """A capture would take in another engine's work, and graphs of one stream share a workspace.
+
+    torch deals its streams out in turn from two pools. The urgent pool is seldom used by others.
+    """
+    for _ in range(_STREAMS_IN_A_POOL):
+        stream = _cuda.Stream(device, priority=-1)
+        if all(stream != queue._stream for queue in _OPEN_QUEUES):
+            return stream
+    raise InputError(
+        f"A GPU takes {_STREAMS_IN_A_POOL} engines at a time. Close some, or share one."
+    )
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Switch TF32 off for a moment. A graph keeps the kernels that it was captured with."""
-    matmul: Any = torch.backends.cuda.matmul
-    try:
+    usual = "highest"
+    with suppress(RuntimeError):  # the program has set the newer switches instead
         usual = torch.get_float32_matmul_precision()
-        choose, full = torch.set_float32_matmul_precision, "highest"
-    except RuntimeError:  # the program uses the newer switch, and torch forbids mixing the two
-        usual = matmul.fp32_precision
-        choose, full = lambda precision: setattr(matmul, "fp32_precision", precision), "ieee"
-    if usual == full:
-        yield
-        return
-    choose(full)
+    switches: list[Any] = [
+        torch.backends.cuda.matmul,
+        getattr(torch.backends.mkldnn, "matmul", None),
+    ]
+    newer = [(each, each.fp32_precision) for each in switches if hasattr(each, "fp32_precision")]
+    torch.set_float32_matmul_precision("highest")  # which sets those too
     try:
         yield
     finally:
-        choose(usual)
+        torch.set_float32_matmul_precision(usual)
+        for switch, precision in newer:
+            switch.fp32_precision = precision

@@ -101,7 +101,7 @@ class DeviceBackend(ABC):
                 trip.wait()
         if self._buffers:
             self._buffers.clear()
-            del self._advance, self._tables
+            del self._advance, self._tables, self._queue
 
     def _set_up(self, network: Network) -> None:
         def table(rows: int, width: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -109,7 +109,7 @@ class DeviceBackend(ABC):
 
         rows, moved = SPARE + 1 + self.slots * self._most_ticks, _STATE_ROWS_PER_SLOT * self.slots
         states = table(FIRST_SLOT + self.slots + 2 * moved, network.state_size)
-        loads, saves = states[FIRST_SLOT + self.slots :].split(moved)
+        loads, saves = states[FIRST_SLOT + self.slots :].chunk(2)
         cells = table(self._lanes_for(self.slots) * self._most_ticks, CELL, torch.int32)
         inputs, outputs = table(rows, network.inputs), table(rows, network.outputs)
         self._tables = Tables(cells, inputs, loads, outputs, saves)
