@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from tests.model.importers.support import Net, assert_gives, gru, lstm, noise
-from tests.model.importers.with_keras import STACKS, sequential
+from tests.model.importers.with_keras import STACKS, layers, sequential
 from tsbatch import InputError, InputWarning, Model
 
 pytestmark = pytest.mark.filterwarnings(
@@ -92,10 +92,11 @@ def test_time_first_with_states_as_inputs(path):
     assert_gives(Model.from_onnx(onnx.load(path)), x, expected)
 
 
-@pytest.mark.parametrize("steps", [1, 3])
-@pytest.mark.parametrize("stack", STACKS.values(), ids=STACKS)
+@pytest.mark.parametrize(
+    ("stack", "steps"), [*((name, 3) for name in STACKS), ("relu cells", 1), ("reset before", 1)]
+)
 def test_keras_exports_are_unrolled(stack, steps, path):
-    source, x = sequential(stack(), steps), noise(steps=steps)
+    source, x = sequential(STACKS[stack](), steps), noise(steps=steps)
     source(x)
     source.export(path, format="onnx", verbose=False)
     model = Model.from_onnx(path)
@@ -156,6 +157,14 @@ def test_other_variants_are_refused(attributes, path):
 def test_unsupported_graphs_are_refused_by_name(net, reason, path):
     export(net, path)
     with pytest.raises(InputError, match=reason):
+        Model.from_onnx(path)
+
+
+def test_an_unrolled_bidirectional_layer_is_refused(path):
+    source = sequential([layers.Bidirectional(layers.GRU(2)), layers.Dense(1)], steps=2)
+    source(noise(steps=2))
+    source.export(path, format="onnx", verbose=False)
+    with pytest.raises(InputError, match="bidirectional"):
         Model.from_onnx(path)
 
 

@@ -204,6 +204,7 @@ REFUSED = [
     (lambda n, x: n.rnn(x[:, -50:])[0][:, -1], "starts within a series|steps in order"),
     (lambda n, x: n.rnn(x)[0] / x.shape[1], "changes with the number of steps"),
     (lambda n, x: n.rnn(x - x[0, 0, 0].item())[0], "with item"),
+    (lambda n, x: n.fc(n.rnn(x)[0].flatten(1)), "failed on a random input of shape"),
     (lambda n, x: n.rnn(x.view(len(x), 24, 3))[0], "give that as window"),
 ]
 

@@ -27,21 +27,25 @@ def first_that_fits(
     The search ends at the first shape that runs. A module may also run on a later one that it was
     not written for, and mean something else by it.
     """
-    crashes: list[InputError] = []
+    first_crash = None
     for width, layouts in shapes:
-        disorders: list[InputError] = []
+        failures: list[InputError] = []
         for layout in layouts:
             try:
                 return read(width, layout)
             except Disordered as disorder:
-                disorders.append(disorder)
+                failures.append(disorder)
             except Unsupported:
                 raise
             except InputError as crash:
-                crashes.append(crash)
-        if disorders:
-            raise disorders[0]
-    raise crashes[0]
+                failures.append(crash)
+        # The wrong layout explains one disorder, so any other failure says more.
+        failure = min(failures, key=lambda failure: isinstance(failure, Disordered))
+        if any(isinstance(each, Disordered) for each in failures):
+            raise failure
+        first_crash = first_crash or failure
+    assert first_crash is not None
+    raise first_crash
 
 
 def at_any_length(read: Callable[[int], Source]) -> Source:

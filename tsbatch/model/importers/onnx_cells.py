@@ -25,11 +25,6 @@ def onnx_cell(
     for option in ("clip", "input_forget"):
         if settings.get(option):
             raise Unsupported(f"an {kind} with {option}", "tsbatch's cells have no such option")
-    if recurrence.shape[1] != recurrence.shape[2] * (4 if kind == "LSTM" else 3):
-        raise Unsupported(
-            "an LSTM exported with proj_size",
-            "ONNX has no projection, so the export is not valid; use Model.from_torch",
-        )
     names = [name.decode().lower() for name in settings.get("activations", [b"sigmoid", b"tanh"])]
     if names[0] != "sigmoid" or set(names[1:]) not in ({"tanh"}, {"relu"}):
         raise Unsupported(

@@ -86,7 +86,10 @@ def _arithmetic(vector: Vector) -> list[Layer]:
         operand, name, gain = activation
         return rescaled([*_layers(operand), Activation(name)], len(vector), gain, 0)
     if _fork(vector) is None or vector.name in ("add", "sub"):
-        raise Unsupported(f"a residual or gating connection ({vector.name} of two layers)")
+        raise Unsupported(
+            f"the {vector.name} of two layers' outputs, as in a residual connection, or in a "
+            "plain or backward RNN that is written out step by step"
+        )
     raise Unsupported(
         f"an activation made with {vector.name}",
         f"the known ones are {', '.join(get_args(ActivationName))}",

@@ -36,6 +36,8 @@ def read_module(module: object, head: object, inputs: int, window: int | None) -
     parts = [_as_module(part) for part in (module, head) if part is not None]
     if not parts:
         raise InputError("from_torch needs a torch.nn.Module, and was given None.")
+    if isinstance(module, nn.RNNCellBase):
+        raise InputError("A cell takes one step. Give the module whose forward loops over it.")
     layers = [layer for part in parts for layer in part.modules()]
     cells = [layer for layer in layers if isinstance(layer, nn.RNNBase | nn.RNNCellBase)]
     if not cells:
@@ -58,8 +60,8 @@ def _as_module(module: object) -> nn.Module:
         raise Unsupported("a TorchScript module", "give the module that it was made from")
     if not isinstance(module, nn.Module):
         raise InputError(
-            f"from_torch takes a torch.nn.Module, and not {type(module).__name__}. Load a "
-            "state_dict into its module first, or give its file to `tsbatch import`."
+            f"from_torch takes a torch.nn.Module, and not {type(module).__name__}. Wrap a function "
+            "in a module; load a state_dict into one, or give its file to `tsbatch import`."
         )
     for path, layer in module.named_modules():
         name = f"{type(layer).__name__} {path!r}" if path else type(layer).__name__

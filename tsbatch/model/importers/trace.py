@@ -137,7 +137,7 @@ class Trace:
         serials = ids // self.rows
         position = bisect_right(self._starts, int(serials.min())) - 1
         if serials.max() >= self._starts[position + 1]:
-            raise Unsupported("a concatenation of several layers' outputs")
+            raise Unsupported("a concatenation, as in a bidirectional layer or a skip connection")
         return self._ops[position], serials - self._starts[position]
 
     def _record(self, op: Op, rows: Ints) -> Ints:
