@@ -12,6 +12,7 @@ from tsbatch.cli.forecast import forecast
 from tsbatch.cli.import_model import import_model
 from tsbatch.cli.run import run
 from tsbatch.cli.score import score
+from tsbatch.cli.serve import serve
 from tsbatch.cli.terminal import say
 from tsbatch.cli.train import train
 from tsbatch.errors import InputError
@@ -31,6 +32,7 @@ for name, command in {
     "import": import_model,
     "run": run,
     "compare": compare,
+    "serve": serve,
 }.items():
     app.command(name)(with_flag_groups(command))
 

@@ -1,0 +1,95 @@
+"""The ASGI application."""
+
+import asyncio
+import gc
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.routing import Route
+
+from tsbatch.server.exchange import Endpoint
+from tsbatch.server.guard import Guard
+from tsbatch.server.openapi import describe_api
+from tsbatch.server.routes import ROUTES
+from tsbatch.server.service import Service
+from tsbatch.server.settings import Settings
+
+_STATIC = Path(__file__).with_name("static")
+_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+# The engine's thread needs the GIL for a moment between spans, and by default waits 5 ms for it.
+_SWITCH_INTERVAL = 0.0005
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """Loads the models and opens their engines, which the application's shutdown closes."""
+    service = Service(settings)
+    routes: list[Any] = []
+    for route in ROUTES:
+        endpoint = Endpoint(service, route.path, partial(route.action, service))
+        routes.append(Route(route.path, endpoint, methods=[route.method]))
+    app = FastAPI(
+        title="tsbatch",
+        routes=[*routes, Route("/", _page)],
+        lifespan=partial(_lifespan, service),
+        exception_handlers={HTTPException: _no_route},
+        redoc_url=None,
+    )
+    app.state.service = service
+    app.openapi = lambda: describe_api(ROUTES)  # type: ignore[method-assign]
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    app.add_middleware(Guard, service, settings.api_key)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[None]:
+    loop = asyncio.get_running_loop()
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    warming = asyncio.create_task(service.warm_up())
+    # A full collection would walk all of Numba, and stall every request for a tenth of a second.
+    warming.add_done_callback(lambda _: gc.freeze())
+    with service, _on_shutdown_signal(lambda: loop.call_soon_threadsafe(service.drain)):
+        yield
+        warming.cancel()
+
+
+@contextmanager
+def _on_shutdown_signal(action: Callable[[], object]) -> Iterator[None]:
+    """ASGI tells of a shutdown only once all requests have ended, which in static mode they might
+    never do. So listen in on the server's own signal handlers."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers: dict[int, Any] = {n: signal.getsignal(n) for n in numbers if is_main}
+
+    def relay(number: int, frame: object) -> None:
+        action()
+        handlers[number](number, frame)
+
+    for number, handler in handlers.items():
+        if callable(handler):
+            signal.signal(number, relay)
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is relay:
+                signal.signal(number, handler)
+
+
+async def _page(_: Request) -> FileResponse:
+    return FileResponse(_STATIC / "index.html", headers={"content-security-policy": _PAGE_POLICY})
+
+
+async def _no_route(_: Request, error: Any) -> JSONResponse:
+    content = {"error": f"{error.detail}. /docs lists the routes and their methods."}
+    return JSONResponse(content, error.status_code, error.headers)

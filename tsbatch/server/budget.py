@@ -1,0 +1,36 @@
+"""A bound on what the service has taken on."""
+
+from tsbatch.server.refusal import Reason, Refusal
+
+
+class Budget:
+    """For the event loop alone, so it needs no lock."""
+
+    def __init__(self, limit: int, unit: str, name: str) -> None:
+        self.used = 0
+        self._limit = limit
+        self._message = f"The queue is full: its limit is {limit:,} {unit} ({name}). Try again soon."
+
+    def take(self, amount: int) -> None:
+        """An empty queue takes any request, which could otherwise be told to retry for ever."""
+        if self.used and self.used + amount > self._limit:
+            raise Refusal(Reason.queue_full, self._message)
+        self.used += amount
+
+
+class Claims:
+    """What one request has taken, until its reply has been sent."""
+
+    __slots__ = ("_taken",)
+
+    def __init__(self) -> None:
+        self._taken: list[tuple[Budget, int]] = []
+
+    def take(self, budget: Budget, amount: int) -> None:
+        budget.take(amount)
+        self._taken.append((budget, amount))
+
+    def release(self) -> None:
+        while self._taken:
+            budget, amount = self._taken.pop()
+            budget.used -= amount

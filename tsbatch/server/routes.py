@@ -1,0 +1,141 @@
+"""Every route: what it does, takes and gives. Both the app and its OpenAPI schema come from here."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from importlib.metadata import version
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from tsbatch.server import inference, schemas
+from tsbatch.server.messages import Message, Reply, from_query
+from tsbatch.server.orders import Reader, read_forecast, read_run, read_score
+from tsbatch.server.service import Service, Ticket
+from tsbatch.server.trace import Slots
+
+Action: TypeAlias = Callable[[Service, Message, Ticket], Awaitable[Reply]]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    summary: str
+    action: Action
+    reply: Any = dict
+    """The type of a JSON reply, or None for plain text."""
+    body: type | None = None
+    query: type | None = None
+    """With a body, these are the options of its CSV form."""
+    example: Mapping[str, object] = field(default_factory=dict)
+
+
+class SlotsQuery(schemas.Strict):
+    model: schemas.ModelName = None
+    after: int = 0
+
+
+class Status(Struct):
+    status: str
+
+
+def _computing(reader: Reader) -> Action:
+    return lambda service, message, ticket: service.answer(reader, message, ticket)
+
+
+async def _models(service: Service, *_: object) -> Reply:
+    models = [model.describe() for model in service.models.values()]
+    return Reply.of(schemas.ModelList(models, asdict(service.limits)))
+
+
+async def _slots(service: Service, message: Message, _: Ticket) -> Reply:
+    query = from_query(message.query, SlotsQuery)
+    model = service.models[service.catalog.find(query.model)[0]]
+    return Reply.of(model.trace.look(model.mode, query.after))
+
+
+async def _health(state: str, content: object, service: Service, *_: object) -> Reply:
+    fault = getattr(service, state)
+    return Reply.of(content) if fault is None else Reply.of_error(503, fault)
+
+
+async def _metrics(service: Service, *_: object) -> Reply:
+    return Reply(generate_latest(service.metrics.registry), CONTENT_TYPE_LATEST)
+
+
+async def _server_metadata(*_: object) -> Reply:
+    extensions = ["binary_tensor_data"]
+    return Reply.of({"name": "tsbatch", "version": version("tsbatch"), "extensions": extensions})
+
+
+async def _model_metadata(service: Service, message: Message, _: Ticket) -> Reply:
+    model = inference.find_version(service.catalog, **message.path)
+    return Reply.of(inference.describe(message.path["name"], model))
+
+
+async def _model_readiness(service: Service, message: Message, _: Ticket) -> Reply:
+    inference.find_version(service.catalog, **message.path)
+    return await _health("hindrance", {"name": message.path["name"], "ready": True}, service)
+
+
+_WEEKS = [12, 15, 14, 16, 21, 30, 26, 13, 14, None, 17, 22, 32, 27, 14, 16, 15, 17, 23, 33, 28]
+SHOP = {"id": "shop", "values": _WEEKS, "start": "2026-01-05", "freq": "D"}
+_TENSOR = {"name": "input", "shape": [1, 2, 2], "datatype": "FP32", "data": [0.1, 7, 0.2, 6]}
+_alive, _ready = partial(_health, "failure"), partial(_health, "hindrance")
+
+ROUTES = [
+    Route(
+        "POST",
+        "/v1/forecast",
+        "Forecast series, with intervals",
+        _computing(read_forecast),
+        schemas.ForecastReply,
+        schemas.ForecastRequest,
+        schemas.ForecastQuery,
+        {"series": [SHOP], "horizon": 7, "level": [80]},
+    ),
+    Route(
+        "POST",
+        "/v1/score",
+        "Judge how unusual every value is",
+        _computing(read_score),
+        schemas.ScoreReply,
+        schemas.ScoreRequest,
+        schemas.ScoreQuery,
+        {"series": [SHOP]},
+    ),
+    Route(
+        "POST",
+        "/v1/run",
+        "Give an imported model's own outputs. The example needs a model rul with two inputs",
+        _computing(read_run),
+        schemas.RunReply,
+        schemas.RunRequest,
+        schemas.RunQuery,
+        {"model": "rul", "series": [{"id": "a", "values": [[0.1, 7], [0.2, 6]]}], "last": True},
+    ),
+    Route("GET", "/v1/models", "List the models and the limits", _models, schemas.ModelList),
+    Route("GET", "/v1/slots", "Show what the slots are doing", _slots, Slots, query=SlotsQuery),
+    Route("GET", "/healthz", "Fails if an engine has died", partial(_alive, Status("ok")), Status),
+    Route("GET", "/readyz", "Passes after the warm-up", partial(_ready, Status("ready")), Status),
+    Route("GET", "/metrics", "Prometheus metrics", _metrics, None),
+    Route("GET", "/v2", "Server metadata", _server_metadata),
+    Route("GET", "/v2/health/live", "Server liveness", partial(_alive, {"live": True})),
+    Route("GET", "/v2/health/ready", "Server readiness", partial(_ready, {"ready": True})),
+]
+for _model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
+    ROUTES += [
+        Route("GET", _model, "Model metadata", _model_metadata),
+        Route("GET", f"{_model}/ready", "Model readiness", _model_readiness),
+        Route(
+            "POST",
+            f"{_model}/infer",
+            "Run a network on a tensor. The example needs a model with two inputs",
+            _computing(inference.read_inference),
+            inference.InferReply,
+            inference.InferRequest,
+            example={"inputs": [_TENSOR]},
+        ),
+    ]

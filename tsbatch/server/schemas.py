@@ -1,0 +1,206 @@
+"""The bodies of the /v1 routes. They check requests, write replies and make the OpenAPI schema."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+LONGEST_ID = 256
+MOST_LEVELS = 20
+
+Id: TypeAlias = Annotated[str, Meta(max_length=LONGEST_ID)] | int
+Word: TypeAlias = Annotated[str, Meta(max_length=64)] | int
+Values: TypeAlias = list[float | None]
+Timestamps: TypeAlias = list[str | int]
+Season: TypeAlias = float | Annotated[list[float], Meta(min_length=1, max_length=2)]
+Levels: TypeAlias = Annotated[
+    float | list[float] | None, Meta(description="The intervals to give, in percent.")
+]
+ModelName: TypeAlias = Annotated[
+    str | None, Meta(description="One of /v1/models. The first is the default.")
+]
+Horizon: TypeAlias = Annotated[int, Meta(ge=1, description="The steps to forecast.")]
+Mean: TypeAlias = Annotated[bool, Meta(description="Also give the mean, which adds up.")]
+Threshold: TypeAlias = Annotated[
+    float | None, Meta(description="The anomaly score that raises an alarm.")
+]
+Ranked: TypeAlias = Annotated[
+    bool, Meta(description="Give only each series' summary, the most anomalous first.")
+]
+Last: TypeAlias = Annotated[bool, Meta(description="Give only each series' last step.")]
+
+
+class Strict(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Series(Strict, kw_only=True):
+    """One series. Give `start` and `freq`, or `timestamps`, or neither."""
+
+    values: Annotated[Values, Meta(description="null is a missing value.")]
+    id: Annotated[Id | None, Meta(description="Its place in the request by default.")] = None
+    start: Annotated[Word | None, Meta(description="ISO 8601, or a whole number.")] = None
+    freq: Annotated[Word | None, Meta(description="Such as 15min, h, D, B, W or MS.")] = None
+    timestamps: Annotated[
+        Timestamps | None, Meta(description="One for each value, in any order and with gaps.")
+    ] = None
+    season: Annotated[Season | None, Meta(description="In steps. 1 stands for none.")] = None
+    covariates: Annotated[
+        dict[str, Values] | None, Meta(description="By name, for the history and the horizon.")
+    ] = None
+
+
+class Options(Strict, kw_only=True):
+    model: ModelName = None
+    fill: Annotated[Literal["missing", "zero"], Meta(description="What an absent time means.")] = (
+        "missing"
+    )
+    duplicates: Annotated[
+        Literal["mean", "sum", "last"], Meta(description="How repeated times are merged.")
+    ] = "mean"
+    strict: Annotated[bool, Meta(description="Make every warning an error.")] = False
+
+
+class SeriesRequest(Options, kw_only=True):
+    series: Annotated[list[Series], Meta(min_length=1)]
+    target_col: Annotated[
+        str | None, Meta(description="Which input `values` is, if the model predicts several.")
+    ] = None
+
+
+class ForecastRequest(SeriesRequest, kw_only=True):
+    horizon: Horizon
+    level: Levels = [80.0, 95.0]  # noqa: RUF012
+    mean: Mean = False
+
+
+class ScoreRequest(SeriesRequest, kw_only=True):
+    level: Levels = 99.0
+    threshold: Threshold = None
+    summary: Ranked = False
+
+
+class Steps(Strict, kw_only=True):
+    values: Annotated[
+        list[Values | float | None], Meta(description="A row of the model's inputs for each step.")
+    ]
+    id: Id | None = None
+
+
+class RunRequest(Strict, kw_only=True):
+    series: Annotated[list[Steps], Meta(min_length=1)]
+    model: ModelName = None
+    last: Last = False
+    strict: bool = False
+
+
+class TableQuery(Options, kw_only=True):
+    """A CSV body's options. Those left out are inferred, as on the command line."""
+
+    id_col: list[str] | None = None
+    time_col: list[str] | None = None
+    target_col: list[str] | None = None
+    freq: str | None = None
+    season: list[float] | None = None
+    dayfirst: bool | None = None
+    time_format: str | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    escape_formulas: bool = True
+
+
+class ForecastQuery(TableQuery, kw_only=True):
+    horizon: Horizon
+    level: list[float] = [80.0, 95.0]  # noqa: RUF012
+    mean: Mean = False
+    cutoff: str | None = None
+
+
+class ScoreQuery(TableQuery, kw_only=True):
+    level: list[float] = [99.0]  # noqa: RUF012
+    threshold: Threshold = None
+    summary: Ranked = False
+
+
+class RunQuery(TableQuery, kw_only=True):
+    last: Last = False
+
+
+Bounds: TypeAlias = Annotated[dict[str, Values], Meta(description="By level.")]
+
+
+class Forecast(Struct, omit_defaults=True):
+    id: str | int
+    timestamps: list[str | int | float]
+    forecast: Annotated[Values, Meta(description="The median.")]
+    lo: Bounds
+    hi: Bounds
+    mean: Values | None = None
+
+
+class Summary(Struct):
+    points: int
+    anomalies: int
+    max_score: float | None
+    max_score_at: str | int | float | None
+    mean_nll: float | None
+
+
+class Score(Struct, omit_defaults=True, kw_only=True):
+    """Each list has an item for each value. A CSV's timestamps and values are given back."""
+
+    id: str | int
+    timestamps: list[str | int | float] | None = None
+    values: Values | None = None
+    expected: Values | None = None
+    lo: dict[str, Values] | None = None
+    hi: dict[str, Values] | None = None
+    anomaly_score: Values | None = None
+    anomaly: list[bool] | None = None
+    summary: Summary
+
+
+class Run(Struct):
+    id: str | int
+    outputs: Annotated[
+        list[Values | float | None], Meta(description="A row for each step, or the last row.")
+    ]
+
+
+class ForecastReply(Struct, omit_defaults=True):
+    model: str
+    series: list[Forecast]
+    warnings: list[str] = []
+
+
+class ScoreReply(Struct, omit_defaults=True):
+    model: str
+    series: list[Score]
+    warnings: list[str] = []
+
+
+class RunReply(Struct, omit_defaults=True):
+    model: str
+    series: list[Run]
+    warnings: list[str] = []
+
+
+class ModelInfo(Struct):
+    name: str
+    kind: Literal["native", "imported"]
+    tasks: list[str]
+    inputs: Annotated[list[str], Meta(description="Its covariates, or an imported model's inputs.")]
+    outputs: list[str]
+    mode: str
+    slots: int
+    device: str
+    backend: str
+
+
+class ModelList(Struct):
+    models: list[ModelInfo]
+    limits: dict[str, int | float]
+
+
+class Error(Struct):
+    error: Annotated[str, Meta(description="What is wrong, and how to fix it.")]

@@ -1,0 +1,126 @@
+"""One model's engine, driven from the event loop."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+from tsbatch.arrays import Float32s
+from tsbatch.engine.engine import Engine
+from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.request import Request
+from tsbatch.model.model import Model
+from tsbatch.model.native_spec import NativeSpec
+from tsbatch.server.budget import Budget
+from tsbatch.server.refusal import Reason, Refusal
+from tsbatch.server.schemas import ModelInfo
+from tsbatch.server.settings import Limits
+from tsbatch.server.trace import Trace
+from tsbatch.tasks.imported_run import output_names
+from tsbatch.tasks.task import Result, Task
+
+# Each holds a round of feature rows, some 20 MB. The others wait with only their values.
+_LONG_REQUESTS_AT_ONCE = 32
+
+
+class ServedModel:
+    def __init__(
+        self,
+        name: str,
+        model: Model,
+        arguments: Mapping[str, Any],
+        limits: Limits,
+        on_start: Callable[[float], None],
+    ) -> None:
+        """`on_start` is told the seconds that each request waited for its first slot."""
+        self.name, self.mode = name, str(arguments.get("mode", "continuous"))
+        self.engine = Engine(model, **arguments)
+        self.scheduler = self.engine._loop.scheduler
+        self.trace = Trace(self.scheduler)
+        self.short_queue = Budget(limits.max_short_queue, "timesteps", "max_short_queue")
+        self.long_queue = Budget(limits.max_queue, "timesteps", "max_queue")
+        self._on_start, self._slots = on_start, self.engine.stats.slots
+        batch = self._slots if self.scheduler.admission.batched else 0
+        self._long_turns = asyncio.Semaphore(max(_LONG_REQUESTS_AT_ONCE, batch))
+        self._draining = False
+
+    @property
+    def failure(self) -> str | None:
+        error = self.engine._loop.failure
+        return error and f"The engine of model {self.name!r} has failed: {error!r}."  # type: ignore[return-value]
+
+    def describe(self) -> ModelInfo:
+        engine, spec = self.engine, self.engine._model._spec
+        hardware = self.mode, self._slots, engine.device, engine.backend
+        if isinstance(spec, NativeSpec):
+            covariates = list(spec.covariates)
+            return ModelInfo(self.name, "native", ["forecast", "score"], covariates, [], *hardware)
+        tasks = ["run"] if spec.predicts == "other" else ["forecast", "score", "run"]
+        columns = list(spec.inputs), list(output_names(engine._model))
+        return ModelInfo(self.name, "imported", tasks, *columns, *hardware)
+
+    def drain(self) -> None:
+        """From now on no batch waits to fill."""
+        self._draining = True
+        self.engine.flush()
+
+    async def complete(
+        self, start: Callable[[], Task[Result]], threads: Executor | None, waiting: list[Request]
+    ) -> Result:
+        """Run a task, with its own code on `threads` if given. Its first jobs go in `waiting`."""
+        if threads is None:
+            return await self._complete(start, None, waiting)
+        async with self._long_turns:
+            return await self._complete(start, threads, waiting)
+
+    async def _complete(
+        self, start: Callable[[], Task[Result]], threads: Executor | None, first: list[Request]
+    ) -> Result:
+        loop, task, outputs = asyncio.get_running_loop(), _deferred(start), None
+        while True:
+            if threads is None:
+                jobs, result = _advance(task, outputs)
+            else:
+                jobs, result = await loop.run_in_executor(threads, _advance, task, outputs)
+            if jobs is None:
+                return result  # type: ignore[no-any-return]
+            # Like the end of a bulk call, a request that has a batch to itself starts the rest.
+            flush = bool(first) or self._draining or len(jobs.lengths) >= self._slots
+            try:
+                request = self.engine._submit(jobs, flush)
+            except RuntimeError as error:
+                raise Refusal(Reason.unavailable, self.failure or str(error)) from None
+            if not first:
+                first.append(request)
+            outputs = await self._outputs(request, loop)
+            if request is first[0]:
+                self._on_start(request.started - request.arrived)
+
+    async def _outputs(self, request: Request, loop: asyncio.AbstractEventLoop) -> Float32s:
+        done: asyncio.Future[None] = loop.create_future()
+        request.add_done_callback(lambda _: loop.call_soon_threadsafe(_wake, done))
+        try:
+            await done
+        except asyncio.CancelledError:
+            request.cancel()
+            raise
+        try:
+            return request.result()
+        except Exception as error:
+            raise Refusal(Reason.unavailable, self.failure or repr(error)) from None
+
+
+def _deferred(start: Callable[[], Task[Result]]) -> Task[Result]:
+    return (yield from start())
+
+
+def _advance(task: Task[Result], outputs: Any) -> tuple[Jobs | None, Any]:
+    try:
+        return task.send(outputs), None
+    except StopIteration as end:
+        return None, end.value
+
+
+def _wake(done: asyncio.Future[None]) -> None:
+    if not done.done():
+        done.set_result(None)

@@ -1,0 +1,142 @@
+"""The models, queues and workers behind the routes, and the way of an order through them."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from tsbatch.backends.crew import usable_cores
+from tsbatch.engine.request import Request
+from tsbatch.errors import InputError
+from tsbatch.server.budget import Budget, Claims
+from tsbatch.server.catalog import Catalog, load_models
+from tsbatch.server.messages import Message, Reply
+from tsbatch.server.metrics import Metrics
+from tsbatch.server.orders import Reader, write_reply
+from tsbatch.server.refusal import Reason, Refusal
+from tsbatch.server.served import ServedModel
+from tsbatch.server.settings import Settings
+from tsbatch.server.warm_up import warm_up, warm_up_tables
+from tsbatch.server.workers import Sealed, Workers
+
+Value = TypeVar("Value")
+
+SHORT_STEPS = 5000
+"""A request of up to this many steps is short: its task runs on the event loop."""
+# What the event loop may read or write itself, in a few milliseconds at worst.
+_SMALL_BODY, _FEW_OBJECTS, _FEW_NUMBERS = 1 << 16, 32, 30_000
+# Beyond these a call takes a worker for long, so it goes to others than the quick calls do.
+_HUGE_BODY, _MANY_NUMBERS = 1 << 20, 500_000
+_BODIES_AT_ONCE = 4
+_log = logging.getLogger("uvicorn.error")
+
+
+class Ticket(Claims):
+    """One request's claims, and how far it has come."""
+
+    __slots__ = ("first_jobs", "model")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model: ServedModel | None = None
+        self.first_jobs: list[Request] = []
+
+
+class Service(ExitStack):
+    """Closing it ends its engines, threads and processes."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.limits, self.metrics = settings.limits, Metrics()
+        self.catalog = Catalog(load_models(settings.models), self.limits)
+        self.models: dict[str, ServedModel] = {}
+        for name, model in self.catalog.models.items():
+            on_start = self.metrics.queue_time.labels(name).observe
+            self.models[name] = ServedModel(name, model, settings.engine, self.limits, on_start)
+            self.enter_context(self.models[name].engine)
+        self.metrics.watch(self.models)
+        room = _BODIES_AT_ONCE * self.limits.max_body
+        self.bodies = Budget(room, "bytes of bodies", f"{_BODIES_AT_ONCE} x max_body")
+        self._threads = self.enter_context(ThreadPoolExecutor(usable_cores(), "tsbatch-task"))
+        count = min(max(usable_cores() // 4, 1), 4)
+        self._quick, self._slow = Workers(count, self.catalog), Workers(count, self.catalog)
+        self.callback(self._quick.close)
+        self.callback(self._slow.close)
+        self.warmed_up = asyncio.Event()
+        self._draining = False
+        self._failure: str | None = None
+
+    @property
+    def failure(self) -> str | None:
+        """Why the service needs restarting, if it does."""
+        failures = (model.failure for model in self.models.values())
+        return self._failure or next(filter(None, failures), None)
+
+    @property
+    def hindrance(self) -> str | None:
+        """Why the service should be sent no requests now, if it should not."""
+        if self._draining:
+            return "The service is shutting down."
+        return self.failure or (None if self.warmed_up.is_set() else "The service is warming up.")
+
+    async def warm_up(self) -> None:
+        """Compile and load all that requests will need. They wait for this."""
+        try:
+            for model in self.models.values():
+                await asyncio.wrap_future(self._threads.submit(warm_up, model.engine))
+            await self._quick.call(warm_up_tables)
+        except Exception as error:
+            _log.exception("The warm-up failed.")
+            self._failure = f"The warm-up failed: {error!r}."
+        self.warmed_up.set()
+
+    def drain(self) -> None:
+        self._draining = True
+        for model in self.models.values():
+            model.drain()
+
+    def refuse(self, error: Refusal | InputError) -> Reply:
+        refusal = error if isinstance(error, Refusal) else Refusal(Reason.invalid, str(error))
+        self.metrics.rejections[refusal.reason].inc()
+        return Reply.of_error(refusal.reason.status, refusal.message)
+
+    async def answer(self, reader: Reader, message: Message, ticket: Ticket) -> Reply:
+        order, is_small = await self.read(reader, message, ticket)
+        model = self.admit(order.model, order.steps, ticket)
+        threads = None if is_small and order.steps <= SHORT_STEPS else self._threads
+        result = await model.complete(order.task, threads, ticket.first_jobs)
+        return await self.write(order.write, result, order.warnings, order.numbers, message)
+
+    async def read(
+        self, reader: Callable[[Catalog, Message], Value], message: Message, ticket: Ticket
+    ) -> tuple[Value, bool]:
+        """Also whether the body was small enough to be read on the event loop."""
+        is_small = _is_small(message)
+        if not (is_small and self.warmed_up.is_set()):
+            ticket.take(self.bodies, _SMALL_BODY * 4)  # the part that the upload did not claim
+            await self.warmed_up.wait()
+        if is_small:
+            return reader(self.catalog, message), True
+        workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
+        return await workers.call(reader, message), False
+
+    def admit(self, name: str, steps: int, ticket: Ticket) -> ServedModel:
+        model = ticket.model = self.models[name]
+        ticket.take(model.short_queue if steps <= SHORT_STEPS else model.long_queue, steps)
+        return model
+
+    async def write(
+        self, write: Sealed[Any], result: object, warnings: list[str], numbers: int, to: Message
+    ) -> Reply:
+        if numbers <= _FEW_NUMBERS and not to.wants_table and _is_small(to):
+            return write_reply(self.catalog, write, result, warnings)
+        is_huge = numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
+        return await (self._slow if is_huge else self._quick).call(write_reply, write, result, warnings)
+
+
+def _is_small(message: Message) -> bool:
+    if message.is_table or len(message.body) > _SMALL_BODY:
+        return False
+    return bytes(message.body).count(b"{") <= _FEW_OBJECTS

@@ -1,0 +1,87 @@
+"""What a service is started with. Light to import, since `tsbatch --help` shows the defaults."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from tsbatch.arguments import as_count
+from tsbatch.errors import InputError
+
+_ENGINE_VARIABLES = {
+    "mode": str,
+    "slots": int,
+    "max_wait": float,
+    "device": str,
+    "backend": str,
+    "threads": int,
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    deadline: float = 60.0
+    """Seconds from a request's first byte to its reply's."""
+    max_body: int = 128 * 2**20
+    """Bytes, both as sent and once unpacked."""
+    max_series: int = 100_000
+    max_length: int = 1_000_000
+    max_horizon: int = 10_000
+    max_steps: int = 5_000_000
+    """In one request, with its gaps and its horizons."""
+    max_queue: int = 10_000_000
+    """The steps of all the long requests that have been accepted and not yet answered."""
+    max_short_queue: int = 200_000
+    """Likewise for short requests, which long ones then cannot crowd out."""
+    max_streams: int = 1_000_000
+
+    def __post_init__(self) -> None:
+        if not 0 < self.deadline < math.inf:
+            raise InputError(f"deadline must be more than 0 seconds, not {self.deadline!r}.")
+        for name, value in vars(self).items():
+            if name != "deadline":
+                as_count(name, value)
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: tuple[Path, ...] = ()
+    """Files and folders of them. The bundled model is served if there are none."""
+    engine: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments for each model's Engine."""
+    limits: Limits = Limits()
+    state: Path | None = None
+    api_key: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.api_key is not None and not self.api_key.strip():
+            raise InputError("TSBATCH_API_KEY is empty. Give it a value, or unset it for no key.")
+
+    @staticmethod
+    def from_environment(environment: Mapping[str, str] = os.environ) -> "Settings":
+        """Each option of `tsbatch serve` is a variable: TSBATCH_MAX_WAIT for --max-wait."""
+        models = environment.get("TSBATCH_MODEL", "").split(os.pathsep)
+        state = environment.get("TSBATCH_STATE")
+        limits = {limit.name: limit.type for limit in fields(Limits)}
+        return Settings(
+            tuple(Path(model) for model in models if model),
+            _variables(environment, _ENGINE_VARIABLES),
+            Limits(**_variables(environment, limits)),
+            Path(state) if state else None,
+            environment.get("TSBATCH_API_KEY"),
+        )
+
+
+def _variables(environment: Mapping[str, str], kinds: Mapping[str, Any]) -> dict[str, Any]:
+    found = {}
+    for name, kind in kinds.items():
+        variable = f"TSBATCH_{name.upper()}"
+        if text := environment.get(variable):
+            try:
+                found[name] = kind(text)
+            except ValueError:
+                wanted = "a whole number" if kind is int else "a number"
+                raise InputError(f"{variable} must be {wanted}, not {text!r}.") from None
+    return found

@@ -1,0 +1,131 @@
+"""When the values of JSON series happened: from a start and a frequency, or from timestamps."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from tsbatch.arrays import Ints, offsets_of
+from tsbatch.errors import InputError
+from tsbatch.series.calendar import Calendars
+from tsbatch.series.frequency import DAY, MONTHS, NUMBERS, WEEKDAYS, Frequency, parse_frequency
+from tsbatch.series.grid import Grid, place, place_in_order
+from tsbatch.series.times import LARGEST_NUMBER, Times, format_times, parse_times
+from tsbatch.server.schemas import Series
+
+_YEAR_10000 = int(np.datetime64("10000", "us").view(np.int64))
+_TICKS_PER_UNIT = {MONTHS: 365.2425 / 12 * DAY, WEEKDAYS: 7 / 5 * DAY}
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """One series' times. Series with the same times share one."""
+
+    calendar: Calendars
+    seasons: tuple[float, float]
+    most_steps: float
+    """Before its times can no longer be written."""
+    grid: Grid | None = None
+    """Where the timestamps fall once sorted, if there were any."""
+    order: Ints | None = None
+    """What sorts them."""
+    given: Times | None = None
+
+    @staticmethod
+    def of(calendar: Calendars, freq: Frequency | None, *placed: Grid | Ints | Times) -> "Timeline":
+        unit, count, origin = calendar.records[["unit", "count", "origin"]].item()
+        end = LARGEST_NUMBER if unit == NUMBERS else _YEAR_10000
+        most_steps = (end - origin) / (count * _TICKS_PER_UNIT.get(unit, 1))
+        # As in a table, a frequency such as "h" gives its seasons to numbered steps too.
+        known = freq if freq and freq.unit != NUMBERS else Frequency(unit, count)
+        return Timeline(calendar, known.seasons, most_steps, *placed)  # type: ignore[arg-type]
+
+    def times(self, first: int, count: int) -> Times:
+        return self.calendar.times(np.zeros(count, np.int64), np.arange(first, first + count))
+
+    def row_times(self, rows: int) -> Times:
+        return self.times(0, rows) if self.given is None else self.given
+
+    def time_of(self, step: int) -> str | int:
+        """As the request has it, if a value was given for that step."""
+        if self.grid is not None and self.order is not None and self.given is not None:
+            rows = self.order[self.grid.cells == step]
+            if len(rows):
+                return format_times(self.given[rows[:1]])[0]
+        return format_times(self.times(step, 1))[0]
+
+
+def timelines_of(series: Sequence[Series], sparse: bool, consecutive: bool) -> list[Timeline]:
+    """Timestamps are placed many series at a time, and those that series share only once."""
+    timelines: dict[int, Timeline] = {}
+    stamped: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for at, one in enumerate(series):
+        if one.timestamps is not None and len(one.timestamps) != len(one.values):
+            counts = f"{len(one.values):,} values and {len(one.timestamps):,} timestamps"
+            raise InputError(f"{name_of(one, at)} has {counts}. Give one for each value.")
+        if one.timestamps and one.start is not None:
+            raise InputError(f"{name_of(one, at)} has both start and timestamps. Give one of them.")
+        if one.timestamps:
+            stamped[one.freq, *one.timestamps].append(at)
+        else:
+            try:
+                timelines[at] = _regular(one.start, one.freq)
+            except InputError as error:
+                raise InputError(f"{name_of(one, at)}: {error}") from None
+
+    alike: dict[tuple[Frequency | None, bool, bool], list[tuple[Times, list[int]]]] = {}
+    for (freq, *timestamps), owners in stamped.items():
+        try:
+            times = parse_times(timestamps)  # type: ignore[arg-type]
+            kind = _frequency(freq), times.dated, times.utc_offsets is None
+        except InputError as error:
+            raise InputError(f"{name_of(series[owners[0]], owners[0])}: {error}") from None
+        alike.setdefault(kind, []).append((times, owners))
+    for (frequency, _, _), members in alike.items():
+        placed = _placed([times for times, _ in members], frequency, sparse, consecutive)
+        for timeline, (_, owners) in zip(placed, members, strict=True):
+            timelines |= dict.fromkeys(owners, timeline)
+    return [timelines[at] for at in range(len(series))]
+
+
+def name_of(series: Series, at: int) -> str:
+    return f"Series {at if series.id is None else series.id!r}"
+
+
+def joined(pieces: Sequence[Times]) -> Times:
+    """Times of one kind, end to end."""
+    offsets = [piece.utc_offsets for piece in pieces if piece.utc_offsets is not None]
+    ticks = np.concatenate([piece.ticks for piece in pieces])
+    return Times(ticks, np.concatenate(offsets) if offsets else None, pieces[0].dated)
+
+
+@lru_cache(maxsize=1024)
+def _regular(start: str | int | None, freq: str | int | None) -> Timeline:
+    if isinstance(start, str) and freq is None:
+        raise InputError("start needs a freq, such as h, D or MS.")
+    frequency = _frequency(freq)
+    if start is None:
+        return Timeline.of(Calendars.counting(1), frequency)
+    calendar = Calendars.starting(parse_times([start]), frequency or Frequency(NUMBERS, 1))
+    return Timeline.of(calendar, frequency)
+
+
+def _frequency(freq: object) -> Frequency | None:
+    return None if freq is None else parse_frequency(freq)
+
+
+def _placed(
+    given: Sequence[Times], freq: Frequency | None, sparse: bool, consecutive: bool
+) -> Iterator[Timeline]:
+    orders = [np.argsort(times.ticks, kind="stable") for times in given]
+    times = joined([times[order] for times, order in zip(given, orders, strict=True)])
+    rows = offsets_of(np.array([len(order) for order in orders]))
+    grid = place_in_order(times, rows, freq) if consecutive else place(times, rows, freq, sparse)
+    for at, order in enumerate(orders):
+        calendar = Calendars(grid.calendars.records[at : at + 1])
+        first, cells = grid.offsets[at], grid.cells[rows[at] : rows[at + 1]]
+        own_cells = np.where(cells < 0, cells, cells - first)
+        own = Grid(calendar, grid.offsets[at : at + 2] - first, own_cells)
+        yield Timeline.of(calendar, freq, own, order, given[at])

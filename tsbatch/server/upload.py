@@ -1,0 +1,97 @@
+"""Taking in a request's body, within the limit on its size however it is sent."""
+
+import asyncio
+import zlib
+from collections.abc import Callable, Mapping
+
+from starlette.types import Receive, Scope
+
+from tsbatch.errors import InputError
+from tsbatch.server.catalog import SPLIT
+from tsbatch.server.inference import JSON_LENGTH
+from tsbatch.server.messages import Message
+from tsbatch.server.refusal import Reason, Refusal, check_limit
+
+_TABLES = (b"csv", b"tab-separated-values", b"ndjson", b"jsonl", b"ms-excel")
+_PIECE = 1 << 18  # unpacking this much takes about a millisecond
+
+
+async def receive_message(
+    scope: Scope, receive: Receive, limit: int, on_growth: Callable[[int], None]
+) -> Message:
+    """`on_growth` is told of the bytes of a large body as they come, and may refuse them."""
+    headers: Mapping[bytes, bytes] = dict(scope["headers"])
+    kind, accepted = headers.get(b"content-type", b"").lower(), headers.get(b"accept", b"").lower()
+    if kind.startswith(b"multipart/"):
+        remedy = "Send the file itself as the body, as curl's --data-binary does."
+        raise Refusal(Reason.unsupported, f"A form cannot be read. {remedy}")
+    announced = _number(headers, "content-length") or 0
+    check_limit(announced, limit, "max_body", "The body has {} bytes", SPLIT)
+    unpacker = _unpacker(headers.get(b"content-encoding", b"").lower())
+
+    body, sent, more = bytearray(), 0, True
+    while more:
+        event = await receive()
+        if event["type"] == "http.disconnect":
+            raise Refusal(Reason.disconnected, Reason.disconnected.meaning)
+        piece, more = event.get("body", b""), event.get("more_body", False)
+        sent += len(piece)
+        while piece:
+            part, piece = (piece, b"") if unpacker is None else unpacker.take(piece)
+            size = max(len(body) + len(part), sent)
+            check_limit(size, limit, "max_body", "The body has {} bytes or more", SPLIT)
+            if size > _PIECE:
+                on_growth(len(part))
+            body += part
+            if piece:
+                await asyncio.sleep(0)
+    if unpacker is not None and not unpacker.ended:
+        raise Refusal(Reason.malformed, "The compressed body is cut short. Send it again.")
+
+    is_table = not kind.startswith(b"application/json") and any(t in kind for t in _TABLES)
+    wants_table = _prefers_table(accepted, is_table)
+    query, path = scope["query_string"].decode(errors="replace"), scope["path_params"]
+    return Message(body, is_table, wants_table, query, path, _number(headers, JSON_LENGTH))
+
+
+class _Unpacker:
+    """gzip or zlib, which may be several streams end to end."""
+
+    def __init__(self) -> None:
+        self._stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
+
+    @property
+    def ended(self) -> bool:
+        return self._stream.eof
+
+    def take(self, packed: bytes) -> tuple[bytes, bytes]:
+        """A bounded part of the content, and what is left to unpack."""
+        if self.ended:
+            self._stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
+        try:
+            part = self._stream.decompress(packed, _PIECE)
+        except zlib.error as error:
+            message = f"The body cannot be unpacked ({error}). Check its Content-Encoding."
+            raise Refusal(Reason.malformed, message) from None
+        return part, self._stream.unused_data if self.ended else self._stream.unconsumed_tail
+
+
+def _unpacker(encoding: bytes) -> _Unpacker | None:
+    if encoding in (b"", b"identity"):
+        return None
+    if encoding not in (b"gzip", b"x-gzip", b"deflate"):
+        raise Refusal(Reason.unsupported, "Content-Encoding must be gzip or deflate, or absent.")
+    return _Unpacker()
+
+
+def _prefers_table(accepted: bytes, by_default: bool) -> bool:
+    """Whichever of the two Accept names first, and otherwise the form of the request."""
+    table, json = accepted.find(b"text/csv"), accepted.find(b"application/json")
+    return by_default if table == json else json < 0 or 0 <= table < json
+
+
+def _number(headers: Mapping[bytes, bytes], name: str) -> int | None:
+    text = headers.get(name.encode())
+    if text is not None and not (text.isdigit() and len(text) < 30):
+        raise InputError(f"The header {name} must be a number of bytes.")
+    return None if text is None else int(text)
