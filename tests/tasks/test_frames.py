@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import tsbatch
 from tests.networks import small_model
+from tests.tasks.streams.examples import MODELS, hourly
 from tsbatch import Engine, InputError, InputWarning
 
 DATA = Path(__file__).parents[2] / "data"
@@ -142,3 +144,15 @@ def test_a_misspelt_option_a_bad_threshold_and_a_foreign_engine_are_refused(serv
         tsbatch.score(servers, threshold=0)
     with Engine() as engine, pytest.raises(InputError, match="another model"):
         tsbatch.score(servers, model=small_model(), engine=engine)
+
+
+def test_an_imported_model_forecasts_the_column_that_it_names():
+    rows = hourly(30)
+    named = MODELS["imported"]()
+    named = tsbatch.Model(named._network, replace(named._spec, inputs=("price",)))
+    assert_frame_equal(
+        tsbatch.forecast(rows, 2, model=named),
+        tsbatch.forecast(rows.assign(y=rows.price), 2, model=MODELS["imported"]()),
+    )
+    with pytest.raises(InputError, match="one target_col"):
+        tsbatch.score(rows, model=MODELS["windowed"](), target_col=["y", "price"])

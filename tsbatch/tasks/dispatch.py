@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tsbatch.arrays import Float32s
-from tsbatch.errors import Notices
+from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.series.panel import Panel
@@ -29,9 +29,11 @@ class Method:
         if isinstance(spec, NativeSpec):
             needs = Needs(spec.covariates, forecast=forecast)
             return Method(NativePredictor(model), options, needs, bool(spec.covariates))
-        predictor = ImportedPredictor(model, notices, *as_names(options.target_col)[:1])
-        if predictor.covariates:  # a model of one column takes any column
-            options = replace(options, target_col=predictor.target)
+        targets = as_names(options.target_col)
+        predictor = ImportedPredictor(model, notices, *targets[:1])
+        if predictor.covariates and len(targets) > 1:
+            raise InputError("A model with several inputs takes one target_col in each call.")
+        options = replace(options, target_col=options.target_col if targets else predictor.target)
         needs = Needs(predictor.covariates, forecast=forecast)
         return Method(predictor, options, needs, predictor.needs_future)
 

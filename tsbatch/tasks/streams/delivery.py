@@ -144,8 +144,8 @@ class Advance:
         if (lengths > counts + LONGEST_GAP).any():
             stream = int((lengths - counts).argmax())
             raise InputError(
-                f"Stream {self._delivery.ids[stream]!r} would leap {lengths[stream]:,} steps ahead. "
-                "Check its times, or delete the stream to start afresh."
+                f"Stream {self._delivery.ids[stream]!r} would leap {lengths[stream]:,} steps "
+                "ahead. Check its times, or delete the stream to start afresh."
             )
         if times.utc_offsets is not None:
             latest = times.utc_offsets[self.offsets[1:][counts > 0] - 1]
