@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from tsbatch.errors import InputError
 
 Level: TypeAlias = float | Sequence[float] | None
 
 _LARGEST_COUNT = 10**9
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def as_count(name: str, value: object) -> int:
@@ -27,7 +31,7 @@ def as_levels(level: object) -> tuple[float, ...]:
     several = isinstance(level, Iterable) and not isinstance(level, str)
     levels = set()
     for value in level if several else [level]:  # type: ignore[attr-defined]
-        if not (isinstance(value, Real) and 1 <= float(value) < 100):
+        if not (is_number(value) and 1 <= value < 100):
             raise InputError(
                 f"level is a percentage, at least 1 and below 100, such as 80; got {value!r}."
             )
@@ -38,7 +42,7 @@ def as_levels(level: object) -> tuple[float, ...]:
 def as_threshold(threshold: object) -> float | None:
     if threshold is None:
         return None
-    if not (isinstance(threshold, Real) and 0 < float(threshold) < math.inf):
+    if not (is_number(threshold) and 0 < threshold < math.inf):
         raise InputError(f"threshold must be an anomaly score above 0, not {threshold!r}.")
     return float(threshold)
 

@@ -1,6 +1,7 @@
 """The `tsbatch` command. Commands import the heavy libraries when they run, so help is instant."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "forecast": forecast,
     "score": score,
     "backtest": backtest,
@@ -33,7 +34,8 @@ for name, command in {
     "run": run,
     "compare": compare,
     "serve": serve,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(with_flag_groups(command))
 
 

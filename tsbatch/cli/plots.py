@@ -24,7 +24,7 @@ _MOST_SERIES = 6
 _MOST_STEPS = 5000
 _MOST_LABELS = 12
 _INK, _BLUE, _RED = "#263238", "#1976d2", "#d32f2f"
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,  # an id with $ in it is text
     "date.converter": "concise",
     "font.size": 9,
@@ -47,22 +47,24 @@ class Picture:
         self._scratch = session.enter_context(replacing(path))
 
     @contextmanager
-    def _axes(self, heights: Sequence[float], **sharing: bool) -> Iterator[Any]:
+    def _axes(self, heights: Sequence[float], sharex: bool = False) -> Iterator[Any]:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 
         with rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = Figure((10, sum(heights) + 0.4), layout="constrained")
-            axes = figure.subplots(len(heights), squeeze=False, height_ratios=heights, **sharing)
+            axes = figure.subplots(
+                len(heights), squeeze=False, height_ratios=heights, sharex=sharex
+            )
             yield axes[:, 0]
-            handles = {}
+            handles: dict[str, Any] = {}
             for plot in figure.axes:
                 handles |= {
                     name: it for it, name in zip(*plot.get_legend_handles_labels(), strict=True)
                 }
             if handles:
-                figure.legend(handles.values(), handles, loc="outside upper right", ncols=6)
+                figure.legend(handles=handles.values(), loc="outside upper right", ncols=6)
             figure.savefig(self._scratch, format=self._format, dpi=110)
 
 

@@ -6,13 +6,12 @@ import weakref
 from collections.abc import Iterable
 from concurrent.futures import Future
 from itertools import pairwise
-from numbers import Real
 from typing import Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsbatch.arguments import as_count
+from tsbatch.arguments import as_count, is_number
 from tsbatch.arrays import Float32s, offsets_of
 from tsbatch.backends.choice import open_backend
 from tsbatch.engine.admission import Admission
@@ -51,7 +50,7 @@ class Engine:
         backend: str = "auto",
         threads: int | None = None,
     ) -> None:
-        if not (isinstance(max_wait, Real) and max_wait >= 0):
+        if not (is_number(max_wait) and max_wait >= 0):
             raise InputError(f"max_wait must be 0 or more seconds, not {max_wait!r}.")
         self._admission = Admission.of(mode, float(max_wait))
         self._model = given_or_bundled(model)

@@ -35,7 +35,7 @@ class Request(Future[Float32s]):
         """When its first job took a slot. Both times are by the scheduler's clock."""
         self.paused_states: dict[int, Float32s] = {}
 
-        inputs = np.require(jobs.inputs, np.float32, "CAW")
+        inputs = np.require(jobs.inputs, np.float32, ["C", "A", "W"])
         states = np.empty((0, widths.state), np.float32) if jobs.states is None else jobs.states
         if inputs.shape[1:] != (widths.inputs,):
             raise InputError(f"Inputs of shape {inputs.shape} need {widths.inputs} columns.")
@@ -115,5 +115,5 @@ def _fill(
 
 
 @inline
-def _address(rows: Float32s, row: int) -> np.int64:
+def _address(rows: Float32s, row: int) -> Any:
     return np.int64(rows.ctypes.data) + row * rows.shape[1] * rows.itemsize

@@ -175,7 +175,8 @@ class Appending:
             )
         resent = np.zeros(len(records), np.bool_)
         starts, ends = delivery.offsets[:-1], delivery.offsets[1:]
-        for stream in np.flatnonzero(delivery.rows["tick"][starts] <= headers["last_time"]):
+        overlaps = delivery.rows["tick"][starts] <= headers["last_time"]
+        for stream in np.flatnonzero(overlaps).tolist():
             if earlier := records[stream].rewound(delivery.rows[starts[stream] : ends[stream]]):
                 records[stream], resent[stream] = earlier, True
         return records, resent

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -122,7 +123,7 @@ class Outlook:
         return result
 
 
-def _plain_look(kind: int) -> dict[str, object]:
+def _plain_look(kind: int) -> dict[str, Any]:
     """For streams that came over HTTP and never in a table."""
     clock = (
         Clock() if kind == WHOLE_NUMBERS else Clock("datetime", VARYING if kind == ZONED else None)
