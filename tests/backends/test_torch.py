@@ -4,6 +4,7 @@ import gc
 import inspect
 import multiprocessing
 import os
+import threading
 import weakref
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import cycle
@@ -15,10 +16,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+from benchmarks import gpu
 from tests.backends.devices import Recording, imitate_gpu
 from tests.networks import TOLERANCE, random_series, reference, small_model
 from tsbatch import Engine, InputError
-from tsbatch.backends import cuda_queue, torch_backend
+from tsbatch.backends import cuda_queue, torch_backend, torch_device
 from tsbatch.backends.cuda_queue import CudaQueue, full_precision
 from tsbatch.backends.plan import HELD, NOWHERE, SEGMENT, ZERO, Plan, Span
 from tsbatch.backends.torch_backend import TorchBackend
@@ -73,6 +75,34 @@ def test_a_plan_longer_than_the_tables_goes_in_several_trips(monkeypatch):
     with on_torch(slots=2) as engine:
         engine._backend.span = lambda live: Span(50, 50)
         check(engine, [11, 4, 5, 1])
+
+
+def test_a_cancelled_request_keeps_its_buffers_while_its_span_is_in_flight(monkeypatch):
+    imitate_gpu(monkeypatch)
+    scatter, alive = torch_device.scatter, []
+    with on_torch(slots=2) as engine:
+        engine._backend.span = lambda live: Span(2, 2)
+        known = threading.Event()
+        engine._loop.scheduler.on_span = lambda *span: known.wait(60) and future.cancel()
+        future = engine.submit(random_series([50])[0])
+        outputs = weakref.ref(future.outputs)
+        monkeypatch.setattr(
+            torch_device,
+            "scatter",
+            lambda *args: (alive.append(outputs() is not None), scatter(*args)),
+        )
+        known.set()
+    assert future.cancelled()
+    assert alive == [True]
+
+
+def test_the_gpu_benchmark_runs_and_its_contestants_agree(monkeypatch, capsys):
+    monkeypatch.setattr(gpu, "log_normal_series", lambda count: random_series([4, 9, 2, 6, 3], 8))
+    options = "--device cpu --shapes 1x4 --batches 2 --repeats 1 --requests 1"
+    monkeypatch.setattr("sys.argv", ["gpu", *options.split()])
+    with torch.backends.cudnn.flags(enabled=True):  # puts back what the script changes
+        gpu.main()
+    assert capsys.readouterr().out.count("M steps/s") == 5
 
 
 def test_closing_frees_the_device_memory_at_once():

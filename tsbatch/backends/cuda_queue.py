@@ -4,7 +4,8 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 from weakref import WeakSet
 
 import torch
@@ -18,7 +19,8 @@ _OPEN_QUEUES: WeakSet["CudaQueue"] = WeakSet()
 _STREAMS_IN_A_POOL = 32
 
 
-class _Replay(NamedTuple):
+@dataclass(frozen=True)
+class _Replay:
     graph: Any
     work: Work
     """A graph knows only addresses. This keeps the tensors that live there."""

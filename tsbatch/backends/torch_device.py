@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -57,7 +57,8 @@ class DeviceBackend(ABC):
         self._trip: _Trip | None = None
         tick_bytes = 4 * slots * (CELL + network.inputs + network.outputs)
         self._most_ticks = max(1, min(_LONGEST_SPAN, _SPAN_BYTES // tick_bytes))
-        with self._explain_shortage(), _plain_tensors(queue.device):
+        # Not in inference mode, where a capture can leave torch's generator unfit for the next one.
+        with self._explain_shortage(), _without_autocast(queue.device):
             queue.submit(partial(self._set_up, network))()
 
     @abstractmethod
@@ -135,7 +136,7 @@ class DeviceBackend(ABC):
                 target[:rows].copy_(source[:rows], non_blocking=self.overlaps)
 
         device = self._tables
-        with _plain_tensors(self._queue.device):
+        with torch.inference_mode(), _without_autocast(self._queue.device):
             copy(host.cells, device.cells, used.cells)
             copy(host.inputs, device.inputs, used.inputs)
             copy(host.loads, device.loads, used.loads)
@@ -157,10 +158,7 @@ class DeviceBackend(ABC):
             ) from error
 
 
-@contextmanager
-def _plain_tensors(device: torch.device) -> Iterator[None]:
-    """No gradients and no half precision, whatever the calling thread is in the middle of."""
+def _without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    """The calling thread may be in the middle of work in half precision."""
     can_cast = torch.amp.autocast_mode.is_autocast_available(device.type)
-    uncast = torch.autocast(device.type, enabled=False) if can_cast else nullcontext()
-    with torch.inference_mode(), uncast:
-        yield
+    return torch.autocast(device.type, enabled=False) if can_cast else nullcontext()
