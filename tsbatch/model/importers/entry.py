@@ -15,14 +15,14 @@ from tsbatch.model.model import Model
 
 
 def import_torch(module: object, head: object, usage: Usage, notices: Notices) -> Model:
-    require("torch", "torch")
+    require("torch")
     from tsbatch.model.importers.torch_module import read_module
 
     return checked_model(read_module(module, head, len(usage.inputs), usage.window), usage, notices)
 
 
 def import_onnx(source: object, usage: Usage, notices: Notices) -> Model:
-    require("onnx", "onnx", "onnxruntime")
+    require("onnx", "onnxruntime")
     from tsbatch.model.importers.onnx_model import read_onnx
 
     return checked_model(read_onnx(source, len(usage.inputs)), usage, notices)
@@ -44,7 +44,7 @@ def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notice
         model = (import_onnx if suffix == ".onnx" else import_keras)(path, usage, notices)
         notices.inform("Checked against the original on random input.")
         return model
-    require("torch", "torch")
+    require("torch")
     from tsbatch.model.importers.torch_checkpoint import read_checkpoint
 
     source, names = read_checkpoint(path, layers)
@@ -58,11 +58,11 @@ def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notice
 
 def _start_keras() -> None:
     """Keras fails at import if its default backend, TensorFlow, is absent."""
-    require("keras", "keras")
+    require("keras")
     if "keras" in sys.modules or "KERAS_BACKEND" in os.environ or find_spec("tensorflow"):
         return
     backend = "jax" if find_spec("jax") else "torch"
-    require("torch", backend)
+    require(backend)
     os.environ["KERAS_BACKEND"] = backend
     try:
         import_module("keras")

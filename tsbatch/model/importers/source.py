@@ -58,10 +58,9 @@ def random_input(series: int, steps: int, inputs: int) -> Float32s:
     return np.random.default_rng(0).standard_normal((series, steps, inputs), np.float32)
 
 
-def require(extra: str, *packages: str) -> None:
-    for package in packages:
-        if find_spec(package) is None:
-            raise InputError(f"This import needs {package}: pip install 'tsbatch[{extra}]'")
+def require(*packages: str) -> None:
+    if absent := [package for package in packages if find_spec(package) is None]:
+        raise InputError(f"This import needs more packages: pip install {' '.join(absent)}")
 
 
 def require_file(path: Path) -> None:
