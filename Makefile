@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-gpu lint
 
 demo: $(VENV)/.installed
 	mkdir -p out
@@ -13,6 +13,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+# Uses the Python at hand, since a GPU machine usually comes with its own torch and Triton.
+test-gpu:
+	TSBATCH_TEST_DEVICE=cuda $(PYTHON) -m pytest tests/backends/test_suite.py tests/backends/test_gpu.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

@@ -141,7 +141,7 @@ def _open_checked(
 
 def _announce(opened: Backend, candidate: _Candidate, setback: str) -> Backend:
     reason = setback or candidate.reason
-    opened.reason = reason  # type: ignore[attr-defined, unused-ignore]
+    opened.reason = reason
     _log.info("Using the %s backend on %s: %s", opened.name, opened.device, reason)
     return opened
 

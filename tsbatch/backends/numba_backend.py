@@ -22,6 +22,7 @@ _FEWEST_ROWS = 3
 class NumbaBackend:
     name = "numba"
     device = "cpu"
+    reason = ""
     overlaps = False
 
     def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:

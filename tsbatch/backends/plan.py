@@ -48,6 +48,8 @@ class Plan:
 class Backend(Protocol):
     name: str
     device: str
+    reason: str
+    """Why this backend was chosen."""
     slots: int
     overlaps: bool
     """Whether `execute` may return with its span in flight. Earlier spans are complete by then."""
