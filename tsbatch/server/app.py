@@ -14,6 +14,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
@@ -28,6 +29,13 @@ _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 # The engine's thread needs the GIL for a moment between spans, and by default waits 5 ms for it.
 _SWITCH_INTERVAL = 0.0005
+
+
+class _Text(PathConvertor):
+    regex = "(?s:.*)"  # a plain path would drop a final line break, and so name another stream
+
+
+register_url_convertor("text", _Text())
 
 
 def create_app(settings: Settings) -> FastAPI:

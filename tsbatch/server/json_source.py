@@ -107,8 +107,7 @@ def read_series(
 
     values, covariates, futures, seasons = [], [], [], []
     for at, (one, timeline, own) in enumerate(zip(series, timelines, given, strict=True)):
-        if lengths[at] + horizon > timeline.most_steps:
-            raise InputError(f"{name_of(one, at)} would run past the limit of the year 9999.")
+        timeline.check_reach(lengths[at] + horizon, at if one.id is None else one.id)
         columns = covariates_of(one, at, method.needs.covariates, ahead)
         past, future = columns[: len(own)], columns[len(own) :]
         if (grid := timeline.grid) is not None:

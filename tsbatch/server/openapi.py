@@ -33,7 +33,7 @@ def describe_api(routes: Sequence[Route]) -> dict[str, Any]:
 
     paths: dict[str, Any] = {}
     for route in routes:
-        path = route.path.replace(":path", "")
+        path = route.path.replace(":text", "")
         operation = _operation(route, schema_of, errors)
         operation["parameters"] = _parameters(path, queries.get(route.query), route)  # type: ignore[arg-type]
         paths.setdefault(path, {})[route.method.lower()] = operation

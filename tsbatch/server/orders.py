@@ -4,7 +4,7 @@ Reading and writing are pure, so a small request does both on the event loop and
 worker process, by the same code.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
@@ -41,7 +41,7 @@ class Order:
     steps: int
     numbers: int
     """In the reply."""
-    task: Callable[[], Task[Any]]
+    task: Callable[..., Task[Any]]
     write: Sealed[Callable[[Any, list[str]], Reply]]
     """Takes the task's result and the warnings."""
     warnings: list[str]
@@ -137,7 +137,7 @@ def _read(
     else:
         table = read_table(message.body, method.options, method.needs, horizon, catalog, notices)
         source, panel, future = TableSource(table), table.panel, np.empty((0, 0))
-    points = _points(panel)
+    points = panel.points.tolist()
     if min(points) <= FEW_POINTS:
         named = list(zip(source.ids, points, strict=True))
         if not message.is_table and (empty := [name for name, count in named if not count]):
@@ -148,10 +148,3 @@ def _read(
                 f"series {some_of(few)}."
             )
     return source, panel, future
-
-
-def _points(panel: Panel) -> Sequence[int]:
-    missing = np.isnan(panel.values).nonzero()[0].searchsorted(panel.offsets)
-    ends = panel.offsets - missing
-    points: list[int] = (ends[1:] - ends[:-1]).tolist()
-    return points

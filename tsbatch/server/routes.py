@@ -13,6 +13,7 @@ from tsbatch.server import inference, schemas
 from tsbatch.server.messages import Message, Reply, from_query
 from tsbatch.server.orders import Reader, read_forecast, read_run, read_score
 from tsbatch.server.service import Service, Ticket
+from tsbatch.server.stream_orders import read_append, read_outlook
 from tsbatch.server.trace import Slots
 
 Action: TypeAlias = Callable[[Service, Message, Ticket], Awaitable[Reply]]
@@ -43,6 +44,24 @@ class Status(Struct):
 
 def _computing(reader: Reader) -> Action:
     return lambda service, message, ticket: service.answer(reader, message, ticket)
+
+
+def _on_streams(reader: Reader, writes: bool) -> Action:
+    return lambda service, *request: service.answer_from_streams(reader, *request, writes)
+
+
+async def _list_streams(service: Service, message: Message, _: Ticket) -> Reply:
+    query = from_query(message.query, schemas.PageQuery)
+    return Reply.of(await service.streams.page(query.after, query.limit))
+
+
+async def _inspect_stream(service: Service, message: Message, _: Ticket) -> Reply:
+    return Reply.of(await service.streams.inspect(message.path["id"]))
+
+
+async def _delete_stream(service: Service, message: Message, _: Ticket) -> Reply:
+    await service.streams.delete(message.path["id"])
+    return Reply.of(schemas.Deleted(message.path["id"]))
 
 
 async def _models(service: Service, *_: object) -> Reply:
@@ -81,7 +100,7 @@ async def _model_readiness(service: Service, message: Message, _: Ticket) -> Rep
 
 
 _WEEKS = [12, 15, 14, 16, 21, 30, 26, 13, 14, None, 17, 22, 32, 27, 14, 16, 15, 17, 23, 33, 28]
-SHOP = {"id": "shop", "values": _WEEKS, "start": "2026-01-05", "freq": "D"}
+_SHOP = {"id": "shop", "values": _WEEKS, "start": "2026-01-05", "freq": "D"}
 _TENSOR = {"name": "input", "shape": [1, 2, 2], "datatype": "FP32", "data": [0.1, 7, 0.2, 6]}
 _alive, _ready = partial(_health, "failure"), partial(_health, "hindrance")
 
@@ -94,7 +113,7 @@ ROUTES = [
         schemas.ForecastReply,
         schemas.ForecastRequest,
         schemas.ForecastQuery,
-        {"series": [SHOP], "horizon": 7, "level": [80]},
+        {"series": [_SHOP], "horizon": 7, "level": [80]},
     ),
     Route(
         "POST",
@@ -104,7 +123,7 @@ ROUTES = [
         schemas.ScoreReply,
         schemas.ScoreRequest,
         schemas.ScoreQuery,
-        {"series": [SHOP]},
+        {"series": [_SHOP]},
     ),
     Route(
         "POST",
@@ -116,6 +135,35 @@ ROUTES = [
         schemas.RunQuery,
         {"model": "rul", "series": [{"id": "a", "values": [[0.1, 7], [0.2, 6]]}], "last": True},
     ),
+    Route(
+        "POST",
+        "/v1/streams/score",
+        "Score new points, and advance their streams",
+        _on_streams(read_append, writes=True),
+        schemas.ScoreReply,
+        schemas.ScoreRequest,
+        schemas.ScoreQuery,
+        {"series": [_SHOP]},
+    ),
+    Route(
+        "POST",
+        "/v1/streams/forecast",
+        "Forecast streams, without advancing them",
+        _on_streams(read_outlook, writes=False),
+        schemas.ForecastReply,
+        schemas.StreamForecastRequest,
+        example={"ids": ["shop"], "horizon": 7},
+    ),
+    Route(
+        "GET",
+        "/v1/streams",
+        "List the streams, in the order of their ids",
+        _list_streams,
+        schemas.StreamPage,
+        query=schemas.PageQuery,
+    ),
+    Route("GET", "/v1/streams/{id:text}", "Describe a stream", _inspect_stream, schemas.Stream),
+    Route("DELETE", "/v1/streams/{id:text}", "Forget a stream", _delete_stream, schemas.Deleted),
     Route("GET", "/v1/models", "List the models and the limits", _models, schemas.ModelList),
     Route("GET", "/v1/slots", "Show what the slots are doing", _slots, Slots, query=SlotsQuery),
     Route("GET", "/healthz", "Fails if an engine has died", partial(_alive, Status("ok")), Status),

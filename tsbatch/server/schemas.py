@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 LONGEST_ID = 256
 MOST_LEVELS = 20
@@ -69,7 +69,7 @@ class SeriesRequest(Options, kw_only=True):
 
 class ForecastRequest(SeriesRequest, kw_only=True):
     horizon: Horizon
-    level: Levels = [80.0, 95.0]  # noqa: RUF012
+    level: Levels = field(default_factory=lambda: [80.0, 95.0])
     mean: Mean = False
 
 
@@ -77,6 +77,23 @@ class ScoreRequest(SeriesRequest, kw_only=True):
     level: Levels = 99.0
     threshold: Threshold = None
     summary: Ranked = False
+
+
+class StreamForecastRequest(Strict, kw_only=True):
+    ids: Annotated[list[Id], Meta(min_length=1)]
+    horizon: Horizon
+    level: Levels = field(default_factory=lambda: [80.0, 95.0])
+    mean: Mean = False
+    covariates: Annotated[
+        dict[str, dict[str, list[float]]], Meta(description="For the horizon: by id, then by name.")
+    ] = {}
+    model: ModelName = None
+    target_col: str | None = None
+
+
+class PageQuery(Strict):
+    after: Annotated[str | None, Meta(description="The previous page's `next`.")] = None
+    limit: Annotated[int, Meta(ge=1, le=1000, description="100 by default.")] = 100
 
 
 class Steps(Strict, kw_only=True):
@@ -111,13 +128,13 @@ class TableQuery(Options, kw_only=True):
 
 class ForecastQuery(TableQuery, kw_only=True):
     horizon: Horizon
-    level: list[float] = [80.0, 95.0]  # noqa: RUF012
+    level: list[float] = field(default_factory=lambda: [80.0, 95.0])
     mean: Mean = False
     cutoff: str | None = None
 
 
 class ScoreQuery(TableQuery, kw_only=True):
-    level: list[float] = [99.0]  # noqa: RUF012
+    level: list[float] = field(default_factory=lambda: [99.0])
     threshold: Threshold = None
     summary: Ranked = False
 
@@ -183,6 +200,23 @@ class RunReply(Struct, omit_defaults=True):
     model: str
     series: list[Run]
     warnings: list[str] = []
+
+
+class Stream(Struct):
+    id: str
+    points: int
+    last_timestamp: str | int
+    frequency: str | None
+    season: list[float]
+
+
+class StreamPage(Struct):
+    streams: list[Stream]
+    next: Annotated[str | None, Meta(description="`after` for the next page; null on the last.")]
+
+
+class Deleted(Struct):
+    deleted: str
 
 
 class ModelInfo(Struct):

@@ -2,26 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any, TypeVar
 
 from tsbatch.backends.crew import usable_cores
 from tsbatch.engine.request import Request
 from tsbatch.errors import InputError
 from tsbatch.server.budget import Budget, Claims
 from tsbatch.server.catalog import Catalog, load_models
+from tsbatch.server.keeper import Keeper
 from tsbatch.server.messages import Message, Reply
 from tsbatch.server.metrics import Metrics
-from tsbatch.server.orders import Reader, write_reply
+from tsbatch.server.orders import Order, Reader, write_reply
 from tsbatch.server.refusal import Reason, Refusal
 from tsbatch.server.served import ServedModel
-from tsbatch.server.settings import Settings
+from tsbatch.server.settings import Limits, Settings
+from tsbatch.server.upload import UNCLAIMED_BYTES
 from tsbatch.server.warm_up import warm_up, warm_up_tables
-from tsbatch.server.workers import Sealed, Workers
-
-Value = TypeVar("Value")
+from tsbatch.server.workers import Workers
 
 SHORT_STEPS = 5000
 """A request of up to this many steps is short: its task runs on the event loop."""
@@ -57,8 +55,10 @@ class Service(ExitStack):
             self.models[name] = ServedModel(name, model, settings.engine, self.limits, on_start)
             self.enter_context(self.models[name].engine)
         self.metrics.watch(self.models)
-        room = _BODIES_AT_ONCE * self.limits.max_body
-        self.bodies = Budget(room, "bytes of bodies", f"{_BODIES_AT_ONCE} x max_body")
+        self.streams = Keeper(settings.state, next(iter(self.models.values())).engine, self.limits)
+        self.callback(self.streams.close)
+        room = _BODIES_AT_ONCE * max(self.limits.max_body, Limits.max_body)
+        self.bodies = Budget(room, "bytes of bodies", "bodies in hand")
         self._threads = self.enter_context(ThreadPoolExecutor(usable_cores(), "tsbatch-task"))
         count = min(max(usable_cores() // 4, 1), 4)
         self._quick, self._slow = Workers(count, self.catalog), Workers(count, self.catalog)
@@ -103,37 +103,41 @@ class Service(ExitStack):
         return Reply.of_error(refusal.reason.status, refusal.message)
 
     async def answer(self, reader: Reader, message: Message, ticket: Ticket) -> Reply:
-        order, is_small = await self.read(reader, message, ticket)
-        model = self.admit(order.model, order.steps, ticket)
+        is_small = _is_small(message)
+        order, model = await self._accept(reader, message, is_small, ticket)
         threads = None if is_small and order.steps <= SHORT_STEPS else self._threads
         result = await model.complete(order.task, threads, ticket.first_jobs)
-        return await self.write(order.write, result, order.warnings, order.numbers, message)
+        return await self._write(order, result, message, is_small)
 
-    async def read(
-        self, reader: Callable[[Catalog, Message], Value], message: Message, ticket: Ticket
-    ) -> tuple[Value, bool]:
-        """Also whether the body was small enough to be read on the event loop."""
+    async def answer_from_streams(
+        self, reader: Reader, message: Message, ticket: Ticket, writes: bool
+    ) -> Reply:
         is_small = _is_small(message)
+        order, _ = await self._accept(reader, message, is_small, ticket)
+        result = await self.streams.carry_out(order, writes)
+        return await self._write(order, result, message, is_small)
+
+    async def _accept(
+        self, reader: Reader, message: Message, is_small: bool, ticket: Ticket
+    ) -> tuple[Order, ServedModel]:
         if not (is_small and self.warmed_up.is_set()):
-            ticket.take(self.bodies, _SMALL_BODY * 4)  # the part that the upload did not claim
+            ticket.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
             await self.warmed_up.wait()
         if is_small:
-            return reader(self.catalog, message), True
-        workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
-        return await workers.call(reader, message), False
+            order = reader(self.catalog, message)
+        else:
+            workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
+            order = await workers.call(reader, message)
+        model = ticket.model = self.models[order.model]
+        ticket.take(model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps)
+        return order, model
 
-    def admit(self, name: str, steps: int, ticket: Ticket) -> ServedModel:
-        model = ticket.model = self.models[name]
-        ticket.take(model.short_queue if steps <= SHORT_STEPS else model.long_queue, steps)
-        return model
-
-    async def write(
-        self, write: Sealed[Any], result: object, warnings: list[str], numbers: int, to: Message
-    ) -> Reply:
-        if numbers <= _FEW_NUMBERS and not to.wants_table and _is_small(to):
-            return write_reply(self.catalog, write, result, warnings)
-        is_huge = numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
-        return await (self._slow if is_huge else self._quick).call(write_reply, write, result, warnings)
+    async def _write(self, order: Order, result: object, to: Message, is_small: bool) -> Reply:
+        arguments = order.write, result, order.warnings
+        if is_small and order.numbers <= _FEW_NUMBERS and not to.wants_table:
+            return write_reply(self.catalog, *arguments)
+        is_huge = order.numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
+        return await (self._slow if is_huge else self._quick).call(write_reply, *arguments)
 
 
 def _is_small(message: Message) -> bool:

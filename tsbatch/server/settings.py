@@ -35,7 +35,7 @@ class Limits:
     """The steps of all the long requests that have been accepted and not yet answered."""
     max_short_queue: int = 200_000
     """Likewise for short requests, which long ones then cannot crowd out."""
-    max_streams: int = 1_000_000
+    max_streams: int = 250_000
 
     def __post_init__(self) -> None:
         if not 0 < self.deadline < math.inf:

@@ -50,11 +50,14 @@ class Timeline:
 
     def time_of(self, step: int) -> str | int:
         """As the request has it, if a value was given for that step."""
-        if self.grid is not None and self.order is not None and self.given is not None:
-            rows = self.order[self.grid.cells == step]
-            if len(rows):
-                return format_times(self.given[rows[:1]])[0]
-        return format_times(self.times(step, 1))[0]
+        rows = np.array([step])
+        if self.grid is not None and self.order is not None:
+            rows = self.order[self.grid.cells == step][:1]
+        return format_times(self.given[rows] if self.given and len(rows) else self.times(step, 1))[0]
+
+    def check_reach(self, steps: int, series: object) -> None:
+        if steps > self.most_steps:
+            raise InputError(f"The times of series {series!r} would pass the limit, the year 9999.")
 
 
 def timelines_of(series: Sequence[Series], sparse: bool, consecutive: bool) -> list[Timeline]:
@@ -62,16 +65,12 @@ def timelines_of(series: Sequence[Series], sparse: bool, consecutive: bool) -> l
     timelines: dict[int, Timeline] = {}
     stamped: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for at, one in enumerate(series):
-        if one.timestamps is not None and len(one.timestamps) != len(one.values):
-            counts = f"{len(one.values):,} values and {len(one.timestamps):,} timestamps"
-            raise InputError(f"{name_of(one, at)} has {counts}. Give one for each value.")
-        if one.timestamps and one.start is not None:
-            raise InputError(f"{name_of(one, at)} has both start and timestamps. Give one of them.")
+        check_times(one, at)
         if one.timestamps:
             stamped[one.freq, *one.timestamps].append(at)
         else:
             try:
-                timelines[at] = _regular(one.start, one.freq)
+                timelines[at] = regular(one.start, one.freq)
             except InputError as error:
                 raise InputError(f"{name_of(one, at)}: {error}") from None
 
@@ -90,6 +89,14 @@ def timelines_of(series: Sequence[Series], sparse: bool, consecutive: bool) -> l
     return [timelines[at] for at in range(len(series))]
 
 
+def check_times(series: Series, at: int) -> None:
+    if series.timestamps is not None and len(series.timestamps) != len(series.values):
+        counts = f"{len(series.values):,} values and {len(series.timestamps):,} timestamps"
+        raise InputError(f"{name_of(series, at)} has {counts}. Give one for each value.")
+    if series.timestamps and series.start is not None:
+        raise InputError(f"{name_of(series, at)} has both start and timestamps. Give one of them.")
+
+
 def name_of(series: Series, at: int) -> str:
     return f"Series {at if series.id is None else series.id!r}"
 
@@ -102,7 +109,7 @@ def joined(pieces: Sequence[Times]) -> Times:
 
 
 @lru_cache(maxsize=1024)
-def _regular(start: str | int | None, freq: str | int | None) -> Timeline:
+def regular(start: str | int | None, freq: str | int | None) -> Timeline:
     if isinstance(start, str) and freq is None:
         raise InputError("start needs a freq, such as h, D or MS.")
     frequency = _frequency(freq)

@@ -13,6 +13,7 @@ from tsbatch.server.messages import Message
 from tsbatch.server.refusal import Reason, Refusal, check_limit
 
 _TABLES = (b"csv", b"tab-separated-values", b"ndjson", b"jsonl", b"ms-excel")
+UNCLAIMED_BYTES = 1 << 18
 _PIECE = 1 << 18  # unpacking this much takes about a millisecond
 
 
@@ -40,7 +41,7 @@ async def receive_message(
             part, piece = (piece, b"") if unpacker is None else unpacker.take(piece)
             size = max(len(body) + len(part), sent)
             check_limit(size, limit, "max_body", "The body has {} bytes or more", SPLIT)
-            if size > _PIECE:
+            if size > UNCLAIMED_BYTES:
                 on_growth(len(part))
             body += part
             if piece:

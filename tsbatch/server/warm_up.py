@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from tsbatch.server.catalog import Catalog
 from tsbatch.server.messages import Message
 from tsbatch.server.orders import Reader, read_forecast, read_run, read_score
 from tsbatch.server.settings import Limits
+from tsbatch.server.stream_orders import read_append, read_outlook
 from tsbatch.tables.options import TableOptions
 from tsbatch.tasks.dispatch import Method
 from tsbatch.tasks.predictor import Prediction, Scores
+from tsbatch.tasks.streams.store import Store
 from tsbatch.tasks.task import complete
 
 _VALUES = [float(step % 7) for step in range(16)]
@@ -24,9 +27,11 @@ _VALUES = [float(step % 7) for step in range(16)]
 
 def warm_up(engine: Engine) -> None:
     catalog = Catalog({"model": engine._model}, Limits())
-    for reader, body in _requests(engine._model):
-        order = reader(catalog, Message(json.dumps(body).encode()))
-        order.write.open()(complete(order.task(), engine), [])
+    with closing(Store(None, engine._model)) as store, store.transaction(write=True):
+        for reader, body in _requests(engine._model):
+            order = reader(catalog, Message(json.dumps(body).encode()))
+            task = order.task(store) if reader in (read_append, read_outlook) else order.task()
+            order.write.open()(complete(task, engine), [])
 
 
 def warm_up_tables(_: Catalog) -> None:
@@ -49,6 +54,9 @@ def _requests(model: Model) -> Iterator[tuple[Reader, dict[str, Any]]]:
     horizon = min(2, model._network.outputs) if getattr(spec, "predicts", "") == "horizon" else 2
     covariates = dict.fromkeys(names, [0.0] * (len(_VALUES) + horizon))
     for times in {}, {"timestamps": [f"2026-01-{day + 1:02}" for day in range(len(_VALUES))]}:
-        series = [{"values": _VALUES, "covariates": covariates, **times}]
+        series = [{"id": "a", "values": _VALUES, "covariates": covariates, **times}]
         yield read_forecast, {"series": series, "horizon": horizon, "mean": True}
         yield read_score, {"series": series}
+    yield read_append, {"series": series}
+    future = {"a": dict.fromkeys(names, [0.0] * horizon)}
+    yield read_outlook, {"ids": ["a"], "horizon": horizon, "covariates": future}
