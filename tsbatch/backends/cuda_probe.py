@@ -6,7 +6,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-NO_TORCH = "torch is not installed. Install it with: pip install 'tsbatch[torch]'"
+NO_TORCH = "torch is not installed. Install it with: pip install torch"
 _DEVICE_FILES = Path("/dev/nvidiactl"), Path("/dev/dxg")
 
 
