@@ -17,6 +17,7 @@ from tsbatch.series.summary import OUTLOOK, SUMMARY, look_ahead
 PER_COVARIATE = 3
 """Its value, its change since the last observed step, and its distance from its recent mean."""
 
+_COVARIATE_GAIN = 3.0  # their weights start from nothing, and so need to learn faster
 _LARGEST = 1e290  # leaves room for sums and extrapolation
 
 
@@ -143,5 +144,5 @@ def _fold(
 @inline
 def _hold(memory: Float64s, column: int, value: float) -> float:
     if not math.isnan(value):
-        memory[column, 0] = min(max(value, -8.0), 8.0)
+        memory[column, 0] = _COVARIATE_GAIN * min(max(value, -8.0), 8.0)
     return float(memory[column, 0])

@@ -11,6 +11,7 @@ from tsbatch.arrays import Float32s, Float64s, Ints
 from tsbatch.jit import inline, jit
 
 _LONGEST = 1500
+_CLIP = 6.0
 _WINDOW = 4 * _LONGEST
 _FAMILIAR = (24, 48, 52, 60, 96, 144, 168, 288, 336, 365, 720, 1440)
 
@@ -47,8 +48,9 @@ def _centred(values: Float64s, lag: int) -> Float32s:
     series = np.empty(steps)
     for step in range(steps):
         series[step] = values[step + lag] - (values[step] if lag else 0.0)
-    for _ in range(3):  # an outlier bends the first line, so fit again once it is clipped
-        _remove_line(series)
+    for _ in range(12):  # an outlier bends the line, so fit again until none stands out
+        if _remove_line(series) < 2 * _CLIP:
+            break
     tamed = np.empty(steps, np.float32)
     for step in range(steps):
         tamed[step] = series[step] if abs(series[step]) < math.inf else 0.0
@@ -56,8 +58,9 @@ def _centred(values: Float64s, lag: int) -> Float32s:
 
 
 @inline
-def _remove_line(series: Float64s) -> None:
-    count = times = total = squares = products = size = 0.0
+def _remove_line(series: Float64s) -> float:
+    """Also scale to a mean size of 1, and clip. Gives the largest size before the clipping."""
+    count = times = total = squares = products = size = largest = 0.0
     for step in range(len(series)):
         if abs(series[step]) < math.inf:
             count, times, squares = count + 1, times + step, squares + step * step
@@ -68,7 +71,9 @@ def _remove_line(series: Float64s) -> None:
         size += abs(series[step]) / count if abs(series[step]) < math.inf else 0.0
     for step in range(len(series)):
         scaled = series[step] / size
-        series[step] = math.copysign(6.0, scaled) if abs(scaled) > 6 else scaled
+        series[step] = math.copysign(_CLIP, scaled) if abs(scaled) > _CLIP else scaled
+        largest = abs(scaled) if abs(scaled) > largest else largest
+    return largest
 
 
 @inline
@@ -96,7 +101,7 @@ def _peaks(correlations: Float32s, steps: int) -> tuple[int, int, float]:
         total += here
         # What the lag has over shorter ones, as in the YIN pitch detector: a trend has nothing.
         strength = min(here, (here - before) / (1.001 - before))
-        by_chance = (1 + math.sqrt(2 * math.log(lags))) / math.sqrt(steps - lag)
+        by_chance = (1.3 + math.sqrt(2 * math.log(lags))) / math.sqrt(steps - lag)
         is_peak = here >= max(correlations[lag - 1], correlations[lag + 1])
         if is_peak and strength > min(by_chance, 0.8):
             strengths[lag], best = strength, max(best, strength)

@@ -27,7 +27,16 @@ def targets(values: Float64s, bases: Records, weights: Float64s) -> Float32s:
 
 def loss(outputs: Tensor, rows: Tensor, wanted: Tensor) -> Tensor:
     """The likelihood of each value's cell, plus the median's error, which accuracy is judged by."""
-    miss, cell, log_lead, has_zeros, is_zero, weight = wanted
+    _, _, log_lead, has_zeros, _, weight = wanted
+    nll, error = likelihood(outputs, rows, wanted)
+    absolute = (error.abs() * torch.exp(-0.25 * log_lead)) * (1 - has_zeros)
+    each = _softened(nll, 20.0) + _softened(absolute, 10.0)
+    return (each * weight).sum() / weight.sum().clamp(min=1)
+
+
+def likelihood(outputs: Tensor, rows: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """Each step's negative log-likelihood, and the error of its median."""
+    miss, cell, log_lead, has_zeros, is_zero, _ = wanted
     weights, others = outputs.split([MOVES, head.OUTPUTS - MOVES], dim=1)
     offset, log_scale, growth, tail, skew, zero = others.t().contiguous()
     moves = rows[:, :MOVES] / (1 - rows[:, :MOVES].abs() / SQUASH)
@@ -47,11 +56,7 @@ def loss(outputs: Tensor, rows: Tensor, wanted: Tensor) -> Tensor:
     zero_logit = torch.where(has_zeros > 0, 2 * zero + head.ZERO_BIAS, -20.0)
     chance = in_cell.float() + logsigmoid(-zero_logit)
     chance = torch.where(is_zero > 0, torch.logaddexp(chance, logsigmoid(zero_logit)), chance)
-    nll = torch.log(cell) * (1 - is_zero) - chance
-
-    absolute = (error.abs() * torch.exp(-0.25 * log_lead)) * (1 - has_zeros)
-    each = _softened(nll, 20.0) + _softened(absolute, 10.0)
-    return (each * weight).sum() / weight.sum().clamp(min=1)
+    return torch.log(cell) * (1 - is_zero) - chance, error
 
 
 def _softened(cost: Tensor, knee: float) -> Tensor:

@@ -49,6 +49,11 @@ class Split:
         """Covariates are standardised by the training part alone."""
         means, scales = [], []
         for name, column in zip(covariates, self.panel.covariates.T, strict=True):
+            if np.array_equal(column, self.panel.values, equal_nan=True):
+                raise InputError(
+                    f"The covariate {name!r} is the series itself, which is not known in advance. "
+                    "Leave it out."
+                )
             known = column[ranges(self.panel.offsets[:-1], self.lengths)]
             known = known[np.isfinite(known)]
             if not len(known) or known.min() == known.max():

@@ -25,10 +25,10 @@ class Frequency(NamedTuple):
 
 
 _FREQUENCIES = {
-    Frequency((0, 0), 8, 16, 28, 0.93): 18,  # years
-    Frequency((4, 0), 8, 24, 48, 0.9): 11,
-    Frequency((12, 0), 24, 60, 96, 0.8): 17,
-    Frequency((52.18, 0), 16, 900, 160, 0.8): 9,
+    Frequency((0, 0), 8, 28, 20, 0.93): 22,  # years
+    Frequency((4, 0), 8, 32, 40, 0.9): 14,
+    Frequency((12, 0), 24, 60, 80, 0.8): 20,
+    Frequency((52.18, 0), 16, 1200, 128, 0.85): 12,
     Frequency((5, 260.89), 16, 900, 128, 0.6): 1.5,  # working days
     Frequency((7, 365.25), 24, 1000, 160, 0.25): 5,
     Frequency((7, 365.25), 48, 800, 128, 0.15): 2.5,
@@ -38,7 +38,7 @@ _FREQUENCIES = {
     Frequency((288, 2016), 16, 4000, 256, 0.03): 1.5,
     Frequency((1440, 10080), 24, 5000, 320, 0.03): 0.5,
     Frequency((60, 3600), 16, 1000, 192, 0.03): 0.5,  # seconds
-    Frequency((0, 0), 24, 600, 160, 0.2): 3,  # no timestamps, and no season found
+    Frequency((0, 0), 24, 600, 160, 0.2): 4,  # no timestamps, and no season found
 }
 _ODD_SEASON = 0.03
 
@@ -57,7 +57,7 @@ def _episode(dice: Dice) -> Episode:
     longest = STRIDE if dice.chance(0.25) else frequency.history
     warm_up = int(dice.between(0, longest))
     live = STRIDE * max(round(frequency.live * dice.between(0.4, 1.5) / STRIDE), 1)
-    far = frequency.live > 100 and dice.chance(0.06)
+    far = frequency.live > 100 and dice.chance(0.09)
     if far:
         live += int(dice.size(100, 1200))
     steps = warm_up + live + frequency.horizon
@@ -83,8 +83,10 @@ def _family(dice: Dice, frequency: Frequency) -> Family:
             families.activity: operational * (0.55 if seasonal else 0.05),
             families.metric: operational * (0.6 if frequency.seasons[0] > 55 else 0.15),
             families.integrated: (0.02 + 0.17 * operational) * seasonal,
-            families.demand: 0.12 if 7 <= frequency.seasons[0] < 55 else 0.03,
-            families.textbook: 0.03 + 0.1 * operational,
+            families.demand: {7: 0.16, 12: 0.22, 24: 0.08, 52.18: 0.1}.get(
+                frequency.seasons[0], 0.03
+            ),
+            families.textbook: 0.02 + 0.15 * operational,
             families.curve: 0.04,
         }
     )

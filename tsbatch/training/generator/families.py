@@ -8,6 +8,7 @@ from tsbatch.arrays import Float64s
 from tsbatch.training.generator.dice import Dice, echo
 from tsbatch.training.generator.parts import (
     boom,
+    business_cycle,
     growth,
     oscillation,
     pattern,
@@ -23,23 +24,26 @@ def economic(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Sales, prices and indices: a trend, a walk, a season and noise, as shares of a level."""
     year = max(short, long) if max(short, long) in (4, 12, 52.18, 365.25, 260.89) else 0.0
     year = year or (dice.size(8, 400) if short else dice.size(1, 1 + steps / 60))
-    trend = dice.pick({growth: 0.7, boom: 0.16 / math.sqrt(year), None: 0.18})
+    trend = dice.pick({growth: 0.7, boom: 0.16 / year, None: 0.18})
     level = trend(dice, steps, year) if trend else np.ones(steps)
     values = np.zeros(steps)
     if dice.chance(0.9):
         shocks = dice.size(0.008, 0.16) / math.sqrt(year) * dice.noise(steps)
         shocks *= np.exp(0.35 * smooth_wander(dice, steps, 3 * year))
         momentum = dice.between(0, 0.5) if dice.chance(0.3) else 0.0
-        keep = 1.0 if dice.chance(0.65) else math.exp(-1 / (year * dice.size(0.3, 6)))
+        keep = 1.0 if dice.chance(0.6) else math.exp(-1 / (year * dice.size(0.3, 6)))
         values += echo(echo(shocks, momentum, 1), keep, 1)
     noise = dice.size(0.002, 0.25) if dice.chance(0.75 if year > 2 else 0.5) else 1e-3
     values += noise * echo(dice.noise(steps), dice.between(-0.3, 0.8) * dice.chance(0.3), 1)
     for season in (short, long):
         if season and dice.chance(0.65 if season < 50 else 0.5):
             values += min(max(noise, 0.006) * dice.size(0.4, 8), 0.5) * pattern(dice, steps, season)
-    if dice.chance(0.12):
-        values += dice.size(0.01, 0.12) * oscillation(dice, steps, max(year * dice.size(2, 10), 5))
-    if year > 50 and dice.chance(0.2):  # months and quarters show through finer data
+    if dice.chance(0.3 if year > 2 else 0.15):  # the business cycle
+        values += dice.size(0.008, 0.1) * business_cycle(dice, steps, year)
+    if year > 50 and dice.chance(0.35):  # runs of rises or falls within a year
+        momentum_path = echo(dice.wander(steps, dice.size(3, 30)), 1 - 0.5 / year, 1)
+        values += dice.size(0.03, 0.3) / year * momentum_path
+    if year > 50 and dice.chance(0.3):  # months and quarters show through finer data
         values += noise * dice.size(0.5, 3) * pattern(dice, steps, year / dice.pick({12: 2, 4: 1}))
     if dice.chance(0.2):
         values += dice.size(0.03, 0.3) * shifts(dice, steps)
@@ -118,12 +122,17 @@ def metric(dice: Dice, steps: int, short: float, long: float) -> Float64s:
 
 
 def textbook(dice: Dice, steps: int, short: float, long: float) -> Float64s:
-    """White noise, a random walk, or a fixed pattern on a line, all Gaussian."""
-    values = echo(dice.normal(steps), dice.pick({0.0: 4, 1.0: 4, dice.between(0, 1): 2}), 1)
+    """Gaussian noise or a random walk, with a line, lasting shifts or a fixed pattern."""
+    values = echo(dice.normal(steps), dice.pick({0.0: 5, 1.0: 4, dice.between(0, 1): 2}), 1)
     if dice.chance(0.3):
         values += dice.size(0.005, 1) * dice.rng.standard_normal() * np.arange(steps)
+    if dice.chance(0.35):
+        values += (
+            dice.size(3, 40)
+            * (dice.events(steps, dice.size(0.002, 0.01)) * dice.normal(steps)).cumsum()
+        )
     for season in (short, long):
-        if season and dice.chance(0.4):
+        if season and dice.chance(0.5):
             angle = 2 * math.pi * (np.arange(steps) / season + dice.rng.random())
             values += dice.size(0.5, 50) * np.sin(angle)
     return _levelled(dice, values, 0.0)
@@ -155,22 +164,24 @@ def curve(dice: Dice, steps: int, short: float, long: float) -> Float64s:
 def demand(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Counts, often mostly zero, of an item that may be launched, fade or sell in lots."""
     log_rate = dice.size(0.15, 0.9) * dice.wander(steps, dice.size(3, 200))
-    if dice.chance(0.6):  # more items fade than grow
+    if dice.chance(0.7 if short == 12 else 0.25):  # over the years, more items fade than grow
         log_rate += np.linspace(-0.5, 0.5, steps) * (1.5 * dice.rng.standard_normal() - 2)
     for season in (short, long):
         if season and dice.chance(0.2 if season == 12 else 0.5):
             log_rate += dice.size(0.1, 1) * pattern(dice, steps, season)
-    rate = dice.size(0.06, 4) * np.exp(log_rate.clip(-8, 4))
-    if dice.chance(0.6):
+    usual = dice.size(0.06, 4) if dice.chance(0.5) else dice.size(0.12, 0.9)
+    rate = usual * np.exp(log_rate.clip(-8, 4))
+    if dice.chance(0.7):
         evenness = dice.size(0.4, 8)
         rate *= dice.rng.gamma(evenness, 1 / evenness, steps)
     if dice.chance(0.15):
         rate[: dice.rng.integers(steps // 3 + 1)] = 0
-    if dice.chance(0.3):
+    if dice.chance(0.35 if short == 12 else 0.15):
         rate[dice.rng.integers(steps // 4, steps) :] *= dice.between(0, 0.2)
     values = dice.rng.poisson(rate).astype(np.float64)
-    if dice.chance(0.25):
-        values *= dice.size(1, 100) * np.exp(dice.size(0.05, 0.9) * dice.normal(steps))
+    if dice.chance(0.22):
+        values = values.clip(max=1) if dice.chance(0.5) else values
+        values *= dice.size(3, 100) * np.exp(dice.size(0.03, 0.9) * dice.normal(steps))
         return np.ceil(values) if dice.chance(0.6) else values
     return values
 

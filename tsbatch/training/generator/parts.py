@@ -77,10 +77,18 @@ def boom(dice: Dice, steps: int, year: float) -> Float64s:
     rate = min(dice.size(0.04, 0.4) / year, 6 / steps)
     level = dice.size(0.01, 3) + np.exp((rate * pace).cumsum() - min(rate * steps, dice.size(1, 5)))
     rises = np.diff(level, prepend=level[0])
-    end = max(steps - int(dice.between(5, 10) * math.sqrt(year)), 1)
-    rises[end:] = rises[end - 1] * dice.between(-0.4, 0.8)
+    end = max(steps - int(dice.between(6.5, 9.5) * math.sqrt(year)), 1)
+    rises[end:] = rises[end - 1] * dice.between(-0.4, 0.6)
+    rises[end] -= rises[end - 1] * dice.between(0, 2) * dice.chance(0.5)
     level = level[0] + rises.cumsum()
     return np.maximum(level, level[0] / 2) / level[:end].mean()
+
+
+def business_cycle(dice: Dice, steps: int, year: float) -> Float64s:
+    """Booms and slumps of about unit size, every few years but never on time."""
+    spacing = year * dice.size(0.7, 3)
+    knots = echo(dice.normal(int(steps / spacing) + 3), -0.3, 1)
+    return np.interp(np.arange(steps) / spacing + dice.rng.random(), np.arange(len(knots)), knots)
 
 
 def shifts(dice: Dice, steps: int) -> Float64s:
