@@ -92,8 +92,7 @@ def place(
             np.maximum.accumulate(own, out=own)
     ends = None if cutoff is None else _last_steps(calendars, cutoff)
     reach = rows if ends is None else steps.count(steps.values <= steps.spread(ends))
-    far = (3650 if sparse else 300) * DAY if times.dated else 10_000
-    low, high = _main_parts(times.ticks, steps, reach, far)
+    low, high = _main_parts(times.ticks, steps, reach, far_apart(times.dated, sparse))
     firsts, lasts = steps.values[steps.starts + low], steps.values[steps.starts + high - 1]
     if ends is not None:
         firsts, lasts = np.minimum(firsts, ends), ends
@@ -135,6 +134,16 @@ def _last_steps(calendars: Calendars, cutoff: Times) -> Ints:
     return steps - late
 
 
+def far_apart(dated: bool, sparse: bool) -> int:
+    """The ticks beyond which a gap may come from a mistyped year."""
+    return (3650 if sparse else 300) * DAY if dated else 10_000
+
+
+def wide_gap(spans: Ints) -> Ints:
+    """The steps beyond which a gap dwarfs a series of this span."""
+    return 3 * spans + 50
+
+
 def _main_parts(ticks: Ints, steps: Ragged, reach: Ints, far: int) -> tuple[Ints, Ints]:
     """The range of each series' first `reach` rows that is left without mistyped times."""
     low, high = np.zeros_like(reach), reach.copy()
@@ -143,7 +152,7 @@ def _main_parts(ticks: Ints, steps: Ragged, reach: Ints, far: int) -> tuple[Ints
         return low, high
     # A few rows at either end are strays if a gap much longer than the rest sets them apart.
     few = np.maximum(reach // 100, 1)
-    apart = 3 * (steps.at(reach - 1 - few) - steps.at(few)) + 50
+    apart = wide_gap(steps.at(reach - 1 - few) - steps.at(few))
     series = np.searchsorted(steps.offsets, after, "right") - 1
     place = after - steps.starts[series]
     wide = (steps.values[after] - steps.values[after - 1] > apart[series]) & (reach[series] >= 8)
