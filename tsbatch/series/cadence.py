@@ -36,7 +36,8 @@ def keeps_wall_time(ticks: Ragged, wall: Ragged, step: int | None) -> Bools:
     """Across a clock change, a series keeps either its local time of day or its spacing."""
     gaps = gaps_between(ticks)
     steps = median(gaps) if step is None else np.full(len(gaps.lengths), step)
-    on_wall, elapsed = common_divisor(gaps_between(wall)), common_divisor(gaps)
+    divisors = common_divisor(gaps_between(wall)), common_divisor(gaps)
+    on_wall, elapsed = (np.gcd(divisor, DAY) * (divisor > 0) for divisor in divisors)
     telling = (steps < 26 * DAY) & (on_wall != elapsed) & (np.maximum(on_wall, elapsed) > HOUR)
     return np.where(telling, on_wall > elapsed, steps >= ABOUT_A_DAY)
 

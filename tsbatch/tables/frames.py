@@ -61,8 +61,10 @@ class Frame:
     def _to_pandas(self, result: pa.Table, table: "SeriesTable", ids: list[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        frame: pd.DataFrame = result.to_pandas(integer_object_nulls=False)
+        frame: pd.DataFrame = result.to_pandas()
         for name in ids:
+            if result[name].null_count and pa.types.is_integer(result[name].type):
+                frame[name] = result[name].to_pandas(integer_object_nulls=True)  # not as floats
             frame[name] = _like(frame[name], self._originals[name])
         if not table.layout.ids and len(table.layout.values) > 1:
             labels = {name: self._labels[name] for name in table.layout.values}

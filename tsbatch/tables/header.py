@@ -41,13 +41,15 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     if not {_NUMBER, _DATE} & set(usual):
         start = filled[min(len(filled) - 1, 3)] + 1
     named = [at for at in filled if at < start and 2 * sum(map(bool, rows[at])) >= _span(body)]
-    named += [at for at in filled[:30] if at >= start and _known(rows[at]) >= 2][: not named]
+    if not any(_known(rows[at]) >= 2 for at in named):  # a line such as "Rows,100" came first
+        named += [at for at in filled[:30] if _known(rows[at]) >= 2][:1]
     if not named:
         notices.inform(f"{where} has no header, so its columns are named by their position.")
         return Header(distinct_names([""] * width, where, notices), start)
     top = max(named, key=lambda at: _likeness_to_header(rows[at], at))
     if top > filled[0]:
-        notices.inform(f"{where}: the column names are in row {top + 1}; rows above were skipped.")
+        tell = notices.warn if start < top else notices.inform
+        tell(f"{where}: the column names are in row {top + 1}; rows above were skipped.")
     below = rows[top + 1] if top + 1 < min(start, len(rows)) else []
     if has_units := any(below) and _is_units(below, usual):
         notices.inform(f"{where}: row {top + 2} was taken for units and skipped.")
@@ -74,13 +76,18 @@ def _known(row: Sequence[str]) -> int:
 
 
 def _is_data(row: Sequence[str], usual: list[int]) -> bool:
-    pairs = [(_kind(cell), kind) for cell, kind in zip(row, usual, strict=False)]
-    typed = [(found, kind) for found, kind in pairs if kind in (_NUMBER, _DATE)]
-    if any(found not in (kind, _BLANK) for found, kind in typed) or (_BLANK, _DATE) in typed:
-        return False
-    if len(row) == len(usual) == 1 and typed == [(_BLANK, _NUMBER)]:
+    if len(row) == len(usual) == 1 and _kind(row[0]) == _BLANK:
         return True
-    return any(found == kind for found, kind in typed) and not _counts_up(row)
+    fitting = unfitting = 0
+    for cell, kind in zip(row, usual, strict=False):
+        if kind in (_NUMBER, _DATE):
+            found = _kind(cell)
+            if found != kind and (kind == _DATE or found == _DATE or words.is_known(cell)):
+                return False
+            fitting += found == kind
+            unfitting += found == _TEXT  # some ids of a column may be numbers and others words
+    whole = 2 * sum(map(bool, row)) > len(usual) or len(row) == len(usual)
+    return fitting >= max(unfitting, 1) and whole and not _counts_up(row)
 
 
 def _counts_up(row: Sequence[str]) -> bool:
