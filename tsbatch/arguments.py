@@ -28,6 +28,7 @@ def as_levels(level: object) -> tuple[float, ...]:
     """Percentages in rising order, each once."""
     if level is None:
         return ()
+    level = level.tolist() if hasattr(level, "tolist") else level
     several = isinstance(level, Iterable) and not isinstance(level, str)
     levels = set()
     for value in level if several else [level]:  # type: ignore[attr-defined]

@@ -74,7 +74,11 @@ def test_the_choice_and_its_reason_are_logged(no_gpu, caplog):
 
 @pytest.mark.parametrize(
     ("installed", "version", "reason"),
-    [(False, "", "tsbatch[torch]"), (True, "2.13.0+cpu", "without CUDA"), (True, "2.13.0", None)],
+    [
+        (False, "", "pip install torch"),
+        (True, "2.13.0+cpu", "without CUDA"),
+        (True, "2.13.0", None),
+    ],
 )
 def test_a_gpu_is_of_use_only_to_a_cuda_build_of_torch(monkeypatch, installed, version, reason):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -113,7 +117,7 @@ def test_what_cannot_be_had_is_a_clear_error(no_gpu, backend, device, message):
 @pytest.mark.parametrize(("backend", "device"), [("torch", "auto"), ("auto", "cuda")])
 def test_a_missing_torch_names_the_extra(no_gpu, monkeypatch, backend, device):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"pip install 'tsbatch\[torch\]'"):
+    with pytest.raises(InputError, match="pip install torch"):
         choose(backend, device)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
@@ -21,12 +21,16 @@ from tsbatch.cli.flags import (
 from tsbatch.errors import InputError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from tsbatch.cli.session import Session
     from tsbatch.tables.future import Future
     from tsbatch.tables.table import SeriesTable
     from tsbatch.tasks.predictor import Prediction
     from tsbatch.tasks.streams.store import Store
     from tsbatch.tasks.tabular import Forecasting
+
+    Forecasts: TypeAlias = Iterator[tuple[SeriesTable, Prediction, pa.Table]]
 
 
 def forecast(
@@ -67,14 +71,21 @@ def forecast(
         if store:
             forecasts = _from_streams(session, forecasting, known, store, append=bool(inputs))
         else:
-            tables = session.tables(forecasting.method.options, forecasting.method.needs)
-            forecasts = ((it, session.complete(forecasting.predict(it, known))) for it in tables)
-        for series, prediction in forecasts:
-            results.write(forecasting.rows(series, prediction))
+            forecasts = _from_histories(session, forecasting, known)
+        for series, prediction, rows in forecasts:
+            results.write(rows)
             if picture:
                 picture.consider(series, prediction)
         if picture:
             picture.save()
+
+
+def _from_histories(
+    session: "Session", forecasting: "Forecasting", future: "Future | None"
+) -> "Forecasts":
+    for series in session.tables(forecasting.method.options, forecasting.method.needs):
+        prediction = session.complete(forecasting.predict(series, future))
+        yield series, prediction, forecasting.rows(series, prediction)
 
 
 def _from_streams(
@@ -83,20 +94,19 @@ def _from_streams(
     future: "Future | None",
     store: "Store",
     append: bool,
-) -> Iterator[tuple["SeriesTable", "Prediction"]]:
+) -> "Forecasts":
     from tsbatch.tasks.streams.ledger import Appending, groups
     from tsbatch.tasks.streams.tabular import Outlook, append_table, ids_of
 
-    method, outlook = forecasting.method, Outlook(store)
-    appending = Appending(store, method, (), None)
-
-    def appended_ids() -> Iterator[str]:
+    method, ids = forecasting.method, []
+    if append:
+        appending = Appending(store, method, (), None)
         for series in session.tables(method.options, replace(method.needs, forecast=False)):
             session.complete(append_table(appending, series))
-            yield from ids_of(series)
-
-    if not (append or store.count()):
+            ids += ids_of(series)
+        appending.report(session.notices.warn)
+    if not store.count():
         raise InputError("The state file has no streams yet. Give INPUT to start some.")
-    for group in groups(store, appended_ids() if append else store.ids()):
+    outlook = Outlook(store)
+    for group in groups(store, ids if append else store.ids()):
         yield session.complete(outlook.forecast(forecasting, group, future))
-    appending.report(session.notices.warn)

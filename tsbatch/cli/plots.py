@@ -16,6 +16,7 @@ from tsbatch.cli.terminal import printable
 from tsbatch.errors import InputError
 from tsbatch.files import replacing
 from tsbatch.series.alarms import DEFAULT_THRESHOLD, REASONS
+from tsbatch.series.times import Times
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.predictor import Prediction, Scores
 from tsbatch.tasks.summary import summarise
@@ -189,6 +190,12 @@ def _title(table: SeriesTable, series: int) -> str:
 def _times(table: SeriesTable, series: int, steps: Ints) -> Any:
     """As on the series' own wall clock."""
     times = table.calendars.times(np.full(len(steps), series), steps)
+    if len(rows := np.flatnonzero(table.grid.cells >= 0)):  # a step with a row has that row's time
+        cells, wanted = table.grid.cells[rows], table.panel.offsets[series] + steps
+        nearest = np.minimum(np.searchsorted(cells, wanted), len(cells) - 1)
+        seen = (cells[nearest] == wanted) & (steps < table.panel.lengths[series])
+        walls = Times(table.rows["tick"], table.rows.get("utc_offset"))[rows[nearest]].wall
+        times = Times(np.where(seen, walls, times.wall), dated=times.dated)
     return times.wall.view("M8[us]") if times.dated else np.asarray(table.clock.array(times))
 
 

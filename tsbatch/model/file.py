@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -56,8 +56,15 @@ def read_model(path: Path) -> tuple[Network, Spec]:
 
 
 def fingerprint(network: Network, spec: Spec) -> str:
-    """The checksum that this model's file holds."""
-    return _checksum(*_describe(network, spec))
+    """What state files know a model by. New formats, and new fields at their default, keep it."""
+    _, tensors = _describe(network, spec)
+    parts = [[_KINDS[type(part)], _chosen(part)] for part in (*network.layers, spec)]
+    return _checksum({"parts": parts}, tensors)
+
+
+def _chosen(part: Any) -> dict[str, Any]:
+    values = ((field, getattr(part, field.name)) for field in fields(part))
+    return {f.name: v for f, v in values if not isinstance(v, np.ndarray) and v != f.default}
 
 
 def _description(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
@@ -98,9 +105,9 @@ def _build(description: dict[str, Any], tensors: Tensors) -> tuple[Network, Spec
     return network, _make(_SPECS, description["spec"])
 
 
-def _make(classes: dict[str, Any], fields: dict[str, Any]) -> Any:
-    cls = classes[fields.pop("kind")]
-    return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})
+def _make(classes: dict[str, Any], settings: dict[str, Any]) -> Any:
+    cls = classes[settings.pop("kind")]
+    return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in settings.items()})
 
 
 def _checksum(description: dict[str, Any], tensors: Tensors) -> str:

@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tests.tasks.streams.examples import MODELS, hourly
-from tsbatch import InputError, Streams
+from tsbatch import Engine, InputError, Streams
 
 ROWS = hourly(60).drop(columns="price")
 
@@ -102,3 +103,25 @@ def test_a_stream_stays_under_32_kb_at_any_frequency(tmp_path, freq):
         streams.score(rows[-1:])
     size = "SELECT length(header) + length(state) + length(rows) + length(receipt)"
     assert execute(tmp_path / "state.db", f"{size} FROM streams JOIN states")[0][0] < 32_000
+
+
+def test_a_failed_forecast_leaves_no_read_open(state, monkeypatch):
+    monkeypatch.setattr("tsbatch.tasks.streams.ledger._CHUNK_STREAMS", 1)
+    with Streams(state) as one, Streams(state) as other:
+        with pytest.raises(InputError) as still_referenced:
+            one.forecast(10**9)
+        other.score(ROWS[100:110])
+        assert one.score(ROWS[110:]).expected.notna().all(), still_referenced
+
+
+def test_many_can_create_one_file_at_once(tmp_path):
+    with Engine() as engine, ThreadPoolExecutor(4) as pool:
+        paths = [tmp_path / f"{number // 4}.db" for number in range(120)]
+        list(pool.map(lambda path: Streams(path, engine=engine).close(), paths))
+    assert execute(paths[-1], "PRAGMA journal_mode") == [("wal",)]
+
+
+def test_a_models_identity_outlasts_a_new_model_format(state, monkeypatch):
+    monkeypatch.setattr("tsbatch.model.file.FORMAT", 2)
+    with Streams(state) as streams:
+        assert len(streams.info()) == 2

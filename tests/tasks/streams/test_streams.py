@@ -143,7 +143,8 @@ def test_a_stream_keeps_its_frequency_and_season(rows):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda new: new.assign(ds=new.ds.where(new.unique_id == "a", "2926-01-01")), "leap"),
+        (lambda new: new.assign(ds=new.ds.where(new.unique_id == "a", "2926-01-01")), "year"),
+        (lambda new: pd.concat([new.assign(ds=f"2926-01-0{n}") for n in (1, 2)]), "leap"),
         (lambda new: new.assign(ds=new.ds.dt.tz_localize("UTC")), "without a time zone"),
         (lambda new: new.drop(columns="ds"), "need a time column"),
         (lambda new: new.assign(ds=new.ds - pd.Timedelta("1h") * (new.index % 2)), "skipped"),
@@ -200,3 +201,65 @@ def test_kinds_of_time_can_share_a_file_but_not_a_forecast(rows):
         assert streams.forecast(1, ids="c").ds.tolist() == [9]
         with pytest.raises(InputError, match="different kinds"):
             streams.forecast(1)
+
+
+@pytest.mark.parametrize("freq", [None, "h"])
+@pytest.mark.parametrize(("start", "end"), [(20, 22), (200, 202), (200, 300)])
+def test_a_mistyped_year_in_a_later_delivery_is_left_out(rows, freq, start, end):
+    spoiled = rows[start:end].copy()
+    spoiled.loc[start, "ds"] = pd.Timestamp("2036-01-01")
+    with Streams() as streams:
+        streams.score(rows[:start], freq=freq)
+        with pytest.warns(InputWarning, match="Check their year"):
+            assert streams.score(spoiled).expected.isna().tolist()[:2] == [True, False]
+        streams.score(rows[end:])
+        assert_same(streams.forecast(3), tsbatch.forecast(rows.drop(start), 3))
+
+
+@pytest.mark.parametrize("history", [20, 200])
+def test_two_points_together_carry_a_stream_over_a_long_gap(rows, history):
+    later = rows[history : history + 4].assign(ds=lambda rows: rows.ds + pd.Timedelta(days=400))
+    with Streams() as streams:
+        streams.score(rows[:history])
+        streams.score(later)
+        assert streams.info().last_timestamp.tolist() == [later.ds.max()] * 2
+
+
+def test_points_that_do_not_fit_the_frequency_are_reported():
+    days = pd.DataFrame({"ds": pd.date_range("2026-01-05", periods=49), "y": 1.0})
+    with Streams() as streams:
+        streams.score(days[:35].query("ds.dt.day_of_week < 5"))
+        for piece, count in (days[35:42], 2), (days[42:47], 0), (days[47:48], 1):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                streams.score(piece)
+            assert [str(each.message)[:16] for each in caught] == [
+                f"{count} points fall on"
+            ] * bool(count)
+
+
+def test_a_given_frequency_holds_while_the_season_is_still_being_found():
+    rows = pd.DataFrame({"ds": range(0, 300, 10), "y": np.arange(30.0)})
+    with Streams() as streams:
+        streams.score(rows[:10], freq=5)
+        streams.score(rows[10:])
+        assert_same(streams.forecast(2), tsbatch.forecast(rows, 2, freq=5))
+
+
+def test_each_stream_keeps_its_own_time_zone():
+    zones = ["America/New_York", "Asia/Tokyo"]
+    tables = [
+        pd.DataFrame({"id": zone, "ds": pd.date_range("2026-02-01", periods=30, tz=zone), "y": 1.0})
+        for zone in zones
+    ]
+    with Streams() as streams:
+        for table in tables:
+            streams.score(table)
+        alone = [tsbatch.forecast(table, 20) for table in tables]
+        assert_same(streams.forecast(20, ids=zones[0]), alone[0])
+        assert streams.forecast(20).ds.tolist() == [*alone[0].ds, *alone[1].ds]
+
+
+@pytest.mark.parametrize("bad", [None, 2**70, object(), "\ud800"])
+def test_what_cannot_be_an_id_is_refused(bad):
+    with Streams() as streams, pytest.raises(InputError, match="cannot be the id"):
+        streams.delete(bad)

@@ -1,7 +1,8 @@
 """New rows for some streams, and the steps that they come to given what each stream has seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tsbatch.arrays import Bools, Float64s, Ints, Records, offsets_of, ranges
 from tsbatch.errors import InputError
 from tsbatch.series.calendar import Calendars
 from tsbatch.series.frequency import NUMBERS, SECOND, Frequency
-from tsbatch.series.grid import STRAY, Grid, place
+from tsbatch.series.grid import STRAY, Grid, far_apart, place, wide_gap
 from tsbatch.series.panel import Panel
 from tsbatch.series.times import Times
 from tsbatch.tables.options import TableOptions
@@ -38,6 +39,7 @@ class Delivery:
     kind: int
     lone: Frequency | None = None
     """The frequency to assume from a single time."""
+    clock: int = 0
 
     @staticmethod
     def of(
@@ -53,7 +55,7 @@ class Delivery:
     def part(self, first: int, stop: int) -> "Delivery":
         offsets = self.offsets[first : stop + 1]
         rows = self.rows[offsets[0] : offsets[-1]]
-        return Delivery(self.ids[first:stop], offsets - offsets[0], rows, self.kind, self.lone)
+        return replace(self, ids=self.ids[first:stop], offsets=offsets - offsets[0], rows=rows)
 
 
 class Advance:
@@ -94,13 +96,15 @@ class Advance:
         panel = Panel(values, grid.offsets, seasons, covariates)
 
         rows = np.diff(self.offsets)
-        has_frequency = (rows >= ROWS_FOR_FREQUENCY) | (options.frequency is not None)
+        headers["frequency_given"] |= options.frequency is not None
+        has_frequency = (rows >= ROWS_FOR_FREQUENCY) | headers["frequency_given"]
         has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
         panel.seasons[:] = settled_seasons(panel)
         headers["settled"] |= has_frequency & has_seasons
         headers["seasons_given"] |= self._given_seasons() is not None
         headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons
         headers["kind"] = self._delivery.kind
+        headers["clock"] = self._delivery.clock or headers["clock"]
         headers["steps"][young] = headers["points"][young] = 0
         headers["steps"] += panel.lengths
         headers["points"] += panel.points
@@ -113,6 +117,17 @@ class Advance:
         cells = np.full(len(self.is_new), STRAY)
         cells[self.is_new] = self.grid.cells[self.new_rows]
         return cells
+
+    def oddities(self) -> tuple[Ints, Ints]:
+        """For each stream, how many new rows are strays, and how many share a step."""
+        cells, ticks = self.grid.cells, self.rows["tick"]
+        shares = np.zeros(len(cells), np.bool_)
+        shares[1:] = (cells[1:] == cells[:-1]) & (ticks[1:] != ticks[:-1])
+        owners = np.arange(len(self.headers)).repeat(self.new_counts)
+        strays = self.is_stray[self.new_rows]
+        crowded = ((cells < 0) | shares)[self.new_rows] & ~strays
+        count = partial(np.bincount, minlength=len(self.headers))
+        return count(owners[strays]), count(owners[crowded])
 
     def placed_rows(self, stream: int) -> Records:
         own = slice(self.offsets[stream], self.offsets[stream + 1])
@@ -135,11 +150,15 @@ class Advance:
     def _place(self) -> Grid:
         counts, times = np.diff(self.offsets), times_of(self.rows, self._delivery.kind)
         owners = np.arange(len(counts)).repeat(counts)
-        calendars, young = Calendars(self.headers["calendar"].copy()), ~self.resumed
+        calendars = Calendars(self.headers["calendar"].copy())
         steps, lengths = np.empty(len(owners), np.int64), np.zeros(len(counts), np.int64)
+        fixed = self.resumed | self.headers["frequency_given"]
 
-        own = self.resumed[owners]
-        steps[own] = calendars.steps(owners[own], times[own]) - self.headers["steps"][owners[own]]
+        own = fixed[owners]
+        taken = (self.headers["steps"] * self.resumed)[owners[own]]
+        steps[own] = calendars.steps(owners[own], times[own]) - taken
+        self.is_stray = own & self._leaps_alone(owners, steps, times)
+        steps[self.is_stray] = STRAY
         np.maximum.at(lengths, owners[own], steps[own] + 1)
         if (lengths > counts + LONGEST_GAP).any():
             stream = int((lengths - counts).argmax())
@@ -151,15 +170,30 @@ class Advance:
             latest = times.utc_offsets[self.offsets[1:][counts > 0] - 1]
             calendars.records["utc_offset"][counts > 0] = latest // SECOND
 
-        if young.any():
-            freq, sparse = self._options.frequency, self._options.fill == "zero"
-            grid = place(
-                times[~own], offsets_of(counts[young]), freq, sparse, None, self._delivery.lone
-            )
-            calendars.records[young], lengths[young] = grid.calendars.records, np.diff(grid.offsets)
-            steps[~own] = grid.cells - grid.offsets[:-1].repeat(counts[young])
+        if not fixed.all():
+            rules = self._options.frequency, self._options.fill == "zero", None, self._delivery.lone
+            grid = place(times[~own], offsets_of(counts[~fixed]), *rules)
+            calendars.records[~fixed] = grid.calendars.records
+            lengths[~fixed] = np.diff(grid.offsets)
+            steps[~own] = grid.cells - grid.offsets[:-1].repeat(counts[~fixed])
+            self.is_stray[~own] = grid.cells == STRAY
         offsets = offsets_of(lengths)
         return Grid(calendars, offsets, np.where(steps >= 0, steps + offsets[owners], STRAY))
+
+    def _leaps_alone(self, owners: Ints, steps: Ints, times: Times) -> Bools:
+        """The last new rows that lie so far beyond their streams that the year looks mistyped."""
+        leaps = np.zeros(len(owners), np.bool_)
+        streams = np.flatnonzero(self.new_counts)
+        last, headers = self.offsets[streams + 1] - 1, self.headers[streams]
+        alone = last == self.offsets[streams]
+        earlier_step = np.where(alone, -1, steps[last - 1])
+        earlier_time = np.where(alone, headers["last_time"], times.ticks[last - 1])
+        history = headers["steps"] * self.resumed[streams] + earlier_step + 1
+        far = far_apart(times.dated, sparse=self._options.fill == "zero")
+        leaps[last] = (steps[last] - earlier_step > wide_gap(history)) & (
+            times.ticks[last] - earlier_time > far
+        )
+        return leaps
 
     def _last_placed_rows(self) -> Ints:
         """-1 for a stream that has none. A mistyped year must not become the last time."""

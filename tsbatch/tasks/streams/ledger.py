@@ -36,12 +36,21 @@ from tsbatch.tasks.task import Task
 _CHUNK_STREAMS = 512
 _CHUNK_STEPS = 2_000_000
 _SKIPPED = (
-    "{count:,} points were skipped, since they are not after their stream's last step (first in "
+    "{count:,} points were skipped, since they are not after their stream's last time (first in "
     "{stream!r}). To restate history, delete the stream and resend it."
 )
 _RESENT = (
     "{count:,} points repeat their stream's latest delivery (first in {stream!r}). They were not "
     "applied again, and have their original scores."
+)
+_STRAYS = (
+    "{count:,} points lie far from the rest of their stream and were left out (first in "
+    "{stream!r}). Check their year. If the series does resume there, send two points together."
+)
+_CROWDED = (
+    "{count:,} points fall on an earlier point's step at their stream's frequency (first in "
+    "{stream!r}). They were merged with it if it came with them, and else skipped. If the "
+    "frequency is wrong, delete the stream and resend it with freq."
 )
 _KEPT = (
     "{count:,} streams keep the frequency and season that they started with, not those now given "
@@ -55,7 +64,7 @@ class UnknownStreamError(InputError):
 
 @dataclass(frozen=True)
 class Group:
-    """Some streams whose times are of one kind."""
+    """Some streams whose times are of one kind, and are written alike."""
 
     ids: list[str]
     records: list[Record]
@@ -92,7 +101,7 @@ def groups(store: Store, ids: Iterable[str]) -> Iterator[Group]:
         if BLANK in records:
             raise UnknownStreamError(f"There is no stream {chunk[records.index(BLANK)]!r}.")
         headers, first = headers_of([record.header for record in records]), 0
-        for _, run in groupby(headers["kind"].tolist()):
+        for _, run in groupby(headers[["kind", "clock"]].tolist()):
             stop = first + len(list(run))
             yield Group(chunk[first:stop], records[first:stop], headers[first:stop])
             first = stop
@@ -157,7 +166,10 @@ class Appending:
         cells = advance.cells()
         _copy_to_rows(judged, cells, delivery.rows["value"], scores, int(whole.offsets[first]))
         used = np.add.reduceat(cells >= 0, delivery.offsets[:-1], dtype=np.int64)
-        self._note(_SKIPPED, delivery.ids, np.diff(delivery.offsets) - used)
+        strays, crowded = advance.oddities()
+        self._note(_SKIPPED, delivery.ids, np.diff(delivery.offsets) - advance.new_counts)
+        self._note(_STRAYS, delivery.ids, strays)
+        self._note(_CROWDED, delivery.ids, crowded * advance.resumed)
         self._note(_RESENT, delivery.ids, used * resent)
         self._note(_KEPT, delivery.ids, advance.overruled())
         self._write(delivery, records, advance, state, np.flatnonzero((used > 0) & ~resent))

@@ -29,7 +29,9 @@ HEADER = np.dtype(
         ("points", "<i8"),
         ("last_time", "<i8"),
         ("kind", "<i4"),  # of its times
+        ("clock", "<i4"),  # how its tables write times: an index into the file's list, from 1
         ("settled", "?"),  # its calendar and seasons are final, so its rows are no longer kept
+        ("frequency_given", "?"),
         ("seasons_given", "?"),
     ]
 )

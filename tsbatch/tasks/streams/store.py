@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -74,7 +75,9 @@ class Store:
             checksum, *fields = self._db.execute(query, (stream,)).fetchone() or (None, *BLANK)
             if checksum is None:
                 records.append(BLANK)
-            elif all(type(field) is bytes for field in fields) and checksum == _checksum(fields):
+            elif all(type(field) is bytes for field in fields) and checksum == _checksum(
+                stream, fields
+            ):
                 records.append(Record(*fields))
             else:
                 raise self._damaged(f"stream {stream!r} fails its checksum")
@@ -86,7 +89,10 @@ class Store:
             "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
             " (header, checksum, rows, receipt) ="
             " (excluded.header, excluded.checksum, excluded.rows, excluded.receipt)",
-            ((stream, it.header, _checksum(it), it.rows, it.receipt) for stream, it in listed),
+            (
+                (stream, it.header, _checksum(stream, it), it.rows, it.receipt)
+                for stream, it in listed
+            ),
         )
         self._db.executemany(
             "INSERT INTO states VALUES ((SELECT number FROM streams WHERE id = ?), ?)"
@@ -106,8 +112,11 @@ class Store:
         return count
 
     def ids(self) -> Iterator[str]:
-        """Oldest stream first."""
-        return (row[0] for row in self._db.execute("SELECT id FROM streams ORDER BY number"))
+        """Oldest stream first. In pages, since a cursor left open would outlive the transaction."""
+        query, last = "SELECT number, id FROM streams WHERE number > ? ORDER BY number LIMIT 512", 0
+        while rows := self._db.execute(query, (last,)).fetchall():
+            last = rows[-1][0]
+            yield from (stream for _, stream in rows)
 
     def page(self, after: str | None, limit: int) -> list[str]:
         """Ids in the order of their text."""
@@ -136,9 +145,21 @@ class Store:
                     self.set("model", model)
         with self.transaction():
             self._check(model)
-        with self._explained():
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = FULL")
+        self._switch_to_wal()
+
+    def _switch_to_wal(self) -> None:
+        """SQLite does not wait for this lock, as it does for others."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                with self._explained():
+                    self._db.execute("PRAGMA journal_mode = WAL")
+                    self._db.execute("PRAGMA synchronous = FULL")
+                return
+            except TimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     def _is_new(self) -> bool:
         is_empty = not self._db.execute("SELECT 1 FROM sqlite_master").fetchone()
@@ -187,8 +208,8 @@ class Store:
         )
 
 
-def _checksum(fields: Iterable[bytes]) -> int:
-    checksum = 0
+def _checksum(stream: str, fields: Iterable[bytes]) -> int:
+    checksum = zlib.crc32(stream.encode())
     for field in fields:
         checksum = zlib.crc32(field, checksum)
     return checksum

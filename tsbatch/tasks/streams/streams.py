@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tsbatch.arguments import Level
 from tsbatch.engine.engine import Engine
+from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 from tsbatch.tables.clock import with_typed_times
 from tsbatch.tables.future import Future
@@ -44,6 +45,8 @@ class Streams:
         model: Model | None = None,
         engine: Engine | None = None,
     ) -> None:
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError("The first argument is a path. Give a model or an engine by name.")
         model = model_of(model, engine)
         with ExitStack() as opened:
             self._store = Store(None if path is None else Path(path), model)
@@ -90,9 +93,7 @@ class Streams:
             forecasting, outlook = Forecasting(this, horizon, level, mean), Outlook(self._store)
             known = None if future is None else Future(future, this.options, this.notices)
             parts = [
-                forecasting.rows(
-                    *complete(outlook.forecast(forecasting, group, known), self._engine)
-                )
+                complete(outlook.forecast(forecasting, group, known), self._engine)[2]
                 for group in groups(self._store, self._chosen(ids))
             ]
             if not parts:
@@ -130,13 +131,18 @@ class Streams:
 
 
 def _as_ids(ids: Any) -> list[str]:
-    """Each id once, spelt as the same id in a table is."""
     several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
-    texts = (
-        one if isinstance(one, str) else as_text(pa.array([one]))[0].as_py()
-        for one in (ids if several else [ids])
-    )
-    return list(dict.fromkeys(texts))
+    return list(dict.fromkeys(map(_as_id, ids if several else [ids])))
+
+
+def _as_id(given: object) -> str:
+    """Spelt as the same id in a table is."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        if isinstance(given, str):
+            return given.encode().decode()
+        if given is not None:
+            return str(as_text(pa.array([given]))[0].as_py())
+    raise InputError(f"{given!r} cannot be the id of a stream. Give an id, or a list of them.")
 
 
 def _to_frame(result: pa.Table) -> pd.DataFrame:

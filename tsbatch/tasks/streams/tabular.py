@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tsbatch.errors import InputError
-from tsbatch.series.grid import Grid
+from tsbatch.series.frequency import DAY, ELAPSED, SECOND
+from tsbatch.series.grid import STRAY, Grid
 from tsbatch.series.panel import Panel
 from tsbatch.series.times import Times
 from tsbatch.tables.clock import VARYING, Clock
@@ -32,25 +32,32 @@ def append_table(appending: Appending, table: SeriesTable) -> Task[tuple[SeriesT
             "Streams need a time column of dates or whole numbers, to tell new points from ones "
             "they have seen. Add one, or name it with time_col."
         )
-    rows, values = table.rows, table.rows["value"]
-    offsets = np.searchsorted(table.row_series, np.arange(len(table) + 1))
+    used = np.flatnonzero(table.grid.cells != STRAY)
+    rows = {name: column[used] for name, column in table.rows.items()}
+    offsets = np.searchsorted(table.row_series[used], np.arange(len(table) + 1))
     times = Times(rows["tick"], rows.get("utc_offset"), table.clock.dated)
-    covariates = np.empty((len(values), len(table.covariate_names)))
+    covariates = np.empty((len(used), len(table.covariate_names)))
     for at in range(covariates.shape[1]):
         covariates[:, at] = rows[f"covariate{at}"]
-    delivery = Delivery.of(ids_of(table), offsets, times, values, covariates, table.clock.finest)
-    scores = yield from appending.append(delivery)
+    panel = Panel(rows["value"], offsets, table.panel.seasons, covariates)
+    delivery = Delivery.of(ids_of(table), offsets, times, panel.values, covariates)
+    clock = _remember(appending.store, table)
+    scores = yield from appending.append(replace(delivery, lone=table.clock.finest, clock=clock))
 
-    look = {
-        "id": table.id_name,
-        "time": table.time_name,
-        "integer_ids": pa.types.is_integer(table.labels.type),
-        "clock": asdict(table.clock),
-    }
-    appending.store.set(f"look {delivery.kind}", look)
-    panel = Panel(np.array(values), offsets, table.panel.seasons, covariates)
-    grid = Grid(table.calendars, offsets, np.arange(len(values)))
-    return replace(table, panel=panel, grid=grid), scores
+    cells = np.full(len(table.row_series), STRAY)
+    cells[used] = np.arange(len(used))
+    return replace(table, panel=panel, grid=Grid(table.calendars, offsets, cells)), scores
+
+
+def _remember(store: Store, table: SeriesTable) -> int:
+    """Note how the table looks, and return the number of its clock."""
+    integers = pa.types.is_integer(table.labels.type)
+    store.set("columns", {"id": table.id_name, "time": table.time_name, "integer_ids": integers})
+    clocks, clock = store.setting("clocks") or [], asdict(replace(table.clock, grain=DAY))
+    if clock not in clocks:
+        clocks.append(clock)
+        store.set("clocks", clocks)
+    return clocks.index(clock) + 1
 
 
 def ids_of(table: SeriesTable) -> list[str]:
@@ -59,27 +66,36 @@ def ids_of(table: SeriesTable) -> list[str]:
 
 
 class Outlook:
-    """Streams as tables that look like the last one that was appended."""
+    """Streams as tables, with the column names of the last table that was appended."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        plain = {"id": "unique_id", "time": "ds", "integer_ids": False}
+        self._columns = store.setting("columns") or plain
+        self._clocks = [Clock(**clock) for clock in store.setting("clocks") or []]
+        self._schema: pa.Schema | None = None
         self._kind: int | None = None
 
     def forecast(
         self, forecasting: Forecasting, group: Group, future: Future | None
-    ) -> Task[tuple[SeriesTable, Prediction]]:
-        """The table has no steps: each series' calendar starts where its forecast does."""
-        if self._kind not in (None, group.kind):
-            raise InputError(
-                "These streams' times are of different kinds (numbers, and dates with and without "
-                "a zone), which do not fit in one column. Choose streams of one kind with ids."
-            )
-        self._kind = group.kind
+    ) -> Task[tuple[SeriesTable, Prediction, pa.Table]]:
+        """The series, their prediction, and its rows in the types of the first group's.
+
+        The series have no steps: each one's calendar starts where its forecast does.
+        """
         method, horizon = forecasting.method, forecasting.horizon
         table = self._table(group, tuple(method.needs.covariates))
         ahead = forecasting.prepare(table, group.headers["points"], future)
         task = look_ahead(method, group, horizon, forecasting.levels, forecasting.mean, ahead)
-        return table, (yield from task)
+        prediction = yield from task
+        rows = forecasting.rows(table, prediction)
+        if self._schema is None:
+            self._schema, self._kind = rows.schema, group.kind
+        if group.kind != self._kind or (group.kind != ZONED and rows.schema != self._schema):
+            raise InputError(
+                "These streams' times are of different kinds, such as numbers and dates, which do "
+                "not fit in one column. Choose streams of one kind with ids."
+            )
+        return table, prediction, rows.cast(self._schema)
 
     def info(self, group: Group) -> pa.Table:
         table, seasons = self._table(group, ()), group.headers["seasons"]
@@ -96,7 +112,7 @@ class Outlook:
         return info.set_column(2, table.clock.field("last_timestamp", last), last)
 
     def _table(self, group: Group, covariates: tuple[str, ...]) -> SeriesTable:
-        look = self._store.setting(f"look {group.kind}") or _plain_look(group.kind)
+        id_name, time_name = self._columns["id"], self._columns["time"]
         count, none = len(group.ids), np.zeros(0, np.int64)
         labels = pa.array(group.ids, pa.string())
         offsets = np.zeros(count + 1, np.int64)
@@ -104,9 +120,9 @@ class Outlook:
         return SeriesTable(
             panel=Panel(np.zeros(0), offsets, seasons, np.zeros((0, len(covariates)))),
             grid=Grid(group.calendars, offsets, none),
-            clock=Clock(**look["clock"]),
-            layout=Layout((look["id"],), (look["time"],), (), covariates),
-            ids=pa.table({look["id"]: labels}),
+            clock=self._clock(group),
+            layout=Layout((id_name,), (time_name,), (), covariates),
+            ids=pa.table({id_name: labels}),
             id_parts=[labels],
             rows={},
             row_series=none,
@@ -115,17 +131,19 @@ class Outlook:
 
     def with_typed_ids(self, result: pa.Table) -> pa.Table:
         """Ids are stored as text. They are integers again if they came so and all still can be."""
-        if any((self._store.setting(f"look {kind}") or {}).get("integer_ids") for kind in range(3)):
+        if self._columns["integer_ids"]:
             with suppress(pa.ArrowInvalid):
                 numbers = result.column(0).cast(pa.int64())
                 if numbers.cast(pa.string()).equals(result.column(0)):
                     return result.set_column(0, result.column_names[0], numbers)
         return result
 
-
-def _plain_look(kind: int) -> dict[str, Any]:
-    """For streams that came over HTTP and never in a table."""
-    clock = (
-        Clock() if kind == WHOLE_NUMBERS else Clock("datetime", VARYING if kind == ZONED else None)
-    )
-    return {"id": "unique_id", "time": "ds", "clock": asdict(clock)}
+    def _clock(self, group: Group) -> Clock:
+        if number := int(group.headers["clock"][0]):
+            clock = self._clocks[number - 1]
+        elif group.kind == WHOLE_NUMBERS:  # it came as JSON, and never in a table
+            clock = Clock()
+        else:
+            clock = Clock("datetime", VARYING if group.kind == ZONED else None)
+        has_hours = (group.headers["calendar"]["unit"] == ELAPSED).any()
+        return replace(clock, grain=SECOND if has_hours else DAY)
