@@ -20,16 +20,18 @@ REASONS = ("spike", "shift", "pattern", "high", "low", "stuck")
 _SPIKE, _SHIFT, _PATTERN, _HIGH, _LOW, _STUCK = range(len(REASONS))
 
 # Three signals are in the model's normal deviates, and the others in the series' own units.
-_SURPRISE, _LEAN, _UNREST, _ERROR, _DRIFT, _DEPARTURE, _ABOVE, _BELOW = range(8)
-_REASON_OF = (_SPIKE, _SHIFT, _PATTERN, _SPIKE, _SHIFT, _PATTERN, _HIGH, _LOW)
+_SURPRISE, _LEAN, _UNREST, _ERROR, _DRIFT, _ABOVE, _BELOW = range(7)
+_REASON_OF = (_SPIKE, _SHIFT, _PATTERN, _SPIKE, _SHIFT, _HIGH, _LOW)
 _SIGNALS = len(_REASON_OF)
+_LEAST_SCALES = (1.4, 0.08, 0.35)  # of the first three: their tails are never as thin as nothing
+_RANGE_WARM_UP = 400  # until then, and through the first season, new highs and lows are normal
 
 _EXTREMES = 16
 _BLOCK = 8  # only the largest of a block counts as an extreme, since neighbours are alike
-_MEMORY = 5000
+_MEMORY = 10_000
 _FADE = 1 - _BLOCK / (5 * _MEMORY)
 _ORDINARY, _ACTIVE = 2.0, 2.8
-_CHANCES = 2.5  # the signals overlap, and give a value about this many independent chances
+_CHANCES = 2.0  # the signals overlap, and give a value about this many independent chances
 _QUIET = 48  # steps below _ACTIVE that end an incident
 
 _TAIL = np.dtype(
@@ -46,7 +48,7 @@ ALARM = np.dtype(
         ("tails", _TAIL, _SIGNALS),
         ("count", "i8"),
         ("start_score", "f8"),  # that of a signal at the start of its tail
-        *((average, "f8") for average in ("level", "lean", "unrest", "drift", "departure")),
+        *((average, "f8") for average in ("level", "lean", "unrest", "drift")),
         ("value", "f8"),
         ("run", "i8"),  # repeats of it
         ("longest_run", "f8"),
@@ -63,52 +65,54 @@ def assess(
 ) -> tuple[float, int]:
     """Take in a value, and give its score and the index of the reason for it."""
     alarm.count += 1
-    _update_signals(alarm, basis, value, expected, z)
+    if basis.blank and abs(value - expected) <= basis.grain:
+        z = 0.0  # the smallest possible change of a constant
+    _update_signals(alarm, value, expected, z)
     score, reason = _stuck_score(alarm, value), _STUCK
     known = min(alarm.count // _BLOCK, _EXTREMES)
+    knows_range = alarm.count > _RANGE_WARM_UP and not basis.first_season
     for index in range(_SIGNALS):
         tail = alarm.tails[index]
-        rarity = _rarity(alarm, tail, known, basis.grain if index >= _ERROR else 0.0)
-        if rarity >= score:
+        least_scale = _LEAST_SCALES[index] if index < _ERROR else 0.4 * basis.grain
+        rarity = _rarity(alarm, tail, known, least_scale)
+        if rarity >= score and (index < _ABOVE or knows_range):
             score, reason = rarity, _REASON_OF[index]
         # A glitch enters as a modest record, or it would hide everything after it.
-        ceiling = tail.extremes[0] + 2 * tail.scale if known > 3 and tail.scale else math.inf
+        ceiling = tail.extremes[0] + 1.5 * tail.scale if known > 3 and tail.scale else math.inf
         tail.block = max(tail.block, min(tail.signal, ceiling))
     if alarm.count % _BLOCK == _BLOCK - 1:
         _close_block(alarm, min(known + 1, _EXTREMES))
-    if score >= 2 * DEFAULT_THRESHOLD:  # a huge error would ring on in the averages
-        alarm.drift = alarm.departure = 0.0
+    if score >= 2 * DEFAULT_THRESHOLD:  # a huge error would ring on in the average
+        alarm.drift = 0.0
     if alarm.count < WARM_UP:
         return 0.0, reason
     return _once_per_incident(alarm, score), reason
 
 
 @inline
-def _update_signals(alarm: Record, basis: Record, value: float, expected: float, z: float) -> None:
+def _update_signals(alarm: Record, value: float, expected: float, z: float) -> None:
     tails, error, tame = alarm.tails, value - expected, min(max(z, -4.0), 4.0)
     alarm.level += (expected - alarm.level) / min(alarm.count, 1000)
     alarm.lean += (tame - alarm.lean) / 8
     alarm.unrest += (tame * tame - alarm.unrest) / 8
     alarm.drift += (error - alarm.drift) / 4
-    alarm.departure += (abs(value - basis.steady) - alarm.departure) / 12
     tails[_SURPRISE].signal = z * z
     tails[_LEAN].signal = alarm.lean**2
     tails[_UNREST].signal = alarm.unrest
     tails[_ERROR].signal = abs(error)
     tails[_DRIFT].signal = abs(alarm.drift)
-    tails[_DEPARTURE].signal = alarm.departure
     tails[_ABOVE].signal = max(value - alarm.level, 0.0)
     tails[_BELOW].signal = max(alarm.level - value, 0.0)
 
 
 @inline
-def _rarity(alarm: Record, tail: Record, known: int, grain: float) -> float:
+def _rarity(alarm: Record, tail: Record, known: int, least_scale: float) -> float:
     """Minus log10 of the chance of a signal this large.
 
     Beyond the start of the tail, excesses are taken as exponential with a scale that is only known
     from a few extremes. That makes the next one Pareto, and wary in a young series.
     """
-    scale = tail.scale + 0.3 * grain + 1e-300
+    scale = max(tail.scale, least_scale, 1e-300)
     if tail.signal <= tail.start:
         return float(alarm.start_score * tail.signal / (tail.start + 1e-300))
     excess = min((tail.signal - tail.start) / ((known - 1) * scale), 1e30)
@@ -126,7 +130,7 @@ def _close_block(alarm: Record, known: int) -> None:
             tail.extremes[rank], entrant = max(held, entrant), min(held, entrant)
             total += tail.extremes[rank]
         tail.block, tail.start = 0.0, tail.extremes[known - 1]
-        tail.scale = (total - known * tail.start) / max(known - 1, 1) + 0.02 * tail.start
+        tail.scale = (total - known * tail.start) / max(known - 1, 1) + 0.01 * tail.start
 
 
 @inline
@@ -141,7 +145,7 @@ def _stuck_score(alarm: Record, value: float) -> float:
         return 0.0
     alarm.run += 1
     longest_rarity = math.log10(min(max(alarm.changes / 4, 1), _MEMORY))
-    rarity = longest_rarity * alarm.run / (1.25 * alarm.longest_run + 3)
+    rarity = longest_rarity * alarm.run / (3 * alarm.longest_run + 3)
     return float(min(rarity, 1.5 * DEFAULT_THRESHOLD))
 
 

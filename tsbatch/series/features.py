@@ -37,11 +37,12 @@ SQUASH = 4.0
 BASIS = np.dtype(
     [
         ("centre", "f8"),  # the rough forecast; NaN before the first value
-        ("steady", "f8"),  # the same, had the level not followed the latest values
+        ("steady", "f8"),
         ("unit", "f8"),
         ("grain", "f8"),
         ("log_lead", "f4"),  # of the steps since the last value
         ("blank", "?"),  # there is too little history for the network to be of use
+        ("first_season", "?"),
         ("whole", "?"),  # every value so far is a whole number,
         ("unsigned", "?"),  # none is negative,
         ("zeros", "?"),  # and, besides, some are zero
@@ -72,23 +73,13 @@ def describe(summary: Record, phases: Records, outlook: Record, row: Float32s) -
 def fill_basis(summary: Record, outlook: Record, basis: Record) -> None:
     basis.blank = is_blank(summary)
     basis.centre = summary.value if basis.blank else summary.origin + outlook.blend
-    basis.steady = summary.origin + _steady_forecast(summary, outlook)
     basis.unit = outlook.unit
     basis.grain = grain(summary)
     basis.log_lead = math.log(summary.gap + 1) if summary.gap else 0.0
+    basis.first_season = summary.cycles[0].bins > 0 and not summary.cycles[0].ready
     basis.whole = not summary.fractional
     basis.unsigned = not summary.negative
     basis.zeros = basis.unsigned and summary.zeros > 0
-
-
-@inline
-def _steady_forecast(summary: Record, outlook: Record) -> float:
-    best = PLAIN
-    for index in range(TRACKS):
-        track = summary.tracks[index]
-        if track.count and track.slow_error < summary.tracks[best].slow_error:
-            best = index
-    return float(outlook.references[best] + outlook.trends[best] + summary.tracks[best].slow)
 
 
 @inline
