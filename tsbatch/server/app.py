@@ -62,6 +62,8 @@ def create_app(settings: Settings) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
+    service.callback(sys.setswitchinterval, sys.getswitchinterval())
+    service.callback(gc.unfreeze)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     warming = asyncio.create_task(service.warm_up())
     # A full collection would walk all of Numba, and stall every request for a tenth of a second.

@@ -9,7 +9,9 @@ class Budget:
     def __init__(self, limit: int, unit: str, name: str) -> None:
         self.used = 0
         self._limit = limit
-        self._message = f"The queue is full: its limit is {limit:,} {unit} ({name}). Try again soon."
+        self._message = (
+            f"The queue is full: its limit is {limit:,} {unit} ({name}). Try again soon."
+        )
 
     def take(self, amount: int) -> None:
         """An empty queue takes any request, which could otherwise be told to retry for ever."""

@@ -67,7 +67,10 @@ class Endpoint:
 async def send_reply(reply: Reply, send: Send, patience: float | None = None) -> None:
     """A caller that takes nothing of a large reply for `patience` seconds is given up."""
     body = reply.body
-    headers = [(b"content-type", reply.content_type.encode()), (b"content-length", b"%d" % len(body))]
+    headers = [
+        (b"content-type", reply.content_type.encode()),
+        (b"content-length", b"%d" % len(body)),
+    ]
     headers += [(name.encode(), value.encode()) for name, value in reply.headers]
     await send({"type": "http.response.start", "status": reply.status, "headers": headers})
     if len(body) <= _PIECE:

@@ -37,6 +37,8 @@ class Guard:
         if path in OPEN_PATHS or path.startswith("/static/"):
             return None
         scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and compare_digest(key.strip(), self.api_key.strip().encode()):
+        if scheme.lower() == b"bearer" and compare_digest(
+            key.strip(), self.api_key.strip().encode()
+        ):
             return None
         return Refusal(Reason.unauthorized, "Send the service's key, as Authorization: Bearer KEY.")

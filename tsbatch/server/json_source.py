@@ -32,11 +32,8 @@ class JsonSource:
     """As they were given."""
 
     def future_times(self, horizon: int) -> Iterator[list[Any]]:
-        known: dict[tuple[Timeline, int], list[Any]] = {}
         for timeline, (start, stop) in zip(self.timelines, pairwise(self.offsets), strict=True):
-            if (key := (timeline, stop - start)) not in known:
-                known[key] = format_times(timeline.times(stop - start, horizon))
-            yield known[key]
+            yield timeline.texts(stop - start, horizon)
 
     def times_at(self, steps: Ints) -> list[Any]:
         time_of, pairs = cache(Timeline.time_of), zip(self.timelines, steps.tolist(), strict=True)
@@ -95,15 +92,16 @@ def read_series(
 ) -> tuple[JsonSource, Panel, Float64s]:
     """Also the covariates for each series' horizon, if the model needs them."""
     options, ahead = method.options, horizon if method.needs_future else 0
-    catalog.check_size([len(one.values) for one in series], horizon)
+    lengths = [len(one.values) for one in series]
+    steps = catalog.check_size(lengths, horizon)
     timelines = timelines_of(series, options.fill == "zero", method.needs.consecutive)
     given = [np.array(one.values, np.float64) for one in series]
-    lengths = [
-        len(values) if timeline.grid is None else int(timeline.grid.offsets[-1])
-        for timeline, values in zip(timelines, given, strict=True)
-    ]
-    steps = catalog.check_size(lengths, horizon)
-    catalog.check_numbers(steps * len(method.needs.covariates), "covariates")
+    if grids := {at: line.grid for at, line in enumerate(timelines) if line.grid is not None}:
+        for at, placed in grids.items():
+            lengths[at] = int(placed.offsets[-1])
+        steps = catalog.check_size(lengths, horizon)
+    if method.needs.covariates:
+        catalog.check_numbers(steps * len(method.needs.covariates), "covariates")
 
     values, covariates, futures, seasons = [], [], [], []
     for at, (one, timeline, own) in enumerate(zip(series, timelines, given, strict=True)):
@@ -120,7 +118,8 @@ def read_series(
 
     offsets = list(accumulate(lengths, initial=0))
     source = JsonSource(ids_of(series), timelines, offsets, given)
-    _warn_of_times(source, horizon, notices)
+    if grids:
+        _warn_of_times(source, horizon, notices)
     warn_of_unused(series, method.needs.covariates, notices)
     panel = Panel(_joined(values), np.array(offsets), np.array(seasons), _joined(covariates))
     return source, panel, _joined(futures)

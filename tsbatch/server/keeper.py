@@ -82,7 +82,9 @@ class Keeper:
         streams = []
         for group in groups(self._store, ids):
             times, points = group.last_times, group.headers["points"].tolist()
-            for at, (stream, frequency) in enumerate(zip(group.ids, group.frequencies, strict=True)):
+            for at, (stream, frequency) in enumerate(
+                zip(group.ids, group.frequencies, strict=True)
+            ):
                 seasons = [length for length in group.headers["seasons"][at].tolist() if length]
                 last = format_times(times[at : at + 1])[0]
                 streams.append(Stream(stream, points[at], last, frequency, seasons))

@@ -29,7 +29,9 @@ def describe_api(routes: Sequence[Route]) -> dict[str, Any]:
     for reason in Reason:
         if reason is not Reason.disconnected:
             content = {"application/json": {"schema": schema_of[Error]}}
-            errors.setdefault(str(reason.status), {"description": reason.meaning, "content": content})
+            errors.setdefault(
+                str(reason.status), {"description": reason.meaning, "content": content}
+            )
 
     paths: dict[str, Any] = {}
     for route in routes:

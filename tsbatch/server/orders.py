@@ -7,6 +7,7 @@ worker process, by the same code.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import sub
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -137,9 +138,10 @@ def _read(
     else:
         table = read_table(message.body, method.options, method.needs, horizon, catalog, notices)
         source, panel, future = TableSource(table), table.panel, np.empty((0, 0))
-    points = panel.points.tolist()
-    if min(points) <= FEW_POINTS:
-        named = list(zip(source.ids, points, strict=True))
+    ends = panel.offsets.tolist()
+    gaps, shortest = np.count_nonzero(np.isnan(panel.values)), min(map(sub, ends[1:], ends))
+    if shortest - gaps <= FEW_POINTS:
+        named = list(zip(source.ids, panel.points.tolist(), strict=True))
         if not message.is_table and (empty := [name for name, count in named if not count]):
             notices.warn(f"No usable value, and so empty results: series {some_of(empty)}.")
         if horizon and (few := [name for name, count in named if 0 < count <= FEW_POINTS]):

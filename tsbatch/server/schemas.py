@@ -7,7 +7,8 @@ from msgspec import Meta, Struct, field
 LONGEST_ID = 256
 MOST_LEVELS = 20
 
-Id: TypeAlias = Annotated[str, Meta(max_length=LONGEST_ID)] | int
+Name: TypeAlias = Annotated[str, Meta(max_length=LONGEST_ID)]
+Id: TypeAlias = Name | int
 Word: TypeAlias = Annotated[str, Meta(max_length=64)] | int
 Values: TypeAlias = list[float | None]
 Timestamps: TypeAlias = list[str | int]
@@ -63,7 +64,7 @@ class Options(Strict, kw_only=True):
 class SeriesRequest(Options, kw_only=True):
     series: Annotated[list[Series], Meta(min_length=1)]
     target_col: Annotated[
-        str | None, Meta(description="Which input `values` is, if the model predicts several.")
+        Name | None, Meta(description="Which input `values` is, if the model predicts several.")
     ] = None
 
 

@@ -64,8 +64,8 @@ class Service(ExitStack):
         self._quick, self._slow = Workers(count, self.catalog), Workers(count, self.catalog)
         self.callback(self._quick.close)
         self.callback(self._slow.close)
-        self.warmed_up = asyncio.Event()
-        self._draining = False
+        self._engines_warm = asyncio.Event()
+        self._phase: str | None = "warming up"
         self._failure: str | None = None
 
     @property
@@ -77,23 +77,24 @@ class Service(ExitStack):
     @property
     def hindrance(self) -> str | None:
         """Why the service should be sent no requests now, if it should not."""
-        if self._draining:
-            return "The service is shutting down."
-        return self.failure or (None if self.warmed_up.is_set() else "The service is warming up.")
+        return self.failure or (self._phase and f"The service is {self._phase}.")
 
     async def warm_up(self) -> None:
         """Compile and load all that requests will need. They wait for this."""
         try:
             for model in self.models.values():
                 await asyncio.wrap_future(self._threads.submit(warm_up, model.engine))
+            self._engines_warm.set()
             await self._quick.call(warm_up_tables)
         except Exception as error:
             _log.exception("The warm-up failed.")
             self._failure = f"The warm-up failed: {error!r}."
-        self.warmed_up.set()
+        self._engines_warm.set()
+        if self._phase == "warming up":
+            self._phase = None
 
     def drain(self) -> None:
-        self._draining = True
+        self._phase = "shutting down"
         for model in self.models.values():
             model.drain()
 
@@ -120,16 +121,18 @@ class Service(ExitStack):
     async def _accept(
         self, reader: Reader, message: Message, is_small: bool, ticket: Ticket
     ) -> tuple[Order, ServedModel]:
-        if not (is_small and self.warmed_up.is_set()):
+        if not (is_small and self._engines_warm.is_set()):
             ticket.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
-            await self.warmed_up.wait()
+            await self._engines_warm.wait()
         if is_small:
             order = reader(self.catalog, message)
         else:
             workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
             order = await workers.call(reader, message)
         model = ticket.model = self.models[order.model]
-        ticket.take(model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps)
+        ticket.take(
+            model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps
+        )
         return order, model
 
     async def _write(self, order: Order, result: object, to: Message, is_small: bool) -> Reply:

@@ -109,15 +109,21 @@ def _owner(catalog: Catalog, wanted: str | None) -> tuple[str, Model]:
     return name, model
 
 
-def _parcels(series: Sequence[schemas.Series], method: Method) -> tuple[Source, Panel, list[_Parcel]]:
+def _parcels(
+    series: Sequence[schemas.Series], method: Method
+) -> tuple[Source, Panel, list[_Parcel]]:
     times = [_times(one, at) for at, one in enumerate(series)]
     (stream, count), *_ = Counter(str(one.id) for one in series).most_common(1)
     if count > 1:
         raise InputError(f"Stream {stream!r} comes {count} times. Join its values in one series.")
     values = [np.array(one.values, np.float64) for one in series]
-    covariates = [covariates_of(one, at, method.needs.covariates, 0) for at, one in enumerate(series)]
+    covariates = [
+        covariates_of(one, at, method.needs.covariates, 0) for at, one in enumerate(series)
+    ]
     offsets = offsets_of(np.array(list(map(len, values))))
-    panel = Panel(np.concatenate(values), offsets, np.zeros((len(series), 2)), np.concatenate(covariates))
+    panel = Panel(
+        np.concatenate(values), offsets, np.zeros((len(series), 2)), np.concatenate(covariates)
+    )
 
     alike: dict[tuple[object, ...], list[int]] = {}
     for at, one in enumerate(series):
@@ -155,9 +161,7 @@ def _times(series: schemas.Series, at: int) -> Times:
     return timeline.times(0, len(series.values))
 
 
-def _append_parcels(
-    parcels: list[_Parcel], terms: _Terms, store: Store
-) -> Task[Scores]:
+def _append_parcels(parcels: list[_Parcel], terms: _Terms, store: Store) -> Task[Scores]:
     parts = []
     for parcel in parcels:
         with terms.appending(store, parcel.method) as appending:

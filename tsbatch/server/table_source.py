@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +16,7 @@ from tsbatch.series.times import Times, format_times
 from tsbatch.server.catalog import SPLIT, Catalog
 from tsbatch.server.messages import Buffer
 from tsbatch.server.refusal import Reason, Refusal
-from tsbatch.server.schemas import LONGEST_ID, Options
+from tsbatch.server.schemas import LONGEST_ID, Options, SeriesRequest
 from tsbatch.server.source import Columns
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.table import SeriesTable
@@ -37,7 +38,9 @@ class TableSource:
 
     def times_at(self, steps: Ints) -> list[Any]:
         times = self.per_series({"max_score_at": steps})["max_score_at"]
-        return [_items(times.slice(at, 1))[0] if steps[at] >= 0 else None for at in range(len(steps))]
+        return [
+            _items(times.slice(at, 1))[0] if steps[at] >= 0 else None for at in range(len(steps))
+        ]
 
     def rows(self, columns: Columns) -> Iterator[dict[str, list[Any]]]:
         """With the timestamps and values too, which only the reader knows."""
@@ -66,6 +69,8 @@ class TableSource:
 
 
 def table_options(given: Options) -> TableOptions:
+    if isinstance(given, SeriesRequest):
+        return _json_options(given.target_col, given.fill, given.duplicates)
     return TableOptions(**{n: getattr(given, n) for n in given.__struct_fields__ if n in _OPTIONS})
 
 
@@ -90,6 +95,11 @@ def read_table(
     if any(len(str(label)) > LONGEST_ID for label in table.labels.to_pylist()):
         raise InputError(f"An id passes the limit of {LONGEST_ID} characters. Check id_col.")
     return table
+
+
+@lru_cache(maxsize=16)
+def _json_options(target_col: str | None, fill: str, duplicates: str) -> TableOptions:
+    return TableOptions(target_col=target_col, fill=fill, duplicates=duplicates)
 
 
 def _items(column: pa.Array | pa.ChunkedArray) -> list[Any]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from tsbatch.arrays import Ints, offsets_of
 from tsbatch.errors import InputError
-from tsbatch.series.calendar import Calendars
+from tsbatch.series.calendar import CALENDAR, Calendars
 from tsbatch.series.frequency import DAY, MONTHS, NUMBERS, WEEKDAYS, Frequency, parse_frequency
 from tsbatch.series.grid import Grid, place, place_in_order
 from tsbatch.series.times import LARGEST_NUMBER, Times, format_times, parse_times
 from tsbatch.server.schemas import Series
 
 _YEAR_10000 = int(np.datetime64("10000", "us").view(np.int64))
+_LONGEST_REMEMBERED = 200
 _TICKS_PER_UNIT = {MONTHS: 365.2425 / 12 * DAY, WEEKDAYS: 7 / 5 * DAY}
 
 
@@ -45,6 +46,11 @@ class Timeline:
     def times(self, first: int, count: int) -> Times:
         return self.calendar.times(np.zeros(count, np.int64), np.arange(first, first + count))
 
+    def texts(self, first: int, count: int) -> list[str] | list[int]:
+        """Writing a horizon's times costs a tenth of a forecast, and most series share them."""
+        write = _texts if count <= _LONGEST_REMEMBERED else _texts.__wrapped__
+        return write(self.calendar.records.tobytes(), first, count)
+
     def row_times(self, rows: int) -> Times:
         return self.times(0, rows) if self.given is None else self.given
 
@@ -53,7 +59,9 @@ class Timeline:
         rows = np.array([step])
         if self.grid is not None and self.order is not None:
             rows = self.order[self.grid.cells == step][:1]
-        return format_times(self.given[rows] if self.given and len(rows) else self.times(step, 1))[0]
+        return format_times(self.given[rows] if self.given and len(rows) else self.times(step, 1))[
+            0
+        ]
 
     def check_reach(self, steps: int, series: object) -> None:
         if steps > self.most_steps:
@@ -117,6 +125,12 @@ def regular(start: str | int | None, freq: str | int | None) -> Timeline:
         return Timeline.of(Calendars.counting(1), frequency)
     calendar = Calendars.starting(parse_times([start]), frequency or Frequency(NUMBERS, 1))
     return Timeline.of(calendar, frequency)
+
+
+@lru_cache(maxsize=1024)
+def _texts(calendar: bytes, first: int, count: int) -> list[str] | list[int]:
+    calendars = Calendars(np.frombuffer(calendar, CALENDAR))
+    return format_times(calendars.times(np.zeros(count, np.int64), np.arange(first, first + count)))
 
 
 def _frequency(freq: object) -> Frequency | None:

@@ -1,0 +1,21 @@
+# From the repository's root:
+#   docker build -f api/Dockerfile -t tsbatch .
+#   docker run -p 127.0.0.1:8000:8000 -v tsbatch-cache:/cache tsbatch
+FROM python:3.12-slim
+
+COPY pyproject.toml README.md LICENSE /source/
+COPY tsbatch /source/tsbatch
+RUN pip install --no-cache-dir /source \
+    && rm -r /source \
+    && useradd --create-home tsbatch \
+    && install --directory --owner tsbatch /cache
+COPY api/asgi.py /app/
+
+USER tsbatch
+WORKDIR /app
+# Kernels are compiled for the processor that runs them, so they cannot be built into the image.
+ENV NUMBA_CACHE_DIR=/cache
+EXPOSE 8000
+HEALTHCHECK --start-period=180s \
+    CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
+CMD ["uvicorn", "asgi:app", "--host", "0.0.0.0", "--no-access-log", "--timeout-keep-alive", "75"]

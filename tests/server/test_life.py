@@ -1,0 +1,120 @@
+"""Starting, failing and stopping."""
+
+import inspect
+import os
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+import uvicorn
+
+from tests.server.support import SERVE, Server, eventually, hourly, needs_proc, refusal, serving
+from tsbatch import InputError
+from tsbatch.cli.flags import EngineFlags
+from tsbatch.cli.serve import LimitFlags, serve
+from tsbatch.server import service
+from tsbatch.server.app import create_app
+from tsbatch.server.catalog import load_models
+from tsbatch.server.settings import Limits, Settings
+
+BODY = {"series": [hourly(30)], "horizon": 2}
+
+
+def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server):
+    go_on, warm_up = threading.Event(), service.warm_up
+    monkeypatch.setattr(service, "warm_up", lambda engine: go_on.wait(60) and warm_up(engine))
+    app = create_app(Settings(engine={"device": "cpu", "mode": "dynamic"}))
+    runner = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    listener = socket.create_server(("127.0.0.1", 0))
+    with ThreadPoolExecutor(2) as threads, Server(listener.getsockname()[1]) as own:
+        threads.submit(runner.run, [listener])
+        try:
+            early = threads.submit(own.ask, "forecast", **BODY)
+            assert own.passes("/healthz")
+            for path in "/readyz", "/v2/health/ready", "/v2/models/bundled/ready":
+                assert "warming up" in refusal(own.get(path), 503)
+            go_on.set()
+            assert early.result()["series"] == server.ask("forecast", **BODY)["series"]
+            eventually(lambda: own.passes("/readyz"))
+
+            backend = app.state.service.models["bundled"].engine._backend
+            monkeypatch.setattr(backend, "execute", lambda plan: 1 / 0)
+            for _ in range(2):
+                assert "has failed" in refusal(own.post("/v1/forecast", json=BODY), 503)
+            for path in "/healthz", "/readyz", "/v2/health/live":
+                assert "ZeroDivisionError" in refusal(own.get(path), 503)
+        finally:
+            go_on.set()
+            runner.should_exit = True
+
+
+@needs_proc
+def test_sigterm_finishes_accepted_work_even_in_a_batch_that_is_not_full(server):
+    with serving(*SERVE, "--mode=static") as own, ThreadPoolExecutor(2) as callers:
+        bodies = BODY, BODY | {"series": [hourly(20_000)]}
+        replies = [callers.submit(own.ask, "forecast", **body) for body in bodies]
+        eventually(lambda: own.metric("waiting_series") == 2)
+        (worker,) = own.workers()
+        for process in own.process.pid, worker:  # as a service manager does
+            os.kill(process, signal.SIGTERM)
+        for reply, body in zip(replies, bodies, strict=True):
+            assert reply.result()["series"] == server.ask("forecast", **body)["series"]
+        assert own.process.wait(60) == 0
+        assert not Path(f"/proc/{worker}").exists()
+
+
+@needs_proc
+def test_a_worker_that_dies_fails_one_request_and_is_replaced(server):
+    body = {"series": [{"values": [1, 2, 3, 4]}], "horizon": 9000}
+    expected, workers = server.ask("forecast", **body), server.workers()
+    for worker in workers:
+        os.kill(worker, signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as caller:
+        steps = server.metric("steps_total")
+        reply = caller.submit(server.post, "/v1/forecast", json=body)
+        eventually(lambda: server.metric("steps_total") == steps + 9004)
+        assert not wait([reply], timeout=1).done
+        for worker in workers:
+            os.kill(worker, signal.SIGKILL)
+        assert "died" in refusal(reply.result(), 503)
+    assert server.ask("forecast", **body) == expected
+
+
+def test_it_listens_on_loopback_by_default():
+    assert inspect.signature(serve).parameters["host"].default == "127.0.0.1"
+
+
+def test_every_option_is_a_variable_too():
+    assert Limits(**vars(LimitFlags())) == Limits()
+    assert vars(LimitFlags()).keys() == vars(Limits()).keys()
+    names = [option.name for group in (EngineFlags, LimitFlags) for option in fields(group)]
+    variables = {f"TSBATCH_{name.upper()}": "7" for name in names}
+    variables |= {"TSBATCH_MODEL": f"a{os.pathsep}b", "TSBATCH_STATE": "s.db"}
+    settings = Settings.from_environment(variables)
+    given = settings.engine | vars(settings.limits)
+    assert {name: float(value) for name, value in given.items()} == dict.fromkeys(names, 7)
+    assert (settings.models, settings.state) == ((Path("a"), Path("b")), Path("s.db"))
+
+
+@pytest.mark.parametrize(
+    "variable", [{"TSBATCH_SLOTS": "many"}, {"TSBATCH_DEADLINE": "0"}, {"TSBATCH_API_KEY": ""}]
+)
+def test_bad_variables_are_named(variable):
+    with pytest.raises(InputError, match=f"(?i){min(variable).removeprefix('TSBATCH_')}"):
+        Settings.from_environment(variable)
+
+
+def test_models_are_named_after_their_files(models, tmp_path):
+    for path in "one/b", "one/a", "two/a", "empty/.hidden":
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        models["next"].save(tmp_path / f"{path}.safetensors")
+    assert list(load_models([tmp_path / "one"])) == ["a", "b"]
+    assert list(load_models([tmp_path / "one/b.safetensors", tmp_path / "one"])) == ["b", "a"]
+    with pytest.raises(InputError, match="both be named 'a'"):
+        load_models([tmp_path / "one", tmp_path / "two"])
+    with pytest.raises(InputError, match="holds no"):
+        load_models([tmp_path / "empty"])

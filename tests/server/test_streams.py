@@ -1,0 +1,149 @@
+import io
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from urllib.parse import quote
+
+import httpx
+import pandas as pd
+import pytest
+
+from tests.server.support import CSV, SERVE, hourly, refusal, serving
+
+
+def _piece(series, start, stop):
+    times = pd.date_range(series["start"], periods=stop, freq=series["freq"])[start:]
+    return series | {"values": series["values"][start:stop], "start": times[0].isoformat()}
+
+
+@pytest.fixture(autouse=True)
+def _starts_without_streams(server):
+    for stream in server.get("/v1/streams?limit=1000").json()["streams"]:
+        server.delete(f"/v1/streams/{quote(stream['id'], safe='')}").raise_for_status()
+
+
+def test_pieces_give_what_the_whole_gives(server):
+    daily = hourly(90, 1) | {"start": "2026-03-01T00:00+01:00", "freq": "D", "season": 5}
+    series = [hourly(90), daily, hourly(90, 2)]
+    whole = server.ask("score", series=series)["series"]
+    for start, stop in (0, 1), (1, 60), (60, 90):
+        pieces = [_piece(one, start, stop) for one in series]
+        for entry, all_of_it in zip(
+            server.ask("streams/score", series=pieces)["series"], whole, strict=True
+        ):
+            assert entry["expected"] == all_of_it["expected"][start:stop]
+            assert entry["anomaly_score"] == all_of_it["anomaly_score"][start:stop]
+    options = {"horizon": 4, "level": 90, "mean": True}
+    reply = server.ask("streams/forecast", ids=["s0", "s1", "s2"], **options)
+    assert reply == server.ask("forecast", series=series, **options)
+
+
+def test_timestamps_in_any_order_and_tables(server):
+    series = hourly(60)
+    times = pd.date_range("2026-01-01", periods=60, freq="h").astype(str).tolist()
+    expected = server.ask("score", series=[series])["series"][0]["expected"]
+    backwards = {"id": "s0", "timestamps": times[39::-1], "values": series["values"][39::-1]}
+    assert (
+        server.ask("streams/score", series=[backwards])["series"][0]["expected"] == expected[39::-1]
+    )
+    rows = pd.DataFrame({"unique_id": "s0", "ds": times, "y": series["values"]})[40:]
+    reply = server.post("/v1/streams/score", content=rows.to_csv(index=False), headers=CSV)
+    table = pd.read_csv(io.StringIO(reply.text), float_precision="round_trip")
+    assert table["expected"].tolist() == expected[40:]
+
+
+def test_a_delivery_is_applied_once_however_often_it_comes(server):
+    server.ask("streams/score", series=[_piece(hourly(90), 0, 70)])
+    with ThreadPoolExecutor(4) as callers:
+        body = {"series": [_piece(hourly(90), 70, 90)]}
+        replies = list(callers.map(lambda _: server.ask("streams/score", **body), range(4)))
+    assert all(reply["series"] == replies[0]["series"] for reply in replies)
+    assert sum("warnings" in reply for reply in replies) == 3
+    assert server.get("/v1/streams/s0").json() == {
+        "id": "s0",
+        "points": 90,
+        "last_timestamp": "2026-01-04T17:00:00",
+        "frequency": "h",
+        "season": [24, 168],
+    }
+
+
+def test_any_id_can_be_listed_inspected_and_deleted(server):
+    ids = sorted(["a", "a\n", "a/b/c", "/a/", "score", "forecast", "", "é ?#%2F", "' OR 1=1"])
+    server.ask("streams/score", series=[hourly(5) | {"id": name} for name in ids])
+    pages = [server.get("/v1/streams?limit=4").json()]
+    while pages[-1]["next"] is not None:
+        pages.append(
+            server.get("/v1/streams", params={"limit": 4, "after": pages[-1]["next"]}).json()
+        )
+    assert [[one["id"] for one in page["streams"]] for page in pages] == [
+        ids[:4],
+        ids[4:8],
+        ids[8:],
+    ]
+    for name in reversed(ids):
+        path = f"/v1/streams/{quote(name)}"
+        assert server.get(path).json()["id"] == name
+        assert server.delete(path).json() == {"deleted": name}
+        assert "no stream" in refusal(server.get(path), 404)
+    assert "no stream" in refusal(server.delete("/v1/streams/a"), 404)
+    unknown = server.post("/v1/streams/forecast", json={"ids": ["a"], "horizon": 1})
+    assert "no stream 'a'" in refusal(unknown, 404)
+
+
+@pytest.mark.parametrize(
+    ("series", "words"),
+    [
+        ({"id": "b", "values": [1]}, "timestamps or start"),
+        ({"values": [1], "start": 0}, "needs an id"),
+        (hourly(5), "comes 2 times"),
+        ({"id": "dated", "values": [1], "start": 9}, "whole numbers"),
+    ],
+)
+def test_a_refused_call_changes_nothing(server, series, words):
+    server.ask("streams/score", series=[hourly(5) | {"id": "dated"}])
+    before = server.get("/v1/streams").json()
+    reply = server.post("/v1/streams/score", json={"series": [hourly(5), series]})
+    assert words in refusal(reply, 422)
+    assert server.get("/v1/streams").json() == before
+
+
+def test_streams_belong_to_the_first_model(server):
+    reply = server.post("/v1/streams/score", json={"model": "next", "series": [hourly(5)]})
+    assert "'general'" in refusal(reply, 422)
+
+
+def test_the_number_of_streams_and_their_gaps_are_limited(narrow):
+    narrow.ask("streams/score", series=[hourly(5, seed) for seed in range(2)])
+    more = {"series": [hourly(9, seed) for seed in range(4)]}
+    assert "3 (max_streams)" in refusal(narrow.post("/v1/streams/score", json=more), 413)
+    later = {"series": [hourly(5) | {"start": "2027-06-01"}]}
+    assert "max_steps" in refusal(narrow.post("/v1/streams/score", json=later), 413)
+    assert [one["points"] for one in narrow.get("/v1/streams").json()["streams"]] == [5, 5]
+
+
+def test_appends_survive_kills_at_random_moments(server, tmp_path):
+    series = [hourly(3000, seed) for seed in range(5)]
+    chance, replies, deliveries = random.Random(0), [], []
+
+    def deliver(to):
+        start = 3 * len(replies)
+        deliveries[len(replies) :] = [[_piece(one, start, start + 3) for one in series]]
+        replies.append(to.ask("streams/score", series=deliveries[-1])["series"])
+
+    for lives_left in reversed(range(4)):
+        with serving(*SERVE, "--state", tmp_path / "state.db", until="/healthz") as own:
+            for _ in range(6):
+                deliver(own)
+            if not lives_left:
+                forecasts = own.ask("streams/forecast", ids=[s["id"] for s in series], horizon=24)
+                break
+            threading.Timer(chance.uniform(0, 0.1), own.process.kill).start()
+            with suppress(httpx.TransportError):
+                while True:
+                    deliver(own)
+
+    assert replies == [server.ask("streams/score", series=own)["series"] for own in deliveries]
+    whole = [_piece(one, 0, 3 * len(replies)) for one in series]
+    assert forecasts["series"] == server.ask("forecast", series=whole, horizon=24)["series"]
