@@ -18,10 +18,10 @@ from tsbatch.training.learner import Learner
 from tsbatch.training.net import Net
 
 SEED = 0
-STEPS = 18_000
+STEPS = 17_000
 SLOTS = 128
 RATE = 3e-3
-REPORTS = 36
+REPORTS = 34
 
 
 def main() -> None:

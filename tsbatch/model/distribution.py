@@ -20,6 +20,7 @@ OUTPUTS = MOVES + 6
 
 MOVE_GAIN = 0.25
 LOG_SCALE_LIMIT = 7.0
+LEAST_SCALE = 0.03  # of the expected error: the median itself is no more precise than this
 ZERO_BIAS = -3.0
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -57,7 +58,7 @@ def read(outputs: Float32s, row: Float32s, basis: Record) -> Distribution:
     log_scale += bounded(outputs[GROWTH] - 1.0, GROWTH_RANGE) * basis.log_lead
     return Distribution(
         basis.centre + basis.unit * move,
-        basis.unit * math.exp(log_scale),
+        basis.unit * (math.exp(log_scale) + LEAST_SCALE),
         bounded(float(outputs[TAIL]), TAIL_RANGE),
         bounded(float(outputs[SKEW]), SKEW_RANGE),
         1 / (1 + math.exp(-2.0 * outputs[ZERO] - ZERO_BIAS)) if basis.zeros else 0.0,

@@ -128,8 +128,8 @@ def _other_moves(summary: Record, outlook: Record, moves: Float32s) -> None:
     slopes, centre = summary.slopes, summary.origin + outlook.blend
     moves[0] = slopes[0] * scale * lead / (1 + lead / 4)
     moves[1] = slopes[1] * scale * lead / (1 + lead / (2 * window))
-    moves[2] = slopes[2] * scale * lead / (1 + lead / (16 * window))
-    moves[3] = summary.drift * scale * lead
+    moves[2] = slopes[2] * scale * lead / (1 + lead / (8 * window))
+    moves[3] = outlook.trends[PLAIN] * scale
     if not summary.negative and centre > 0 and summary.gap:
         # What compounding adds to a straight line, up to a bound that keeps it from exploding.
         level = max(summary.origin + summary.tracks[PLAIN].fast, outlook.unit)
@@ -162,7 +162,7 @@ def _other_traits(summary: Record, outlook: Record, traits: Float32s) -> None:
     traits[10] = 4 * _share(plain.fast_error, plain.last_error + outlook.floor) - 2
     traits[11] = 2 * _share(grain(summary), unit)
     traits[12] = 2 * _share(summary.run, 4.0)
-    traits[13] = 2 * _share(abs(summary.surprises[0]), 2 * unit)
+    traits[13] = 4 * _share(0.1 * summary.volatility + outlook.floor * 1e-6, summary.jitter)
     if not summary.negative:
         typical = max(summary.origin + summary.long_level, 0.0)
         traits[14] = 2 * _share(30 * unit, max(centre, 0.0))

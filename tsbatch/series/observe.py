@@ -51,6 +51,7 @@ def observe(summary: Record, phases: Records, outlook: Record, value: float) -> 
     if summary.count:
         _update_slopes(summary, outlook, believed)
         _update_tracks(summary, outlook, believed)
+        summary.jitter += 0.25 * (abs(error - summary.surprises[0]) - summary.jitter)
         summary.surprises[1], summary.surprises[0] = summary.surprises[0], error
         summary.bias += 0.15 * (error - summary.bias)
         summary.volatility += max(1 / summary.count, 0.15) * (abs(error) - summary.volatility)
@@ -135,6 +136,7 @@ def _update_slopes(summary: Record, outlook: Record, value: float) -> None:
         noise = min(noise, summary.tracks[SHAPE].last_error)
     evidence = (memory - 1) * min(abs(slopes[2]) / (noise + outlook.floor), 1e6) ** 2
     summary.drift = slopes[2] * evidence / (evidence + 4)
+    summary.drift_span = memory * (1 + evidence) / 2
 
 
 @inline

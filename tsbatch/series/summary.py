@@ -41,9 +41,11 @@ SUMMARY = np.dtype(
         ("long_level", "f8"),
         ("slopes", "f8", 3),  # fast, medium, slow
         ("drift", "f8"),  # as much of the slow slope as stands out from the noise
+        ("drift_span", "f8"),  # the steps that it can be trusted for
         ("surprises", "f8", 2),  # the last two errors of the blend
         ("bias", "f8"),
         ("volatility", "f8"),
+        ("jitter", "f8"),  # how much the error changes from step to step
         ("peak", "f8"),  # the largest error of late
         ("withheld", "f8"),  # the part of the last value that was too wild to believe yet
         ("calm", "i8"),
@@ -130,7 +132,8 @@ def look_ahead(summary: Record, phases: Records, outlook: Record) -> None:
 
 @inline
 def _recall_references(summary: Record, phases: Records, outlook: Record) -> None:
-    trend = summary.drift * (summary.gap + 1)
+    drift = summary.drift / (1 + summary.gap / (summary.drift_span + 1))
+    trend = drift * (summary.gap + 1)
     outlook.references[PLAIN], outlook.trends[PLAIN], outlook.carried = 0.0, trend, 0.0
     for which in range(2):
         cycle, first = summary.cycles[which], PER_CYCLE * which
@@ -142,7 +145,7 @@ def _recall_references(summary: Record, phases: Records, outlook: Record) -> Non
         outlook.references[first + LATEST] = latest + outlook.carried
         outlook.references[first + PROFILE] = profile + outlook.carried
         outlook.references[first + SHAPE] = shape + outlook.carried
-        reused = summary.drift * cycle.season * math.floor(summary.gap / cycle.season)
+        reused = drift * cycle.season * math.floor(summary.gap / cycle.season)
         outlook.trends[first + LATEST] = outlook.trends[first + PROFILE] = reused
         outlook.trends[first + SHAPE] = trend
         if which == 0 and not summary.nested:

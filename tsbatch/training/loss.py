@@ -9,8 +9,8 @@ from tsbatch.arrays import Float32s, Float64s, Records
 from tsbatch.model import distribution as head
 from tsbatch.series.features import MOVES, SQUASH
 
-_NARROWEST_CELL = 0.02
-"""In units of the expected error. A noise-free series would otherwise reward without bound."""
+_NARROWEST_CELL = 0.005
+"""In units of the expected error. With it, continuous values are a case of discrete ones."""
 
 
 def targets(values: Float64s, bases: Records, weights: Float64s) -> Float32s:
@@ -46,7 +46,7 @@ def likelihood(outputs: Tensor, rows: Tensor, wanted: Tensor) -> tuple[Tensor, T
     tail, skew = head.bounded(tail, head.TAIL_RANGE), head.bounded(skew, head.SKEW_RANGE)
 
     edges = torch.stack([error.double() - cell / 2, error.double() + cell / 2])
-    lean = edges * (tail * torch.exp(-log_scale)) + skew
+    lean = edges * (tail / (torch.exp(log_scale) + head.LEAST_SCALE)) + skew
     low, high = (torch.asinh(lean * torch.rsqrt(1 - skew**2)) - torch.atanh(skew)) / tail
     # A cell is mirrored into the lower tail, where small chances keep their precision.
     near = torch.special.log_ndtr(torch.where(is_zero > 0, high, torch.minimum(high, -low)))

@@ -38,7 +38,7 @@ _FREQUENCIES = {
     Frequency((288, 2016), 16, 4000, 256, 0.03): 1.5,
     Frequency((1440, 10080), 24, 5000, 320, 0.03): 0.5,
     Frequency((60, 3600), 16, 1000, 192, 0.03): 0.5,  # seconds
-    Frequency((0, 0), 24, 600, 160, 0.2): 4,  # no timestamps, and no season found
+    Frequency((0, 0), 24, 400, 128, 0.15): 7,  # no timestamps, and no season found
 }
 _ODD_SEASON = 0.03
 
@@ -86,8 +86,8 @@ def _family(dice: Dice, frequency: Frequency) -> Family:
             families.demand: {7: 0.16, 12: 0.22, 24: 0.08, 52.18: 0.1}.get(
                 frequency.seasons[0], 0.03
             ),
-            families.textbook: 0.02 + 0.15 * operational,
-            families.curve: 0.04,
+            families.textbook: 0.02 + (0.15 if seasonal else 0.3) * operational,
+            families.curve: 0.04 if seasonal else 0.03 + 0.15 * operational,
         }
     )
 

@@ -123,7 +123,7 @@ def metric(dice: Dice, steps: int, short: float, long: float) -> Float64s:
 
 def textbook(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Gaussian noise or a random walk, with a line, lasting shifts or a fixed pattern."""
-    values = echo(dice.normal(steps), dice.pick({0.0: 5, 1.0: 4, dice.between(0, 1): 2}), 1)
+    values = echo(dice.normal(steps), dice.pick({0.0: 5, 1.0: 5, dice.between(0, 1): 2}), 1)
     if dice.chance(0.3):
         values += dice.size(0.005, 1) * dice.rng.standard_normal() * np.arange(steps)
     if dice.chance(0.35):
@@ -141,7 +141,7 @@ def textbook(dice: Dice, steps: int, short: float, long: float) -> Float64s:
 def curve(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Lines, powers, growth, saturation and waves, with little noise or none."""
     time = np.linspace(0, 1, steps)
-    kind = dice.rng.integers(6)
+    kind = dice.pick({0: 1, 1: 1.3, 2: 1.6, 3: 0.7, 4: 0.8, 5: 1})
     if kind == 0:
         values = time * dice.rng.standard_normal()
     elif kind == 1:
