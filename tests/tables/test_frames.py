@@ -96,6 +96,9 @@ def test_series():
     ]
     assert Read(pd.Series([1, None, 3, 4]).dropna()).series == {"y": [1, None, 3, 4]}
     assert Read(pd.Series([5, 6], name="count")).next_times() == ["2"]
+    unnamed = pd.MultiIndex.from_product([[5, 6], DAYS])
+    assert Read(pd.Series([1, 2, 3, 4], unnamed, name="kw")).series == {5: [1, 2], 6: [3, 4]}
+    assert Read(pd.DataFrame({"kw": [1, 2]}, [2020, 2021])).next_times() == ["2022"]
     assert Read(pl.Series("load", [1, 2])).series == {"load": [1, 2]}
 
 

@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from tests.tables.reading import Read
 from tsbatch.errors import InputError
 from tsbatch.tables import lines
 from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.source import NoRowsError
 
 D1, D2, D3 = "2024-01-01", "2024-01-02", "2024-01-03"
 
@@ -113,6 +115,31 @@ def test_one_line_says_what_was_taken():
         "1 series; id: 'Store'; time: 'Date'; value: 'Sales'; frequency: D; "
         "season: 7 and 365.25; ignored: 'Note'."
     ]
+
+
+def test_times_that_could_not_be_read_are_pointed_out():
+    assert Read("Month,Sales\n1-01,266\n1-02,145\n").warned("'Month' holds no dates")
+    assert Read("when,y\n10:00,1\n11:00,2\n").warned("'when' holds no dates")
+
+
+def test_a_later_delivery_is_read_as_the_first_was(tmp_path):
+    first = Read("branch;date;load\n5;13/01/2024;1,5\n5;14/01/2024;2\n", id_col="branch")
+    needs = Needs(continued=True, habit=json.loads(json.dumps(first.table.habit)))
+    later = Read("branch;date;load\n5;01/02/2024;1,234\n6;01/02/2024;\n", needs, strict=True)
+    assert (later.series, later.next_times()) == ({"5": [1.234], "6": [None]}, ["2024-02-02"] * 2)
+    assert later.table.habit == first.table.habit
+    assert list(Read(f"ds,a,b\n{D1},1,2\n", needs).series) == ["a", "b"]
+    with pytest.raises(NoRowsError):
+        Read("branch;date;load\n", needs)
+
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("ds,y\n1,1\n")
+    needs = Needs(habit=Read([tmp_path]).table.habit)
+    assert list(Read([tmp_path / "b.csv"], needs).series) == ["b"]
+
+
+def test_a_column_name_is_only_a_name():
+    assert list(Read(f".k,ds,y\na,{D1},1\nb,{D1},1\n").series) == ["a", "b"]
 
 
 def test_a_column_that_may_name_series_is_pointed_out():

@@ -196,5 +196,5 @@ def test_the_input_is_never_overwritten(tmp_path, monkeypatch):
 
 
 def test_a_format_that_cannot_be_written_is_refused_at_once(tmp_path):
-    with pytest.raises(InputError, match="Use .csv"):
+    with pytest.raises(InputError, match=r"Use \.csv"):
         ResultWriter(tmp_path / "out.xlsx")

@@ -66,6 +66,7 @@ FORMS = {
     "group names": "Details,,Values\n" + CLEAN,
     "units": HEADER + ",,kWh\n" + BODY,
     "total": CLEAN + "Total,,1239.25\n",
+    "footnotes": CLEAN + "\nSource: the historian\n(5 rows)\n",
     "joined files": HEADER + ROWS[0] + HEADER + "".join(ROWS[1:]),
     "no header": BODY,
     "capitals": HEADER.upper() + BODY,
@@ -75,6 +76,7 @@ FORMS = {
     "json lines without nulls": "\n\n".join(
         json.dumps({k: v for k, v in record.items() if v is not None}) for record in RECORDS
     ),
+    "json lines without a last line end": "\n".join(map(json.dumps, RECORDS)),
     "json array": json.dumps(RECORDS, indent=2),
 }
 

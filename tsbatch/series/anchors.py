@@ -26,12 +26,12 @@ def anchor_off_grid(
     times fix a step's own time, so that forecasts continue them.
     """
     usual, jitter = usual_phase(times.head(_NEAR), steps)
-    starts = times.first - (times.first - usual + slack_around(usual, steps, daily)) % steps
+    starts: Ints = times.first - (times.first - usual + slack_around(usual, steps, daily)) % steps
     recent = times.tail(_NEAR)
     latest, spread = usual_phase(recent, steps)
     shared = recent.count((recent.values - recent.spread(latest)) % recent.spread(steps) == 0)
     tolerances = np.minimum(2 * spread, steps // 4) * (3 * shared <= 2 * recent.lengths)
-    slacks = (roundest(latest, tolerances) - starts) % steps
+    slacks: Ints = (roundest(latest, tolerances) - starts) % steps
 
     # Scattered or finer rows are gathered into whole hours, days or weeks instead.
     gathered = (jitter > steps // 6) | (usual_gaps < steps - steps // 3)

@@ -53,21 +53,22 @@ def date_steps(
 ) -> tuple[Ints, Ints]:
     """The unit and count of dated series. Only those `on_wall` can follow months or weekdays."""
     few = sparse & (gaps.lengths < _FEW)
-    counts = usual_step(gaps, divisors, dated=True)
+    months, counts = np.zeros((2, len(divisors)), np.int64)
+    if (slow := on_wall & (gaps.at((gaps.lengths - 1) // 10) >= 25 * DAY)).any():
+        months[slow] = _months_apart(wall.only(slow), gaps.only(slow), divisors[slow])
+    if (spans := months == 0).any():
+        counts[spans] = usual_step(gaps.only(spans), divisors[spans], dated=True)
     # A step of several days is believed only if it was seen, and not merely divides all gaps.
-    unseen = (divisors % DAY == 0) & (few | (counts < gaps.first) | (counts == 0))
+    unseen = spans & (divisors % DAY == 0) & (few | (counts < gaps.first) | (counts == 0))
     if unseen.any():
         counts[unseen] = np.where((divisors % WEEK == 0) & (divisors > 0), WEEK, DAY)[unseen]
     units = np.where(on_wall & (counts >= ABOUT_A_DAY), WALL, ELAPSED)
     if (daily := on_wall & (counts == DAY)).any():
         daily[daily] = _skips_weekends(wall.only(daily), sparse)
         units[daily], counts[daily] = WEEKDAYS, 1
-    if (slow := on_wall & (gaps.values[gaps.starts + (gaps.lengths - 1) // 10] >= 25 * DAY)).any():
-        months = np.zeros_like(counts)
-        months[slow] = _months_apart(wall.only(slow), gaps.only(slow), divisors[slow])
+    if not spans.all():
         likely = np.select([months % 12 == 0, (months % 3 == 0) & (gaps.lengths > 1)], [12, 3], 1)
-        counts = np.where(months == 0, counts, np.where(few, likely, months))
-        units[months > 0] = MONTHS
+        units[~spans], counts[~spans] = MONTHS, np.where(few, likely, months)[~spans]
     return units, counts
 
 

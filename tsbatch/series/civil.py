@@ -25,7 +25,7 @@ def weekday_of(days: Ints) -> Ints:
 
 def day_in(months: Ints, rules: Ints) -> Ints:
     first, last = first_day_of(months), first_day_of(months + 1) - 1
-    days = np.minimum(first + rules - 1, last)
+    days: Ints = np.minimum(first + rules - 1, last)
     if rules.max(initial=0) < LAST_WEEKDAY:
         return days
     week, weekday = np.divmod(rules - NTH_WEEKDAY, 7)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
+from typing import Any
 
 from tsbatch.errors import InputError
 
@@ -128,7 +129,6 @@ def parse_season(season: object) -> tuple[float, float]:
     return shorter, longer
 
 
-def _is_season(length: object) -> bool:
-    if isinstance(length, bool) or not isinstance(length, Integral | Real):
-        return False
-    return float(length) in (0, 1) or 2 <= float(length) <= 1e9
+def _is_season(length: Any) -> bool:
+    is_number = isinstance(length, Real) and not isinstance(length, bool)
+    return is_number and (length in (0, 1) or 2 <= length <= 1e9)

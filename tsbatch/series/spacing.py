@@ -28,7 +28,8 @@ def gaps_between(times: Ragged) -> Ragged:
 
 
 def median(gaps: Ragged) -> Ints:
-    return gaps.values[gaps.starts + (gaps.lengths - 1) // 2]
+    middles: Ints = gaps.starts + (gaps.lengths - 1) // 2
+    return gaps.values[middles]
 
 
 def common_divisor(gaps: Ragged) -> Ints:

@@ -56,6 +56,9 @@ class Clock:
             return Frequency(NUMBERS, given.count * DECIMAL_TICKS)
         return given
 
+    def name_of(self, frequency: Frequency) -> str:
+        return f"{frequency.count / DECIMAL_TICKS:g}" if self.kind == "decimal" else frequency.name
+
     def column(self, calendars: Calendars, series: Ints, steps: Ints) -> pa.Array:
         """The time of step `steps[i]` of `series[i]`, in the table's own zone and type."""
         times = calendars.times(series, steps)

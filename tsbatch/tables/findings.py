@@ -7,47 +7,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsbatch.arrays import Bools, Ints
+from tsbatch.arrays import Bools
 from tsbatch.errors import Notices
-from tsbatch.series.frequency import DAY, NUMBERS, WALL, Frequency
+from tsbatch.series.frequency import DAY, ELAPSED, NUMBERS, WALL, Frequency
 from tsbatch.series.grid import AFTER_CUTOFF, STRAY
 from tsbatch.tables import words
+from tsbatch.tables.clock import Clock
 from tsbatch.tables.layout import Layout
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.source import is_text, listed, quoted
 from tsbatch.tables.table import SeriesTable
 
 _EXAMPLES = 5
-_EMPTY = "{count} series had no usable value, so their results are empty: {examples}."
+_EMPTY = "{count} series had no usable value, so the results are empty: {examples}."
 _GUESSED = (
     "{count} series had a single time, which shows no frequency: {examples}. "
     "Set freq if the times that follow are wrong."
 )
-_STRAYS = (
-    "{count} rows lie far from the rest of their series and were left out: {examples}. "
-    "Check their year."
+_STRAYS = "{rows} lay far from the rest of a series, so check the year. Left out: {examples}."
+_REPEATS = (
+    "{rows} repeated a timestamp or fell on an earlier row's step: {examples}. Each step got the "
+    "{duplicates} of its values. Set duplicates to mean, sum or last; or id_col or freq if the "
+    "rows should stay apart."
 )
-_REPEATS = {
-    rule: "{count} rows repeat a timestamp or fall on an earlier row's step: {examples}. "
-    + f"{what} Set duplicates to mean, sum or last; or id_col or freq if they should be apart."
-    for rule, what in {
-        "mean": "Each step got the mean of its rows.",
-        "sum": "Each step got the sum of its rows.",
-        "last": "Each step got the last of its rows.",
-    }.items()
-}
 _SALES = (
-    "{count} series have many absent dates and never a zero, like sales without the days on which "
+    "{count} series had many absent dates and never a zero, like sales without the days on which "
     "nothing was sold: {examples}. Absent rows were taken as unknown. If they are zeros, set "
     "fill to zero, and set cutoff to forecast all series from one date."
 )
 _ENDS = (
-    "{count} series end before the others: {examples}. Each is forecast from its own last row. "
-    "If they sold nothing since, set fill to zero and cutoff to the last date of the export."
+    "{count} series ended before the others: {examples}. Each is forecast from its own last row. "
+    "If nothing was sold since, set cutoff to the last date of the export."
 )
 _LONGER_STEPS = (
-    "{count} series have a longer step than most, perhaps only because they have few rows: "
-    "{examples}. Zeros were filled in at that step. Set freq to give all series the same."
+    "{count} series had a longer step than most, perhaps only for having few rows: {examples}. "
+    "Zeros were filled in at that step. Set freq to give all series the same."
 )
 
 
@@ -57,34 +51,24 @@ class Findings:
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = {}
         self._frequencies: Counter[Frequency] = Counter()
-        self._after_cutoff = 0
+        self._series = self._after_cutoff = 0
 
     def note(self, table: SeriesTable) -> None:
-        grid, calendars = table.grid, table.calendars
-
-        def series(at: int) -> str:
-            return quoted(table.labels[at])
-
-        frequencies, which = calendars.frequencies()
-        for frequency, count in zip(frequencies, np.bincount(which), strict=True):
-            self._frequencies[frequency] += int(count)
-        if table.layout.values:
-            self._add(_EMPTY, _per_series(table, ~np.isnan(table.panel.values)) == 0, series)
-        if table.layout.time and self._needs.forecast:
-            self._add(_GUESSED, calendars.guessed, series)
-        self._add(_STRAYS, grid.cells == STRAY, table.describe_row)
-        self._add(_REPEATS[self._options.duplicates], grid.repeats(), table.describe_row)
+        grid = table.grid
+        self._series += len(table)
         self._after_cutoff += int((grid.cells == AFTER_CUTOFF).sum())
-        if self._options.fill == "zero" and len(frequencies) > 1:
-            spans = np.array([_span(frequency) for frequency in frequencies])[which]
-            self._add(_LONGER_STEPS, spans > np.median(spans), series)
-        if table.layout.values and not self._needs.consecutive:
-            self._note_sales(table, series)
+        self._add(_STRAYS, grid.cells == STRAY, table.describe_row)
+        if not self._needs.continued:
+            self._add(_REPEATS, grid.repeats(), table.describe_row)
+            self._note_series(table, lambda at: quoted(table.labels[at]))
+        elif "tick" in table.rows:  # the grid may be far coarser than the stored series' own
+            repeats = (np.diff(table.rows["tick"]) == 0) & (np.diff(table.row_series) == 0)
+            self._add(_REPEATS, np.append(False, repeats), table.describe_row)
         if self._notices.strict:
             self._warn()
 
     def report(self, table: SeriesTable) -> None:
-        self._notices.inform(self._summary(table.layout))
+        self._notices.inform(self._summary(table.layout, table.clock))
         if self._after_cutoff:
             self._notices.inform(f"{self._after_cutoff:,} rows after the cutoff were left out.")
         self._warn()
@@ -93,12 +77,44 @@ class Findings:
         if len(at := np.flatnonzero(found)):
             self._counts[message] += len(at)
             examples = self._examples.setdefault(message, [])
-            examples += map(describe, at[: _EXAMPLES - len(examples)].tolist())
+            examples += [
+                text
+                for text in dict.fromkeys(map(describe, at[:_EXAMPLES].tolist()))
+                if text not in examples
+            ]
 
     def _warn(self) -> None:
         for message, count in self._counts.items():
-            examples = ", ".join(self._examples[message]) + (", ..." if count > _EXAMPLES else "")
-            self._notices.warn(message.format(count=f"{count:,}", examples=examples))
+            examples = ", ".join(self._examples[message][:_EXAMPLES])
+            examples += " and others" if count > _EXAMPLES else ""
+            self._notices.warn(
+                message.format(
+                    count=f"{count:,}",
+                    rows="1 row" if count == 1 else f"{count:,} rows",
+                    examples=examples,
+                    duplicates=self._options.duplicates,
+                )
+            )
+
+    def _note_series(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        if table.layout.values:
+            present = np.logical_or.reduceat(
+                ~np.isnan(table.panel.values), table.panel.offsets[:-1]
+            )
+            self._add(_EMPTY, ~present, series)
+        if self._needs.consecutive:
+            return
+        frequencies, which = table.calendars.frequencies()
+        for frequency, count in zip(frequencies, np.bincount(which).tolist(), strict=True):
+            unit = WALL if frequency.unit == ELAPSED else frequency.unit  # they have one name
+            self._frequencies[Frequency(unit, frequency.count)] += count
+        if table.layout.time and self._needs.forecast:
+            self._add(_GUESSED, table.calendars.guessed, series)
+        if self._options.fill == "zero" and len(frequencies) > 1:
+            spans = np.array([_span(frequency) for frequency in frequencies])[which]
+            self._add(_LONGER_STEPS, spans > np.median(spans), series)
+        if table.layout.values:
+            self._note_sales(table, series)
 
     def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
         records, lengths = table.calendars.records, table.panel.lengths
@@ -118,24 +134,22 @@ class Findings:
             ends = table.calendars.times(np.arange(len(table)), lengths - 1).ticks
             self._add(_ENDS, following <= ends.max(), series)
 
-    def _summary(self, layout: Layout) -> str:
-        names = Counter[str]()
-        for frequency, count in self._frequencies.items():
-            names[frequency.name] += count
-        common = max(self._frequencies, key=self._frequencies.__getitem__)
-        frequency_text = ", ".join(f"{name} ({n:,} series)" for name, n in names.most_common(4))
+    def _summary(self, layout: Layout, clock: Clock) -> str:
+        common = self._frequencies.most_common(4)
+        counted = "{} ({:,} series)" if len(common) > 1 else "{}"
+        frequencies = ", ".join(counted.format(clock.name_of(freq), n) for freq, n in common)
         ids = "the file's name" if layout.by_file else "the column's name"
         parts = {
             "id": listed(layout.ids) or ids,
             "time": listed(layout.time) or "the row order",
             "value": listed(layout.values),
             "inputs": listed(layout.covariates),
-            "frequency": common.name if len(names) == 1 else frequency_text,
-            "season": _season_text(self._options, common),
+            "frequency": frequencies + (" and others" if len(self._frequencies) > 4 else ""),
+            "season": ", ".join(_season_text(self._options, freq) for freq, _ in common),
             "ignored": listed(layout.ignored, shown=20),
         }
         described = "; ".join(f"{name}: {text}" for name, text in parts.items() if text)
-        return f"{names.total():,} series; {described}."
+        return f"{self._series:,} series; {described}."
 
 
 def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) -> None:
@@ -157,10 +171,6 @@ def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) 
                 notices.warn(
                     f"The ids {alike} are nearly the same, but were kept as separate series."
                 )
-
-
-def _per_series(table: SeriesTable, flags: Bools) -> Ints:
-    return np.add.reduceat(flags, table.panel.offsets[:-1], dtype=np.int64)
 
 
 def _span(frequency: Frequency) -> int:

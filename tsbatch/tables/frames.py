@@ -70,16 +70,13 @@ class Frame:
             labels = {name: self._labels[name] for name in table.layout.values}
             if all(isinstance(label, int | np.integer) for label in labels.values()):
                 frame[table.id_name] = frame[table.id_name].map(labels)
-        if len(table.layout.time) == 1:
+        if len(table.layout.time) == 1 and table.layout.time[0] in self._originals:
             kind = self._originals[table.layout.time[0]].dtype
-            if kind.kind == "M" and not isinstance(kind, pd.ArrowDtype):
-                for name in frame.select_dtypes(["datetime", "datetimetz"]):
-                    with suppress(ValueError, OverflowError):  # nanoseconds end in 2262
-                        if ((converted := frame[name].astype(kind)) == frame[name]).sum() == frame[
-                            name
-                        ].count():
-                            frame[name] = converted
-        return frame.rename(columns=self._kept_labels(table))
+            for field in result.schema:
+                if pa.types.is_timestamp(field.type) and field.name not in ids:
+                    _restore_times(frame, field.name, kind)
+        labels = self._kept_labels(table)
+        return frame.rename(columns=labels) if labels else frame
 
     def _kept_labels(self, table: "SeriesTable") -> dict[str, Any]:
         """Column labels that are not text, such as 0 and 1."""
@@ -118,11 +115,18 @@ def _pandas_columns(data: Any) -> Iterator[tuple[Any, Any]]:
     frame = data.to_frame("y" if data.name is None else data.name) if _is_series(data) else data
     for at, name in enumerate(frame.index.names):
         level = frame.index.get_level_values(at)
-        if name is None and frame.index.nlevels == 1 and level.dtype.kind in "iu":
-            # Row labels that a filter left behind are no times, but a Series has no others.
-            if not (_is_series(data) and level.is_monotonic_increasing and level.is_unique):
+        if name is None and frame.index.nlevels > 1:
+            is_time = level.dtype.kind == "M" or (at and level.dtype.kind in "iu")
+            name = "ds" if is_time else "unique_id" if frame.index.nlevels == 2 and not at else None
+            name = None if name in frame.columns else name
+        elif name is None and level.dtype.kind in "iu":
+            # Row labels that a sort left behind are no times, and a frame's default says nothing.
+            if not (level.is_monotonic_increasing and level.is_unique):
                 continue
-            name = "ds"
+            if _is_series(data):
+                name = "ds"
+            elif not len(level) or (level[0], level[-1]) == (0, len(level) - 1):
+                continue
         elif name is not None and name in frame.columns:
             continue
         yield unnamed(at) if name is None else name, pd.Series(level)
@@ -135,7 +139,7 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.start_time
     elif isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        column = column.astype(column.dtype.subtype)
     elif column.dtype == np.float16:
         column = column.astype(np.float64)
     # Arrow would put datetimes with different UTC offsets into the zone of the first.
@@ -151,11 +155,24 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
     )
 
 
+def _restore_times(frame: "pd.DataFrame", name: str, kind: Any) -> None:
+    """Give times the input's resolution, so that they join with it, unless that would alter one."""
+    times = frame[name]
+    if kind.kind == "M" and times.dtype != kind:
+        with suppress(ValueError, OverflowError):  # nanoseconds end in 2262
+            converted = times.astype(kind)
+            if (
+                "date32" not in str(kind)
+                and (converted.astype(times.dtype) == times).sum() == times.count()
+            ):
+                frame[name] = converted
+
+
 def _like(column: "pd.Series[Any]", original: "pd.Series[Any]") -> "pd.Series[Any]":
     if column.dtype == original.dtype and column.dtype != object:
         return column
     # Objects that Arrow has no type for, such as tuples, travelled as text.
-    if column.dtype.kind in "OU" or str(column.dtype).startswith("str"):
+    if original.dtype.kind == "O" and column.dtype.kind == "O":
         objects = [item for item in original.dropna().unique() if not isinstance(item, str | bytes)]
         if objects:
             by_text = {str(item): item for item in objects}

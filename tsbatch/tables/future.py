@@ -18,10 +18,11 @@ from tsbatch.tables.ids import keys_of
 from tsbatch.tables.inputs import opened
 from tsbatch.tables.layout import Layout, find_column
 from tsbatch.tables.options import Needs, TableOptions
-from tsbatch.tables.rows import RowReader, Rows, by_series_and_time, join
+from tsbatch.tables.row_reader import RowReader
+from tsbatch.tables.rows import Rows, by_series_and_time, join
 from tsbatch.tables.source import Source, quoted
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tables.words import key
+from tsbatch.tables.words import is_unnamed, key
 
 _NAME = "The future table"
 
@@ -130,7 +131,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
         ids = history.ids  # reading it names the column that is missing
     time = next((time for time in (history.time, (history.time_name,)) if has(*time)), ())
     used = set(map(key, (*ids, *time, *history.covariates, *history.values, *history.ignored)))
-    strangers = [name for name in names if key(name) not in used]
+    strangers = [name for name in names if key(name) not in used and not is_unnamed(name)]
     for role, own, theirs in (("time", time, history.time), ("id", ids, history.ids)):
         if strangers and theirs and not own:  # perhaps it is there under another name
             find_column(theirs[0], names, f"the {role}", _NAME)

@@ -122,7 +122,7 @@ def text_batch(
 
 
 def without_footer(batches: Iterator[Batch], notices: Notices) -> Iterator[Batch]:
-    """Drop the blank rows and the row of totals at the end of a table."""
+    """Drop the blank rows, footnotes and row of totals at the end of a table."""
     held = next(batches)
     for batch in batches:
         if len(batch) > HEAD_ROWS:
@@ -132,7 +132,10 @@ def without_footer(batches: Iterator[Batch], notices: Notices) -> Iterator[Batch
             table = pa.concat_tables([held.table, batch.table])
             held = Batch(table, np.concatenate([held.numbers, batch.numbers]), held.place)
     end = _end_of_content(held.table)
-    cells = [(column[end - 1].as_py() or "").strip() for column in held.table.columns if end > 1]
+    if (notes := _first_footnote(held.table, end)) < end:
+        notices.warn(f"{held.where(notes)} and any lines below it were left out as footnotes.")
+        end = _end_of_content(held.table.slice(0, notes))
+    cells = _cells(held.table, end - 1) if end > 1 else []
     first = next((cell for cell in cells if cell), "")
     # "Total" is also a good id, but then it has a date or stands in earlier rows too.
     if _TOTAL.fullmatch(first) and _DATE not in map(_kind, cells):
@@ -141,6 +144,22 @@ def without_footer(batches: Iterator[Batch], notices: Notices) -> Iterator[Batch
             notices.warn(f"{held.where(end - 1)} starts with {quoted(first)} and was left out.")
             end = _end_of_content(held.table.slice(0, end - 1))
     yield Batch(held.table.slice(0, end), held.numbers[:end], held.place)
+
+
+def _cells(table: pa.Table, row: int) -> list[str]:
+    return [(column[row].as_py() or "").strip() for column in table.columns]
+
+
+def _first_footnote(table: pa.Table, end: int) -> int:
+    """Where lone words begin below rows that have dates, such as "Source: ..."; else `end`."""
+    first = end
+    for row in range(end - 1, max(end - 20, -1), -1):
+        kinds = [_kind(cell) for cell in _cells(table, row) if cell]
+        if kinds == [_TEXT]:
+            first = row
+        elif kinds:
+            return first if _DATE in kinds and len(kinds) > 1 else end
+    return end
 
 
 def _end_of_content(table: pa.Table) -> int:

@@ -104,7 +104,7 @@ def _may_be_the_only_id(sample: Sample, name: str, time: list[str]) -> bool:
     distinct = sample.distinct([name])
     named = key(name) in words.IDS and key(name) not in ("unit", "state")
     if distinct == 1:
-        return named or not sample.is_whole
+        return named or not (sample.is_whole or key(name) in words.IDS)
     if 2 * distinct > len(sample) or key(name) in words.TIMES:
         return False
     if named or not time:

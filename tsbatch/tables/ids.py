@@ -22,9 +22,9 @@ class Ids:
         self.count = 0
 
     def encode(self, columns: Sequence[pa.Array], from_text: bool) -> Ints:
-        codes, distinct = _distinct(columns)
+        codes, distinct = distinct_rows(columns)
         if from_text:
-            merged, distinct = _distinct([_tidied(column) for column in distinct])
+            merged, distinct = distinct_rows([_tidied(column) for column in distinct])
             codes = codes if len(merged) == len(distinct[0]) else merged[codes]
         if not self._pieces:
             self._pieces.append(distinct)
@@ -70,7 +70,8 @@ def keys_of(columns: Sequence[pa.Array], joint: str = "\x1f") -> pa.Array:
     return pc.binary_join_element_wise(*map(as_text, columns), joint)
 
 
-def _distinct(columns: Sequence[pa.Array]) -> tuple[Ints, list[pa.Array]]:
+def distinct_rows(columns: Sequence[pa.Array]) -> tuple[Ints, list[pa.Array]]:
+    """A code for each row, in order of first appearance, and the columns with a row a code."""
     encoded = columns[0].dictionary_encode(null_encoding="encode")
     codes = np.asarray(encoded.indices).astype(np.int64)
     if len(columns) == 1:

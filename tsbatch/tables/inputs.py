@@ -31,6 +31,7 @@ from tsbatch.tables.workbook import workbook_batches
 
 Input: TypeAlias = Path | str | bytes
 
+_STDIN = "standard input"
 _TABLES = {".csv", ".tsv", ".tab", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx"}
 _PACKED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -49,17 +50,13 @@ class Inputs:
 
     sources: list[Source] = field(default_factory=list)
     size: int = 0
+    bytes_read: int = 0
     _read: dict[Path, int] = field(default_factory=dict)
-    _read_in_all: int = 0
-
-    @property
-    def bytes_read(self) -> int:
-        return self._read_in_all
 
     def _advance(self, path: Path, position: int) -> None:
         gain = max(position - self._read.get(path, 0), 0)
         self._read[path] = self._read.get(path, 0) + gain
-        self._read_in_all += gain
+        self.bytes_read += gain
 
 
 @contextmanager
@@ -71,7 +68,7 @@ def opened(given: Sequence[Input], options: TableOptions, notices: Notices) -> I
                 inputs.sources.append(_body(item, options))
                 continue
             for path in files_of(Path(item), notices):
-                name = "standard input" if str(path) == "-" else str(path)
+                name = _STDIN if str(path) == "-" else str(path)
                 source = _file(name, _rereadable(path, stack), options, inputs)
                 within = path.relative_to(item).parent if path != Path(item) else PurePath()
                 inputs.sources.append(_with_partition(source, within))
@@ -107,7 +104,7 @@ def _tell_labels_apart(sources: list[Source]) -> None:
     repeated = [name for name, n in Counter(source.name for source in sources).items() if n > 1]
     if repeated:
         raise InputError(f"{repeated[0]} is given twice. Name each input once.")
-    if len({source.label for source in sources}) < len(sources):
+    if len(sources) > 1 and len({source.label for source in sources} - {""}) < len(sources):
         sources[:] = [replace(source, label=source.name) for source in sources]
 
 
@@ -129,11 +126,11 @@ def _body(data: bytes, options: TableOptions) -> Source:
     # A request's size limit would mean nothing if the body could unpack to any size.
     if data.startswith((*_UNPACKERS, _ZIP, _OLD_EXCEL, _PARQUET)):
         raise InputError("The request body is compressed or binary. Send it as plain CSV.")
-    return _text("the request body", "body", partial(io.BytesIO, data), options)
+    return _text("the request body", "", partial(io.BytesIO, data), options)
 
 
 def _file(name: str, path: Path, options: TableOptions, inputs: Inputs) -> Source:
-    label = _unpacked(PurePath(name)).stem
+    label = "" if name == _STDIN else _unpacked(PurePath(name)).stem
     with _reporting_damage(name):
         with path.open("rb") as file:
             magic = file.read(8)

@@ -9,7 +9,7 @@ from tsbatch.tables.id_columns import find_ids, overlooked_id
 from tsbatch.tables.options import Needs, TableOptions, as_names
 from tsbatch.tables.sample import NUMERIC, Kind, Sample
 from tsbatch.tables.source import listed, quoted
-from tsbatch.tables.time_columns import find_time, finer_parts
+from tsbatch.tables.time_columns import find_time, finer_parts, overlooked_time
 from tsbatch.tables.words import key
 
 
@@ -83,6 +83,11 @@ def find_layout(
     unsure = options.id_col is None and not ids and values
     if unsure and (overlooked := overlooked_id(sample, ignored, values)):
         notices.warn(f"Column {quoted(overlooked)} was ignored. If it names series, set id_col.")
+    if options.time_col is None and not time and (overlooked := overlooked_time(sample, ignored)):
+        notices.warn(
+            f"Column {quoted(overlooked)} holds no dates that could be read, so rows were taken "
+            "in order. To use it, set time_col and time_format."
+        )
     return Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
 
 

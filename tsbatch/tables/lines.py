@@ -69,7 +69,7 @@ def _chunks(opener: Opener, name: str, encoding: str | None) -> Iterator[bytes]:
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    rest, after_return = b"", False
+    block, rest, after_return = b"", b"", False
     for chunk in chunks:
         if after_return:  # a Windows line end was split between two chunks
             chunk = chunk.removeprefix(b"\n")
@@ -78,11 +78,12 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         end = chunk.rfind(b"\n") + 1
         if end:
-            yield rest + memoryview(chunk)[:end]
-            rest = b""
+            if block:
+                yield block
+            block, rest = rest + memoryview(chunk)[:end], b""
         rest += chunk[end:]
-    if rest:
-        yield rest + b"\n"
+    if block or rest:  # a last line without a line end gets no block of its own
+        yield block + rest + b"\n" if rest else block
 
 
 def _wide_encoding(head: bytes) -> str | None:

@@ -30,11 +30,14 @@ _REWRITES = (
 )
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NUMBER = re.compile("|".join([*_PATTERNS.values(), r"^[-+]?inf(inity)?$"]), re.IGNORECASE)
+_NOT_IN_NUMBERS = re.compile(r"[:/a-df-z]|\d-\d", re.IGNORECASE)
 
 
 def looks_like_number(cell: str) -> bool:
     if _NUMBER.match(cell):
         return True
+    if _NOT_IN_NUMBERS.search(cell):
+        return False
     cell = unicodedata.normalize("NFKC", cell).strip()
     for pattern, replacement in _REWRITES:
         cell = re.sub(pattern, replacement, cell)
@@ -55,12 +58,21 @@ def is_missing(column: pa.Array) -> Bools:
 
 
 class NumberReader:
-    """Reads one source's value columns. They share a decimal mark, which any of them may show."""
+    """Reads one source's value columns. They share a decimal mark, which any of them may show.
+
+    `usual` is the mark of earlier tables, for when this one does not tell.
+    """
 
     def __init__(
-        self, source: Source, names: Sequence[str], decimal: str | None, notices: Notices
+        self,
+        source: Source,
+        names: Sequence[str],
+        decimal: str | None,
+        usual: str | None,
+        notices: Notices,
     ) -> None:
-        self._source, self._names, self._decimal, self._notices = source, names, decimal, notices
+        self._source, self._names, self._usual, self._notices = source, names, usual, notices
+        self.decimal = decimal
 
     def read(self, batch: Batch, name: str) -> Float64s:
         column = batch.column(name)
@@ -81,9 +93,9 @@ class NumberReader:
         return values
 
     def _parse(self, batch: Batch, name: str, column: pa.Array) -> pa.Array:
-        if self._decimal is None and _has_marks(column):
-            self._decimal = self._find_decimal(batch)
-        decimal = self._decimal or "."
+        if self.decimal is None and _has_marks(column):
+            self.decimal = self._find_decimal(batch)
+        decimal = self.decimal or "."
         if (numbers := _parse_plain(column, decimal)) is not None:
             return numbers
         present = pc.if_else(is_missing(column), None, pc.utf8_trim_whitespace(column))
@@ -122,7 +134,7 @@ class NumberReader:
                         break
                 if any(votes.values()):
                     return max(votes, key=votes.__getitem__)
-        return self._assume_decimal(*doubt) if doubt else "."
+        return self._usual or (self._assume_decimal(*doubt) if doubt else ".")
 
     def _assume_decimal(self, where: str, text: str) -> str:
         """Every number with a mark is like 1.234 or 1,234, which can be read in two ways."""

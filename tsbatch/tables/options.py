@@ -1,9 +1,9 @@
 """What a user may say about a table, and what a model needs from it."""
 
 import codecs
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tsbatch.errors import InputError
 from tsbatch.series.frequency import Frequency, parse_frequency, parse_season
@@ -77,6 +77,10 @@ class Needs:
     """Result columns beyond the usual ones. Input columns of these names are no series."""
     forecast: bool = False
     """The series will be continued, so it matters where they end."""
+    continued: bool = False
+    """The rows continue stored series, so alone they say nothing about those series."""
+    habit: Mapping[str, Any] | None = None
+    """An earlier table's `SeriesTable.habit`, to read this one in the same way."""
 
 
 def as_names(names: Names) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,8 @@ from tsbatch.tables.ids import keys_of
 from tsbatch.tables.inputs import Input, opened
 from tsbatch.tables.layout import Layout
 from tsbatch.tables.options import Needs, TableOptions
-from tsbatch.tables.rows import RowReader, Rows, by_series_and_time
+from tsbatch.tables.row_reader import RowReader
+from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.spool import Spool
 from tsbatch.tables.table import SeriesTable
 
@@ -127,6 +128,7 @@ class _Tabulator:
             rows,
             rows["series"] - series[0],
             positions,
+            asdict(self.reader.habit),
         )
 
     def _grid(self, rows: Rows, offsets: Ints) -> Grid:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Float64s
 from tsbatch.tables.dates import looks_like_date, looks_like_time_of_day
+from tsbatch.tables.ids import distinct_rows
 from tsbatch.tables.numbers import is_missing, is_numeric, looks_like_number
 from tsbatch.tables.source import Batch, is_text
 
@@ -71,8 +72,7 @@ class Sample:
             return None
 
     def _count_distinct(self, names: tuple[str, ...]) -> int:
-        columns = pa.table({name: self.batch.column(name) for name in names})
-        return len(columns.group_by(columns.column_names, use_threads=False).aggregate([]))
+        return len(distinct_rows([self.batch.column(name) for name in names])[1][0])
 
     def _kind(self, name: str) -> Kind:
         kind = self.batch.table[name].type

@@ -9,6 +9,10 @@ from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import InputError, Notices
 
 
+class NoRowsError(InputError):
+    """A table has a header and nothing else."""
+
+
 @dataclass(frozen=True)
 class Batch:
     table: pa.Table
@@ -35,8 +39,7 @@ class Batch:
         return f"{self.place} {self.numbers[row]}"
 
     def error(self, row: int, problem: str) -> InputError:
-        where = self.where(row)
-        return InputError(f"{where}: {problem}")
+        return InputError(f"{self.where(row)}: {problem}")
 
     def without(self, rows: Bools) -> "Batch":
         return replace(self, table=self.table.filter(~rows), numbers=self.numbers[~rows])
@@ -47,7 +50,8 @@ class Source:
     name: str
     """For messages."""
     label: str
-    """The id of its series, if it is one of several files without an id column."""
+    """The id of its series, if it is one of several files without an id column. Empty if it
+    is no file."""
     batches: Callable[[Notices], Iterator[Batch]]
     """Reads from the start on each call, so that a question can be settled by reading ahead."""
     is_text: bool = False

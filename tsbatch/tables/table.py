@@ -1,7 +1,7 @@
 """Whole series read from a table, and the result tables that belong to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -39,6 +39,8 @@ class SeriesTable:
     row_series: Ints
     row_positions: Ints
     """Each row's place in the whole input, counted column by column."""
+    habit: dict[str, Any] = field(default_factory=dict)
+    """How the table was read, as plain JSON values."""
     restore: Callable[[pa.Table, "SeriesTable"], Any] | None = None
 
     def __len__(self) -> int:
@@ -206,7 +208,7 @@ class SeriesTable:
         ids = self.ids.take(series)
         fields, arrays = list(ids.schema), list(ids.columns)
         for name, column in (*times.items(), *columns.items()):
-            if any(field.name == name for field in fields):
+            if any(other.name == name for other in fields):
                 raise _name_clash(name)
             array = column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
             is_time = name in times or name in more_times

@@ -42,9 +42,23 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
     return []
 
 
+def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
+    """A column that seems to hold times, though none could be read."""
+    for name in ignored:
+        named = key(name) in words.TIMES or words.mentions_time(name)
+        is_text = sample.kind(name) in (Kind.TEXT, Kind.TIME_OF_DAY)
+        if is_text and (named or sample.has_time_of_day(name)):
+            return name
+    return None
+
+
 def finer_parts(sample: Sample, free: list[str], ids: list[str], time: list[str]) -> list[str]:
     """A time of day, or an hour and a minute, that goes with a date."""
-    if not time or not (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day"):
+    if (
+        not time
+        or not free
+        or not (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")
+    ):
         return []
     clocks = [name for name in free if sample.kind(name) == Kind.TIME_OF_DAY][:1]
     parts = {time_part(name): name for name in free if sample.kind(name) == Kind.WHOLE}
@@ -75,7 +89,8 @@ def _is_like_a_clock(sample: Sample, name: str) -> bool:
     numbers = sample.numbers(name)
     if numbers is None or len(numbers) < 2:
         return numbers is not None
-    if sample.kind(name) == Kind.WHOLE and key(name) in words.TIMES and key(name) != "t":
+    clear = key(name) != "t" or any(key(other) in words.VALUES for other in sample.names)
+    if sample.kind(name) == Kind.WHOLE and key(name) in words.TIMES and clear:
         return True
     rises, falls = (numbers[1:] > numbers[:-1]).mean(), (numbers[1:] < numbers[:-1]).mean()
     return bool(min(rises, falls) < 0.25)

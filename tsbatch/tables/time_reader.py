@@ -30,11 +30,13 @@ _COUNTERS = ("t", "step", "timestep", "timeidx", "timeindex", "cycle", "day", "w
 class TimeReader:
     """The first batch shows what kind of times a table has. All others must agree with it."""
 
-    def __init__(self, name: str, options: TableOptions, notices: Notices) -> None:
+    def __init__(
+        self, name: str, options: TableOptions, notices: Notices, usual_order: str | None
+    ) -> None:
         self._name, self._options, self._notices = name, options, notices
         self._clock: Clock | None = None
         self._numbers_are: str | None = None  # "excel", or the unit of an epoch with fractions
-        self._order = {None: None, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
+        self.order = {None: usual_order, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
         self._order_is_stale = False
         self._whole_column: Callable[[], Iterator[pa.Array]] = lambda: iter(())
 
@@ -185,9 +187,9 @@ class TimeReader:
 
     def _read_dates(self, batch: Batch, texts: pa.Array) -> tuple[Times, Bools]:
         stamps = Stamps.split(texts)
-        if stamps.needs_order and (self._order is None or self._order_is_stale):
+        if stamps.needs_order and (self.order is None or self._order_is_stale):
             self._settle_order(batch, texts, stamps)
-        times, valid = stamps.times(self._order or DAY_FIRST)
+        times, valid = stamps.times(self.order or DAY_FIRST)
         if valid.all() and (odd := stamps.zoned != stamps.zoned[0]).any():
             raise batch.error(
                 int(odd.argmax()),
@@ -204,7 +206,7 @@ class TimeReader:
                     yield Stamps.split(pc.utf8_trim_whitespace(column.drop_null()).unique()).dates
 
         orders = fitting_orders(chunks())
-        if len(orders) > 1 and self._order not in orders:
+        if len(orders) > 1 and self.order not in orders:
             row = int(
                 (stamps.times(orders[0])[0].ticks != stamps.times(orders[1])[0].ticks).argmax()
             )
@@ -212,9 +214,9 @@ class TimeReader:
                 row,
                 f"{quoted(texts[row])} may have the day first or the month first, and no date in "
                 f"column {quoted(self._name)} tells which. Set dayfirst to true or false "
-                "(--dayfirst or --monthfirst).",
+                "(--dayfirst or --no-dayfirst).",
             )
-        self._order = orders[0] if len(orders) == 1 else self._order
+        self.order = orders[0] if len(orders) == 1 else self.order
         self._order_is_stale = False
 
 

@@ -35,7 +35,7 @@ def _read_sheet(
     try:
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
     except ImportError:
-        raise InputError(f"To read {name}, run: pip install 'tsbatch[xlsx]'") from None
+        raise InputError(f"To read {name}, run: pip install python-calamine") from None
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             if wanted is not None and wanted not in book.sheet_names:
