@@ -218,7 +218,7 @@ class ImportedPredictor:
         threshold: float | None,
     ) -> Scores:
         (score, nll), reasons = np.empty((2, known.shape[1])), np.zeros(known.shape[1], np.int8)
-        scratch = np.zeros(1, BASIS)
-        errors.judge(alarms, scratch, panel.offsets, panel.values, known, score, nll, reasons)
+        bases = np.zeros(1, BASIS)
+        errors.judge(alarms, bases, panel.offsets, panel.values, known, score, nll, reasons)
         anomaly = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
         return Scores(self._prediction(known, levels, False), score, anomaly, nll, reasons)

@@ -151,7 +151,7 @@ def judge(
     nll: Float64s,
     reasons: NDArray[np.int8],
 ) -> None:
-    """Score each value by the alarms of the native model. `bases` is one record of scratch."""
+    """Score each value by the alarms of the native model. `bases` is one record of zeros."""
     basis: Record = bases[0]
     for series in range(len(offsets) - 1):
         for at in range(offsets[series], offsets[series + 1]):
@@ -167,5 +167,4 @@ def judge(
                 )
                 # Wallace's approximation of the normal deviate that is as rare as this t.
                 z = math.copysign(math.sqrt((count - 0.5) * surprise), value - expected)
-                basis.centre, basis.steady, basis.unit = expected, expected, spread
                 scores[at], reasons[at] = assess(alarms[series], basis, value, expected, z)
