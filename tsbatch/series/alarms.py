@@ -70,6 +70,7 @@ def assess(
     _update_signals(alarm, value, expected, z)
     score, reason = _stuck_score(alarm, value), _STUCK
     known = min(alarm.count // _BLOCK, _EXTREMES)
+    is_spike = False
     knows_range = alarm.count > _RANGE_WARM_UP and not basis.first_season
     for index in range(_SIGNALS):
         tail = alarm.tails[index]
@@ -77,6 +78,7 @@ def assess(
         rarity = _rarity(alarm, tail, known, least_scale)
         if rarity >= score and (index < _ABOVE or knows_range):
             score, reason = rarity, _REASON_OF[index]
+        is_spike |= _REASON_OF[index] == _SPIKE and rarity >= DEFAULT_THRESHOLD
         # A glitch enters as a modest record, or it would hide everything after it.
         ceiling = tail.extremes[0] + 1.5 * tail.scale if known > 3 and tail.scale else math.inf
         tail.block = max(tail.block, min(tail.signal, ceiling))
@@ -84,9 +86,8 @@ def assess(
         _close_block(alarm, min(known + 1, _EXTREMES))
     if score >= 2 * DEFAULT_THRESHOLD:  # a huge error would ring on in the average
         alarm.drift = 0.0
-    if alarm.count < WARM_UP:
-        return 0.0, reason
-    return _once_per_incident(alarm, score), reason
+    score = _once_per_incident(alarm, score) if alarm.count >= WARM_UP else 0.0
+    return score, _SPIKE if is_spike else reason  # a value that is wild by itself trips them all
 
 
 @inline

@@ -40,6 +40,8 @@ _FREQUENCIES = {
     Frequency((60, 3600), 16, 1000, 192, 0.03): 0.5,  # seconds
     Frequency((0, 0), 24, 400, 128, 0.15): 7,  # no timestamps, and no season found
 }
+"""How often each is drawn. Short series are drawn more, as each fills a slot for less time."""
+_DEMAND_BY_SEASON = {7: 0.16, 12: 0.22, 24: 0.08, 52.18: 0.1}
 _ODD_SEASON = 0.03
 
 
@@ -83,9 +85,7 @@ def _family(dice: Dice, frequency: Frequency) -> Family:
             families.activity: operational * (0.55 if seasonal else 0.05),
             families.metric: operational * (0.6 if frequency.seasons[0] > 55 else 0.15),
             families.integrated: (0.02 + 0.17 * operational) * seasonal,
-            families.demand: {7: 0.16, 12: 0.22, 24: 0.08, 52.18: 0.1}.get(
-                frequency.seasons[0], 0.03
-            ),
+            families.demand: _DEMAND_BY_SEASON.get(frequency.seasons[0], 0.03),
             families.textbook: 0.02 + (0.15 if seasonal else 0.3) * operational,
             families.curve: 0.04 if seasonal else 0.03 + 0.15 * operational,
         }
@@ -113,9 +113,8 @@ def _with_faults(dice: Dice, values: Float64s) -> Float64s:
     """Glitches and gaps, which the model must see through."""
     shown, steps = values.copy(), len(values)
     if dice.chance(0.03):
-        shown[dice.rng.integers(steps)] += (
-            values.std() * dice.size(5, 1e4) * dice.pick({1: 3, -1: 1})
-        )
+        step = dice.rng.integers(steps)
+        shown[step] += values.std() * dice.size(5, 1e4) * dice.pick({1: 3, -1: 1})
     if dice.chance(0.08):
         shown[dice.events(steps, dice.size(0.005, 0.5)) > 0] = np.nan
     if dice.chance(0.06):

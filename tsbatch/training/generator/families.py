@@ -127,10 +127,8 @@ def textbook(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     if dice.chance(0.3):
         values += dice.size(0.005, 1) * dice.rng.standard_normal() * np.arange(steps)
     if dice.chance(0.35):
-        values += (
-            dice.size(3, 40)
-            * (dice.events(steps, dice.size(0.002, 0.01)) * dice.normal(steps)).cumsum()
-        )
+        size, jumps = dice.size(3, 40), dice.events(steps, dice.size(0.002, 0.01))
+        values += size * (jumps * dice.normal(steps)).cumsum()
     for season in (short, long):
         if season and dice.chance(0.5):
             angle = 2 * math.pi * (np.arange(steps) / season + dice.rng.random())
@@ -141,24 +139,24 @@ def textbook(dice: Dice, steps: int, short: float, long: float) -> Float64s:
 def curve(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     """Lines, powers, growth, saturation and waves, with little noise or none."""
     time = np.linspace(0, 1, steps)
-    kind = dice.pick({0: 1, 1: 1.3, 2: 1.6, 3: 0.7, 4: 0.8, 5: 1})
-    if kind == 0:
+    kind = dice.pick({"line": 1, "power": 1.3, "growth": 1.6, "S": 0.7, "wave": 0.8, "season": 1})
+    if kind == "line":
         values = time * dice.rng.standard_normal()
-    elif kind == 1:
+    elif kind == "power":
         values = time ** dice.size(0.4, 3)
-    elif kind == 2:
+    elif kind == "growth":
         values = np.exp(time * min(steps * dice.size(0.005, 0.3), 25) * dice.pick({1: 4, -0.3: 1}))
-    elif kind == 3:
+    elif kind == "S":
         values = np.tanh((time - dice.between(0.2, 1)) * dice.size(2, 12)) + 1
-    elif kind == 4:
+    elif kind == "wave":
         values = oscillation(dice, steps, dice.size(6, 300))
     else:
         values = time * dice.size(0.01, 3) * dice.chance(0.5 if short else 1)
-    if short and (kind == 5 or (kind != 2 and dice.chance(0.3))):
+    if short and (kind == "season" or (kind != "growth" and dice.chance(0.3))):
         wave = np.sin(2 * math.pi * (np.arange(steps) / short + dice.rng.random()))
         values = values + dice.size(0.03, 1) * (wave if dice.chance(0.6) else wave > 0)
     noise = dice.size(1e-4, 0.03) * dice.normal(steps) if dice.chance(0.6) else 0.0
-    return values * (1 + noise) if kind == 2 else values + noise + dice.size(0.1, 30) - 0.5
+    return values * (1 + noise) if kind == "growth" else values + noise + dice.size(0.1, 30) - 0.5
 
 
 def demand(dice: Dice, steps: int, short: float, long: float) -> Float64s:
