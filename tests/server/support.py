@@ -1,5 +1,6 @@
 """Real servers on loopback, and requests for them."""
 
+import io
 import json
 import os
 import socket
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from pyarrow import csv
 
 ROOT = Path(__file__).parents[2]
 KEY = "open sesame"
@@ -87,6 +89,13 @@ def serving(*command, until="/readyz", **variables):
                 yield server
         finally:
             process.kill()
+
+
+def read_csv(content):
+    """With every digit of each number, and with times as text."""
+    texts = dict.fromkeys(["unique_id", "ds", "quarter", "max_score_at"], "string")
+    options = csv.ParseOptions(newlines_in_values=True), csv.ConvertOptions(column_types=texts)
+    return csv.read_csv(io.BytesIO(content), None, *options).to_pandas()
 
 
 def refusal(reply, status):

@@ -10,6 +10,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import pairwise
 
 import pytest
 
@@ -125,7 +126,7 @@ def test_health_is_answered_throughout_an_ordinary_large_request(server):
             moments.append(time.monotonic())
             assert server.passes("/healthz")
             time.sleep(0.02)
-    longest = max(later - earlier for earlier, later in zip(moments, moments[1:], strict=False))
+    longest = max(later - earlier for earlier, later in pairwise(moments))
     assert longest < (moments[-1] - moments[0]) / 5
     alone = server.ask("forecast", series=[hourly(1000)], horizon=24)["series"]
     assert large.result().json()["series"] == alone * 2000

@@ -1,7 +1,6 @@
 """Every form of request gives exactly the library's numbers."""
 
 import gzip
-import io
 import json
 import zlib
 
@@ -10,7 +9,7 @@ import pandas as pd
 import pytest
 
 import tsbatch
-from tests.server.support import CSV, ROOT, assert_same, frame_of, hourly, refusal, wave
+from tests.server.support import CSV, ROOT, assert_same, frame_of, hourly, read_csv, refusal, wave
 
 pytestmark = pytest.mark.filterwarnings("ignore::tsbatch.InputWarning")
 
@@ -52,7 +51,7 @@ def _options(series):
 
 def _table(reply):
     assert reply.headers["content-type"].startswith("text/csv"), reply.text
-    return pd.read_csv(io.StringIO(reply.text), float_precision="round_trip")
+    return read_csv(reply.content)
 
 
 @pytest.mark.parametrize("series", SERIES, ids=lambda series: series["id"])
@@ -103,7 +102,7 @@ def test_series_without_values_stop_no_others(server, model):
 @pytest.mark.parametrize("name", ["earth", "us_economy"])
 def test_tables(server, engine, name):
     path = ROOT / "data" / f"{name}.csv"
-    frame = pd.read_csv(path, float_precision="round_trip")
+    frame = read_csv(path.read_bytes())
     calls = {
         "forecast?horizon=4&level=80,90": tsbatch.forecast(frame, 4, [80, 90], engine=engine),
         "score?threshold=2": tsbatch.score(frame, threshold=2, engine=engine),

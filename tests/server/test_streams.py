@@ -1,4 +1,3 @@
-import io
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ import httpx
 import pandas as pd
 import pytest
 
-from tests.server.support import CSV, SERVE, hourly, refusal, serving
+from tests.server.support import CSV, SERVE, hourly, read_csv, refusal, serving
 
 
 def _piece(series, start, stop):
@@ -49,7 +48,7 @@ def test_timestamps_in_any_order_and_tables(server):
     )
     rows = pd.DataFrame({"unique_id": "s0", "ds": times, "y": series["values"]})[40:]
     reply = server.post("/v1/streams/score", content=rows.to_csv(index=False), headers=CSV)
-    table = pd.read_csv(io.StringIO(reply.text), float_precision="round_trip")
+    table = read_csv(reply.content)
     assert table["expected"].tolist() == expected[40:]
 
 

@@ -29,7 +29,7 @@ from tsbatch.server.workers import Sealed
 from tsbatch.tasks.dispatch import Method
 from tsbatch.tasks.imported_run import output_names, run_task
 from tsbatch.tasks.run import Running
-from tsbatch.tasks.tabular import Setting
+from tsbatch.tasks.tabular import MERE_GUESSES, Setting
 from tsbatch.tasks.task import Task
 
 Body = TypeVar("Body")
@@ -145,8 +145,5 @@ def _read(
         if not message.is_table and (empty := [name for name, count in named if not count]):
             notices.warn(f"No usable value, and so empty results: series {some_of(empty)}.")
         if horizon and (few := [name for name, count in named if 0 < count <= FEW_POINTS]):
-            notices.warn(
-                f"Forecasts from {FEW_POINTS} values or fewer are little more than a guess: "
-                f"series {some_of(few)}."
-            )
+            notices.warn(f"{MERE_GUESSES}: series {some_of(few)}.")
     return source, panel, future

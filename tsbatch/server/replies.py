@@ -17,7 +17,7 @@ from tsbatch.server.schemas import Forecast, ForecastReply, Run, Score, Summary
 from tsbatch.server.source import Source
 from tsbatch.tasks.predictor import Prediction, Scores
 from tsbatch.tasks.summary import summarise
-from tsbatch.tasks.tabular import Scoring, _columns
+from tsbatch.tasks.tabular import Scoring, forecast_columns, score_columns
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def write_forecast(
     warnings: list[str],
 ) -> Reply:
     if envelope.as_table:
-        columns = _columns("forecast", prediction, levels)
+        columns = forecast_columns(prediction, levels)
         return envelope.csv(source.per_future_step(horizon, columns), warnings)
     names = list(map(level_name, levels))
 
@@ -72,8 +72,7 @@ def write_scores(
     scores: Scores,
     warnings: list[str],
 ) -> Reply:
-    verdict = {"anomaly_score": scores.anomaly_score, "anomaly": scores.anomaly}
-    columns = _columns("expected", scores.expected, levels) | verdict
+    columns = score_columns(scores, levels)
     if envelope.as_table and not only_summary:
         return envelope.csv(source.per_row(columns), warnings)
     figures: dict[str, Any] = summarise(panel, scores)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tsbatch.arguments import Level, as_count, as_levels, as_threshold, level_name
-from tsbatch.arrays import Float64s, Ints, offsets_of
+from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.series.summary import FEW_POINTS
@@ -24,6 +24,7 @@ from tsbatch.tasks.predictor import Prediction, Scores
 from tsbatch.tasks.summary import summarise
 from tsbatch.tasks.task import Task
 
+MERE_GUESSES = f"Forecasts from {FEW_POINTS} values or fewer are little more than a guess"
 _MOST_FORECAST_ROWS = 200_000_000
 
 
@@ -52,13 +53,13 @@ class Forecasting:
         )
 
     def rows(self, table: SeriesTable, prediction: Prediction) -> pa.Table:
-        return table.per_future_step(self.horizon, _columns("forecast", prediction, self.levels))
+        return table.per_future_step(self.horizon, forecast_columns(prediction, self.levels))
 
     @property
     def column_names(self) -> list[str]:
         bounds = np.empty((len(self.levels), 0))
         nothing = Prediction(np.empty(0), bounds, bounds, np.empty(0) if self.mean else None)
-        return list(_columns("forecast", nothing, self.levels))
+        return list(forecast_columns(nothing, self.levels))
 
     def prepare(self, table: SeriesTable, points: Ints, future: Future | None) -> Float64s:
         """Check that the series can be forecast, and give the covariates of the steps ahead."""
@@ -69,10 +70,7 @@ class Forecasting:
             )
         few = np.flatnonzero((points > 0) & (points <= FEW_POINTS))
         if len(few):
-            self._notices.warn(
-                f"Forecasts from {FEW_POINTS} values or fewer are little more than a guess: "
-                f"{_some_of(table, few)}."
-            )
+            self._notices.warn(f"{MERE_GUESSES}: {_some_of(table, few)}.")
         if not self.method.needs_future:
             if future is not None:
                 self._notices.warn("future was ignored, since this model needs no covariates.")
@@ -94,8 +92,7 @@ class Scoring:
         return self.method.predictor.score(table.panel, self.levels, self.threshold)
 
     def rows(self, table: SeriesTable, scores: Scores) -> pa.Table:
-        verdict = {"anomaly_score": scores.anomaly_score, "anomaly": scores.anomaly}
-        return table.per_row(_columns("expected", scores.expected, self.levels) | verdict)
+        return table.per_row(score_columns(scores, self.levels))
 
     def frame(self, table: SeriesTable, scores: Scores, summary: bool) -> Any:
         if summary:
@@ -133,7 +130,7 @@ class Backtesting:
         return Backtest(Windows.of(table.panel, series, cuts, self.horizon), (yield from task))
 
     def rows(self, table: SeriesTable, backtest: Backtest) -> pa.Table:
-        columns = _columns("forecast", backtest.prediction, self.levels)
+        columns = forecast_columns(backtest.prediction, self.levels)
         windows = backtest.windows
         return table.per_window(windows.series, windows.cuts, self.horizon, columns)
 
@@ -150,6 +147,15 @@ class Backtesting:
         series = np.repeat(np.arange(len(table)), counts)
         windows_after = offsets_of(counts)[series + 1] - 1 - np.arange(len(series))
         return series, last_cuts[series] - windows_after * step
+
+
+def forecast_columns(prediction: Prediction, levels: Sequence[float]) -> dict[str, Float64s]:
+    return _columns("forecast", prediction, levels)
+
+
+def score_columns(scores: Scores, levels: Sequence[float]) -> dict[str, Float64s | Bools]:
+    expected = _columns("expected", scores.expected, levels)
+    return {**expected, "anomaly_score": scores.anomaly_score, "anomaly": scores.anomaly}
 
 
 def _columns(name: str, prediction: Prediction, levels: Sequence[float]) -> dict[str, Float64s]:
