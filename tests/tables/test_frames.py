@@ -184,6 +184,12 @@ PLANS = pd.DataFrame(
 )
 
 
+def test_a_future_table_has_the_historys_order_of_day_and_month():
+    table = Read("ds,y,price\n30/01/2024,1,1\n31/01/2024,1,1\n", Needs(["price"])).table
+    future = Future(b"ds,price\n01/02/2024,5\n02/02/2024,6\n", TableOptions(), Notices())
+    assert future.align(table, 2).tolist() == [[5], [6]]
+
+
 def test_a_future_table_is_matched_by_id_and_time():
     assert aligned(PLANS[::-1]) == [3, 5, 2, 4]
     assert aligned(PLANS.to_csv(index=False).encode()) == [3, 5, 2, 4]

@@ -110,6 +110,22 @@ def test_layouts_are_recognised(text, series, first_lines):
     assert (read.series, read.following()[:2]) == (series, first_lines)
 
 
+def test_each_column_of_a_wide_table_has_its_own_frequency():
+    months = pd.date_range("2020-01-01", periods=24, freq="MS")
+    columns = {
+        "month": months,
+        "quarter": months[::3],
+        "late": months[15:],
+        "gaps": months[[0, 1, 5, 6, 9, 20]],
+    }
+    wide = pd.DataFrame({f"by {name}": pd.Series(1.0, index) for name, index in columns.items()})
+    read = Read(wide)
+    assert read.table.calendars.names() == ["M", "Q", "M", "M"]
+    assert read.series["by quarter"] == [1] * 8
+    expected = read.table.per_row({"expected": read.table.panel.values})
+    assert (len(expected), expected["expected"]) == (96, expected["y"])
+
+
 def test_one_line_says_what_was_taken():
     assert Read(table("Store,Date,Sales,Note", f"a,{D1},1,x", f"a,{D2},2,y")).remarks == [
         "1 series; id: 'Store'; time: 'Date'; value: 'Sales'; frequency: D; "

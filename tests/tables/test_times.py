@@ -134,6 +134,16 @@ def test_text_keeps_its_offsets(times, following):
     ]
 
 
+@pytest.mark.parametrize(
+    ("suffix", "offset"), [("+02", "+02:00"), ("-0330", "-03:30"), (" CET", "+01:00")]
+)
+@pytest.mark.parametrize("minutes", ["", ":00", ":00:00.000"])
+def test_spellings_of_offsets(suffix, offset, minutes):
+    minutes = minutes or (":00" if suffix == " CET" else "")
+    read = Read(one_series(f"2024-01-01T0{hour}{minutes}{suffix}" for hour in (1, 2)))
+    assert read.next_times() == [f"2024-01-01 03:00:00{offset}"]
+
+
 def test_each_series_keeps_its_own_offset():
     rows = [f"{z},2024-01-0{day}T00:00{z},1\n" for z in ("Z", "+0530") for day in (1, 2)]
     following = Read("id,ds,y\n" + "".join(rows)).next_times()

@@ -26,7 +26,8 @@ def anchor_off_grid(
     times fix a step's own time, so that forecasts continue them.
     """
     usual, jitter = usual_phase(times.head(_NEAR), steps)
-    starts: Ints = times.first - (times.first - usual + slack_around(usual, steps, daily)) % steps
+    edges: Ints = usual - slack_around(usual, steps, daily)
+    starts: Ints = times.first - np.mod(times.first - edges, steps)
     recent = times.tail(_NEAR)
     latest, spread = usual_phase(recent, steps)
     shared = recent.count((recent.values - recent.spread(latest)) % recent.spread(steps) == 0)

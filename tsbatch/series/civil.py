@@ -29,7 +29,7 @@ def day_in(months: Ints, rules: Ints) -> Ints:
     if rules.max(initial=0) < LAST_WEEKDAY:
         return days
     week, weekday = np.divmod(rules - NTH_WEEKDAY, 7)
-    return np.select(
+    chosen: Ints = np.select(
         [rules == LAST_WEEKDAY, rules == FIRST_WEEKDAY, rules >= NTH_WEEKDAY],
         [
             nth_weekday(weekdays_until(last)),
@@ -38,6 +38,7 @@ def day_in(months: Ints, rules: Ints) -> Ints:
         ],
         days,
     )
+    return chosen
 
 
 def weekdays_until(days: Ints) -> Ints:

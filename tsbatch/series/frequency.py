@@ -116,10 +116,10 @@ def _parse(text: str) -> Frequency:
     return Frequency(base.unit, count, base.ends_on)
 
 
-def parse_season(season: object) -> tuple[float, float]:
+def parse_season(season: Any) -> tuple[float, float]:
     """The shorter and the longer season from one length or two. 0 and 1 mean no season."""
     several = isinstance(season, Iterable) and not isinstance(season, str)
-    lengths = list(season) if several else [season]  # type: ignore[call-overload]
+    lengths = list(season) if several else [season]
     if not 1 <= len(lengths) <= 2 or not all(map(_is_season, lengths)):
         raise InputError(
             f"season must be one or two lengths in steps, such as 24 and 168, or 1 for none; "

@@ -15,9 +15,11 @@ from tsbatch.series.times import Times
 # A series may have this many steps, however its times are mistyped.
 _STEPS_PER_ROW = 100
 _SPARE_STEPS = 500_000
+_ROWS_FOR_OWN_STEP = 6
 
 STRAY = -1
 AFTER_CUTOFF = -2
+PADDING = -3
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Grid:
     offsets: Ints
     """(series + 1,): each series' first cell, as in Panel."""
     cells: Ints
-    """(rows,): each row's index among all steps; STRAY or AFTER_CUTOFF if it is left out."""
+    """(rows,): each row's index among all steps; one of the negative marks if it is left out."""
 
     @property
     def is_one_to_one(self) -> bool:
@@ -108,6 +110,23 @@ def place(
         cells[(places < steps.spread(low)) | (places >= steps.spread(high))] = STRAY
         cells[places >= steps.spread(reach)] = AFTER_CUTOFF
     return Grid(calendars.from_step(firsts), starts, cells)
+
+
+def padding(times: Times, offsets: Ints, present: Bools) -> Bools:
+    """The blank rows of series that have a longer step than the table they share with others.
+
+    A quarterly column of a monthly table is a quarterly series, not a monthly one with gaps.
+    """
+    rows = Ragged(times.ticks, offsets)
+    counts = rows.count(present)
+    sparse = (counts >= _ROWS_FOR_OWN_STEP) & (4 * counts <= 3 * rows.lengths)
+    if sparse.any():
+        own = present & sparse.repeat(rows.lengths)
+        steps = np.diff(place(times[own], offsets_of(counts[sparse])).offsets)
+        places = Ragged(np.flatnonzero(own), offsets_of(counts[sparse]))
+        longer = 4 * steps <= 3 * (places.last - places.first + 1)
+        sparse[sparse] = longer & (4 * counts[sparse] >= 3 * steps)
+    return ~present & sparse.repeat(rows.lengths)
 
 
 def place_in_order(

@@ -27,7 +27,7 @@ class Ragged:
     def at(self, places: Ints | int) -> Ints:
         """One item of each series, or the nearest that it has."""
         nearest: Ints = np.minimum(np.maximum(places, 0), self.lengths - 1)
-        return self.values[self.starts + nearest]
+        return self.values.take(self.starts + nearest)
 
     def spread(self, per_series: NDArray[Any]) -> NDArray[Any]:
         """A series' figure for each of its items."""

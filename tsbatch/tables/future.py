@@ -82,7 +82,8 @@ class Future:
             first = next(sources[0].batches(Notices()), None)
             names = first.table.column_names if first is not None else []
             layout = _layout_among(names, table.layout)
-            reader = RowReader(sources, self._options, Needs(), self._notices, layout)
+            needs = Needs(habit=table.habit)
+            reader = RowReader(sources, self._options, needs, self._notices, layout)
             reader.times.expect(table.clock)
             rows = by_series_and_time(join(list(reader)))
         clock = reader.times.clock

@@ -11,7 +11,7 @@ from tsbatch.arrays import Ints
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.calendar import Calendars
 from tsbatch.series.frequency import NUMBERS
-from tsbatch.series.grid import Grid, place, place_in_order
+from tsbatch.series.grid import PADDING, Grid, padding, place, place_in_order
 from tsbatch.series.panel import Panel
 from tsbatch.series.times import Times
 from tsbatch.tables import words
@@ -137,11 +137,18 @@ class _Tabulator:
             return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
         times = Times(rows["tick"], rows.get("utc_offset"), clock.dated)
         freq = clock.frequency(options.frequency)
-        if not self.needs.consecutive:
-            return place(times, offsets, freq, options.fill == "zero", self.cutoff, clock.finest)
-        if self.cutoff is not None:
-            raise InputError("This model takes rows as they come, so cutoff does not apply to it.")
-        return place_in_order(times, offsets, freq, clock.finest)
+        if self.needs.consecutive:
+            if self.cutoff is not None:
+                raise InputError("This model takes rows as they come, so cutoff does not apply.")
+            return place_in_order(times, offsets, freq, clock.finest)
+        settings = freq, options.fill == "zero", self.cutoff, clock.finest
+        is_wide = len(self.reader.layout.values) > 1 and times.dated and freq is None
+        if not is_wide or not (blank := padding(times, offsets, ~np.isnan(rows["value"]))).any():
+            return place(times, offsets, *settings)
+        grid = place(times[~blank], np.append(0, np.cumsum(~blank))[offsets], *settings)
+        cells = np.full(len(blank), PADDING)
+        cells[~blank] = grid.cells
+        return replace(grid, cells=cells)
 
     def _panel(self, rows: Rows, grid: Grid) -> Panel:
         options = self.options

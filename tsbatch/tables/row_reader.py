@@ -43,13 +43,13 @@ class RowReader:
     ) -> None:
         self._sources, self._options, self._notices = list(sources), options, notices
         source, sample = self._start()
-        habit = Habit()
+        habit = Habit.of(needs.habit)
         if layout is None:
             if options.time_col is None and options.target_col is None and is_sideways(sample):
                 notices.inform("The column names are times, so each row was taken as a series.")
                 self._sources = list(map(upright, sources))
                 source, sample = self._start()
-            habit = Habit.of(needs.habit).for_columns(sample.names)
+            habit = habit.for_columns(sample.names)
             layout = find_layout(sample, habit.applied_to(options), needs, source.name, notices)
         by_file = len(sources) > 1 or (habit.by_file and source.label != "")
         self.layout = replace(layout, by_file=by_file and not layout.ids)

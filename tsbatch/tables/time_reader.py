@@ -1,30 +1,25 @@
 """Reading a table's times, in whichever type or spelling they come."""
 
-import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsbatch.arrays import Bools
+from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.frequency import DAY, NUMBERS, SECOND
+from tsbatch.series.frequency import DAY, SECOND
 from tsbatch.series.times import Times, offset_text, parse_times
-from tsbatch.tables import words
-from tsbatch.tables.clock import DECIMAL_TICKS, TICKS_PER, VARYING, Clock, in_zone
+from tsbatch.tables.clock import VARYING, Clock, in_zone
 from tsbatch.tables.dates import DAY_FIRST, MONTH_FIRST, Stamps, fitting_orders
+from tsbatch.tables.number_times import NumberTimes, as_numbers
 from tsbatch.tables.numbers import is_missing, is_numeric
 from tsbatch.tables.options import NUMERIC_TIMES, TableOptions
 from tsbatch.tables.source import Batch, is_text, quoted
-
-_EXCEL_EPOCH = 25569  # 1 January 1970
-_DIGIT_PATTERNS = ("yyyymm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
-_COUNTERS = ("t", "step", "timestep", "timeidx", "timeindex", "cycle", "day", "week", "hour")
 
 
 class TimeReader:
@@ -33,9 +28,9 @@ class TimeReader:
     def __init__(
         self, name: str, options: TableOptions, notices: Notices, usual_order: str | None
     ) -> None:
-        self._name, self._options, self._notices = name, options, notices
+        self._name, self._options = name, options
         self._clock: Clock | None = None
-        self._numbers_are: str | None = None  # "excel", or the unit of an epoch with fractions
+        self._numbers = NumberTimes(name, options, notices)
         self.order = {None: usual_order, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
         self._order_is_stale = False
         self._whole_column: Callable[[], Iterator[pa.Array]] = lambda: iter(())
@@ -56,8 +51,8 @@ class TimeReader:
 
     def read(self, batch: Batch, column: pa.Array) -> Times:
         if is_text(column.type) and self._options.time_format in (None, *NUMERIC_TIMES):
-            column = _as_numbers(column) or column
-        clock, (times, valid) = self._read(batch, column)
+            column = as_numbers(column) or column
+        clock, times, valid = self._read(batch, column)
         if not valid.all():
             row = int(valid.argmin())
             raise batch.error(
@@ -78,34 +73,32 @@ class TimeReader:
         batch = Batch(pa.table({}), np.zeros(1, np.int64), "cutoff")
         column = pa.array([text])
         with suppress(InputError):
-            if self.clock.kind != "datetime" and (number := _as_numbers(column)):
-                _, (times, valid) = self._read_numbers(number)
+            if self.clock.kind != "datetime" and (number := as_numbers(column)):
+                _, times, valid = self._numbers.read(number, self.clock)
             else:
                 times, valid = self._read_dates(batch, column)
-            naive_table = self.clock.kind == "datetime" and self.clock.zone is None
-            if naive_table and times.utc_offsets is not None:
-                raise InputError("a zone")
-            if valid.all() and times.dated == self.clock.dated:
-                if not self.clock.has_named_zone:
-                    return times
-                naive = times.utc_offsets is None
-                ticks = self.clock.instants_at(times.ticks) if naive else times.ticks
-                return in_zone(ticks, self.clock.zone)
+            naive = times.utc_offsets is None
+            fits = naive or self.clock.zone is not None or self.clock.kind == "epoch"
+            if valid.all() and fits and times.dated == self.clock.dated:
+                if self.clock.has_named_zone:
+                    ticks = self.clock.instants_at(times.ticks) if naive else times.ticks
+                    return in_zone(ticks, self.clock.zone)
+                return times if self.clock.zone else replace(times, utc_offsets=None)
         like = "2026-01-31, with a zone only if the table has one" if self.clock.dated else "100"
         raise InputError(f"Cannot read cutoff {quoted(text)}. Write it like the times: {like}.")
 
-    def _read(self, batch: Batch, column: pa.Array) -> tuple[Clock, tuple[Times, Bools]]:
+    def _read(self, batch: Batch, column: pa.Array) -> tuple[Clock, Times, Bools]:
         kind = column.type
         if is_numeric(kind):
-            return self._read_numbers(column)
+            return self._numbers.read(column, self._clock)
         if is_text(kind):
-            return Clock("datetime"), self._read_text(batch, column)
+            return Clock("datetime"), *self._read_text(batch, column)
         if pa.types.is_duration(kind):
-            return Clock("duration"), _all_valid(Times(_ticks(column, pa.duration("us"))))
+            return Clock("duration"), *_all_valid(Times(_ticks(column, pa.duration("us"))))
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             zone = getattr(kind, "tz", None)
             ticks = _ticks(column, pa.timestamp("us", zone))
-            return Clock("datetime", zone), _all_valid(in_zone(ticks, zone))
+            return Clock("datetime", zone), *_all_valid(in_zone(ticks, zone))
         raise InputError(f"Column {quoted(self._name)} holds {kind}, not times. Set time_col.")
 
     def _merged(self, batch: Batch, clock: Clock) -> Clock:
@@ -118,60 +111,10 @@ class TimeReader:
             )
         return clock if known.zone == clock.zone else replace(clock, zone=VARYING)
 
-    def _read_numbers(self, column: pa.Array) -> tuple[Clock, tuple[Times, Bools]]:
-        floats = np.asarray(column.cast(pa.float64(), safe=False))
-        finite = abs(floats) < 2**63
-        floats = np.where(finite, floats, 0)
-        is_integer = pa.types.is_integer(column.type)
-        whole = np.asarray(column).astype(np.int64) if is_integer else floats.astype(np.int64)
-        exact = finite & (is_integer | (whole == floats))
-        clock = self._clock or self._clock_for(whole, bool(exact.all()))
-        if clock.kind == "decimal":
-            valid = finite & (abs(floats) * DECIMAL_TICKS < 2**61)
-            ticks = np.rint(floats * valid * DECIMAL_TICKS).astype(np.int64)
-            return clock, (Times(ticks, dated=False), valid)
-        if clock.kind != "datetime":
-            ticks, valid = clock.from_whole_numbers(whole)
-            return clock, (Times(ticks, dated=clock.dated), valid & exact)
-        if self._numbers_are == "excel":  # ten digits or so, which is good to a second
-            micros = np.rint((floats - _EXCEL_EPOCH) * (DAY // SECOND)) * SECOND
-        else:
-            micros = np.rint(floats * TICKS_PER.get(self._numbers_are or "", 1e-3))
-        valid = finite & (abs(micros) < 2**58) & (self._numbers_are is not None)
-        return Clock("datetime"), (Times((micros * valid).astype(np.int64)), valid)
-
-    def _clock_for(self, numbers: Any, whole: bool) -> Clock:
-        """What numbers stand for, by their size and their column's name."""
-        meaning, freq = self._options.time_format, self._options.frequency
-        name, low, high = words.key(self._name), int(numbers.min()), int(numbers.max())
-        typical = float(np.median(numbers[:1000]))
-        if meaning is None and not (freq and freq.unit == NUMBERS):
-            if whole and (pattern := _digit_pattern(numbers, name, low, high)):
-                return Clock("digits", unit=pattern)
-            if low > 20_000 and high < 60_000 and name.startswith(("date", "datum", "timestamp")):
-                meaning = "excel"
-            elif low > 30_000 and high < 55_000 and name not in _COUNTERS:
-                meaning = "excel" if name == "ds" and not whole else None
-                self._notices.warn(
-                    f"Times such as {low} in column {quoted(self._name)} were taken as "
-                    f"{'spreadsheet dates' if meaning else 'plain numbers'}. "
-                    "Set time_format to excel or number to say which they are."
-                )
-            elif typical >= 1e8:
-                meaning = ("s", "ms", "us", "ns")[min(int(math.log10(typical) - 8) // 3, 3)]
-        if meaning in (None, "number"):
-            return Clock("number" if whole else "decimal")
-        if whole and meaning != "excel":
-            return Clock("epoch", unit=str(meaning))
-        self._numbers_are = meaning
-        return Clock("datetime")
-
     def _read_text(self, batch: Batch, column: pa.Array) -> tuple[Times, Bools]:
         pattern = self._options.time_format
-        if pattern is None:
-            with suppress(pa.ArrowInvalid):
-                _ticks(column.slice(0, 100), pa.timestamp("us"))  # each failure is slow
-                return _all_valid(Times(_ticks(column, pa.timestamp("us"))))
+        if pattern is None and (times := _read_iso(column)):
+            return _all_valid(times)
         encoded = pc.utf8_trim_whitespace(column).dictionary_encode()
         rows = np.asarray(encoded.indices)
         if pattern and "%" in pattern:
@@ -207,9 +150,8 @@ class TimeReader:
 
         orders = fitting_orders(chunks())
         if len(orders) > 1 and self.order not in orders:
-            row = int(
-                (stamps.times(orders[0])[0].ticks != stamps.times(orders[1])[0].ticks).argmax()
-            )
+            one, other = (stamps.times(order)[0].ticks for order in orders[:2])
+            row = int((one != other).argmax())
             raise batch.error(
                 row,
                 f"{quoted(texts[row])} may have the day first or the month first, and no date in "
@@ -229,41 +171,19 @@ def missing_times(column: pa.Array) -> Bools:
     return is_missing(column)
 
 
-def _as_numbers(column: pa.Array) -> pa.Array | None:
-    head = column.slice(0, 100)
-    if not pc.all(
-        pc.match_substring_regex(head, r"^\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*$")
-    ).as_py():
-        return None
-    if pc.all(pc.match_substring_regex(head, r"^\s*[12]\d{3}\.(0[1-9]|1[0-2])\s*$")).as_py():
-        return None  # a year and a month
-    column = pc.utf8_trim_whitespace(column)
-    with suppress(pa.ArrowInvalid):
-        column.slice(0, 100).cast(pa.int64())
-        return column.cast(pa.int64())
-    with suppress(pa.ArrowInvalid):
-        return pc.replace_substring(column, ",", ".").cast(pa.float64())
-    return None
-
-
-def _digit_pattern(numbers: Any, name: str, low: int, high: int) -> str | None:
-    if name in _COUNTERS[:6]:
-        return None
-    if name in words.TIME_PARTS["year"] and low >= 1000 and high <= 9999:
-        return "yyyy"
-    if low >= 1700 and high <= 2100 and name not in ("ds", *_COUNTERS):
-        return "yyyy"
-    for pattern in _DIGIT_PATTERNS:
-        first, last = (number // 10 ** (len(pattern) - 4) for number in (low, high))
-        weekly = "week" in name
-        if (pattern == "yyyymm" and weekly) or (
-            pattern == "yyyyww" and first == last and not weekly
-        ):
-            continue
-        if 1700 <= first <= last <= 2300:
-            valid = Clock("digits", unit=pattern).from_whole_numbers(np.unique(numbers))[1]
-            if valid.mean() >= 0.95:  # a few mistyped dates are reported, not taken as numbers
-                return pattern
+def _read_iso(texts: pa.Array) -> Times | None:
+    """Arrow reads ISO 8601 fast, but keeps only the instants."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            _ticks(texts.slice(0, 100), pa.timestamp("us", zone))  # each failure is slow
+            ticks = _ticks(texts, pa.timestamp("us", zone))
+            if zone is None:
+                return Times(ticks)
+            endings = pc.utf8_slice_codeunits(texts, -6).dictionary_encode()
+            suffixes = pc.replace_substring_regex(endings.dictionary, r"^[^-+Z]*", "")
+            stamps = Stamps.split(pc.binary_join_element_wise("2000-01-01 00:00", suffixes, ""))
+            if stamps.valid.all() and stamps.zoned.all():
+                return Times(ticks, stamps.utc_offsets[np.asarray(endings.indices)])
     return None
 
 
@@ -272,13 +192,13 @@ def _read_pattern(texts: pa.Array, pattern: str) -> tuple[Times, Bools]:
     for at, text in enumerate(texts.to_pylist()):
         try:
             moments.append(datetime.strptime(text, pattern).isoformat())
-        except ValueError:
+        except (ValueError, re.error):
             valid[at] = False
             return Times(np.zeros(len(texts), np.int64)), valid
     return parse_times(moments), valid
 
 
-def _ticks(column: pa.Array, kind: pa.DataType) -> Any:
+def _ticks(column: pa.Array, kind: pa.DataType) -> Ints:
     safe = getattr(column.type, "unit", None) != "ns"
     return np.asarray(column.cast(kind, safe=safe).view(pa.int64()))
 

@@ -1,0 +1,119 @@
+"""Times that are written as numbers: steps, years, 20240131, epochs and spreadsheet serials."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Bools, Ints
+from tsbatch.errors import Notices
+from tsbatch.series.frequency import DAY, NUMBERS, SECOND
+from tsbatch.series.times import LARGEST_NUMBER, Times
+from tsbatch.tables import words
+from tsbatch.tables.clock import DECIMAL_TICKS, TICKS_PER, Clock
+from tsbatch.tables.options import TableOptions
+from tsbatch.tables.source import quoted
+
+_EXCEL_EPOCH = 25569  # 1 January 1970
+_DIGIT_PATTERNS = ("yyyymm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
+_STEPS = ("t", "step", "timestep", "timeidx", "timeindex", "cycle")
+_COUNTERS = (*_STEPS, "day", "week", "hour")
+_NUMBER = r"^\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*$"
+_YEAR_AND_MONTH = r"^\s*[12]\d{3}\.(0[1-9]|1[0-2])\s*$"
+
+
+class NumberTimes:
+    """The first numbers of a column settle what all of them stand for."""
+
+    def __init__(self, name: str, options: TableOptions, notices: Notices) -> None:
+        self._name, self._options, self._notices = name, options, notices
+        self._fractions_of: str | None = None  # "excel", or the unit of an epoch
+
+    def read(self, column: pa.Array, known: Clock | None) -> tuple[Clock, Times, Bools]:
+        """The clock, the times, and which of them could be read."""
+        floats = np.asarray(column.cast(pa.float64(), safe=False))
+        finite = abs(floats) < 2**63
+        floats = np.where(finite, floats, 0)
+        is_integer = pa.types.is_integer(column.type)
+        whole = np.asarray(column).astype(np.int64) if is_integer else floats.astype(np.int64)
+        exact = finite & (is_integer | (whole == floats))
+        clock = known or self._clock_for(whole, bool(exact.all()))
+        if clock.kind == "decimal":
+            valid = finite & (abs(floats) * DECIMAL_TICKS < LARGEST_NUMBER)
+            ticks = np.rint(floats * valid * DECIMAL_TICKS).astype(np.int64)
+            return clock, Times(ticks, dated=False), valid
+        if clock.kind != "datetime":
+            ticks, valid = clock.from_whole_numbers(whole)
+            return clock, Times(ticks, dated=clock.dated), valid & exact
+        if self._fractions_of == "excel":  # ten digits or so, which is good to a second
+            micros = np.rint((floats - _EXCEL_EPOCH) * (DAY // SECOND)) * SECOND
+        else:
+            micros = np.rint(floats * TICKS_PER.get(self._fractions_of or "", 1e-3))
+        valid = finite & (abs(micros) < LARGEST_NUMBER) & (self._fractions_of is not None)
+        return Clock("datetime"), Times((micros * valid).astype(np.int64)), valid
+
+    def _clock_for(self, numbers: Ints, whole: bool) -> Clock:
+        meaning, freq = self._options.time_format, self._options.frequency
+        if meaning is None and not (freq and freq.unit == NUMBERS):
+            if whole and (pattern := _digit_pattern(numbers, words.key(self._name))):
+                return Clock("digits", unit=pattern)
+            meaning = self._likely_meaning(numbers, whole)
+        if meaning in (None, "number"):
+            return Clock("number" if whole else "decimal")
+        if whole and meaning != "excel":
+            return Clock("epoch", unit=str(meaning))
+        self._fractions_of = meaning
+        return Clock("datetime")
+
+    def _likely_meaning(self, numbers: Ints, whole: bool) -> str:
+        name, low, high = words.key(self._name), int(numbers.min()), int(numbers.max())
+        if low > 20_000 and high < 60_000 and name.startswith(("date", "datum", "timestamp")):
+            return "excel"
+        if low > 30_000 and high < 55_000 and name not in _COUNTERS:
+            is_date = name == "ds" and not whole
+            self._notices.warn(
+                f"Times such as {low} in column {quoted(self._name)} were taken as "
+                f"{'spreadsheet dates' if is_date else 'plain numbers'}. "
+                "Set time_format to excel or number to say which they are."
+            )
+            return "excel" if is_date else "number"
+        typical = float(np.median(numbers[:1000]))
+        if typical < 1e8 or name in _STEPS[1:]:
+            return "number"
+        return ("s", "ms", "us", "ns")[min(int(math.log10(typical) - 8) // 3, 3)]
+
+
+def as_numbers(texts: pa.Array) -> pa.Array | None:
+    """None unless every text is a number."""
+    head = texts.slice(0, 100)
+    numbers, months = (pc.match_substring_regex(head, p) for p in (_NUMBER, _YEAR_AND_MONTH))
+    if numbers.false_count or not months.false_count:
+        return None
+    texts = pc.utf8_trim_whitespace(texts)
+    with suppress(pa.ArrowInvalid):
+        texts.slice(0, 100).cast(pa.int64())  # each failure is slow, so fail early
+        return texts.cast(pa.int64())
+    with suppress(pa.ArrowInvalid):
+        return pc.replace_substring(texts, ",", ".").cast(pa.float64())
+    return None
+
+
+def _digit_pattern(numbers: Ints, name: str) -> str | None:
+    low, high = int(numbers.min()), int(numbers.max())
+    if name in _STEPS:
+        return None
+    if name in words.TIME_PARTS["year"] and low >= 1000 and high <= 9999:
+        return "yyyy"
+    if low >= 1700 and high <= 2100 and name not in ("ds", *_COUNTERS):
+        return "yyyy"
+    for pattern in _DIGIT_PATTERNS:
+        first, last = (number // 10 ** (len(pattern) - 4) for number in (low, high))
+        # 202401 to 202452 may as well be a counter, until a year turns or the name says weeks.
+        unlikely = {"yyyymm": "week" in name, "yyyyww": first == last and "week" not in name}
+        if 1700 <= first <= last <= 2300 and not unlikely.get(pattern):
+            valid = Clock("digits", unit=pattern).from_whole_numbers(np.unique(numbers))[1]
+            if valid.mean() >= 0.95:  # a few mistyped dates are reported, not taken as numbers
+                return pattern
+    return None
