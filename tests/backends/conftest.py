@@ -2,6 +2,8 @@
 
 import os
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 
@@ -16,6 +18,13 @@ _EXPECTED_WARNINGS = pytest.mark.filterwarnings(
     "ignore:Using the torch backend.*resets before",
 )
 _OTHERS = ["torch"] if GPU else ["numba", "torch", "torch as on a GPU"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernel_imported():
+    """Importing the kernel settles whether it is interpreted, and some tests unset the variable."""
+    if find_spec("triton"):
+        import_module("tsbatch.backends.triton_kernel")
 
 
 @pytest.fixture(params=[*_OTHERS, pytest.param("triton", marks=_EXPECTED_WARNINGS)])
