@@ -141,3 +141,19 @@ def test_state_does_not_advance_unless_the_output_was_written(cli, halves):
     done = cli("score new.csv --state state.db -o out.csv --summary full.csv")
     assert (done.status, "No space left" in done.err) == (1, True)
     assert cli("forecast --horizon 3 --state state.db").out == before
+
+
+def test_a_file_without_rows_is_no_error_for_streams(cli, halves):
+    Path("quiet.csv").write_text("unique_id,ds,y\n")
+    done = cli("score quiet.csv --state state.db --summary summary.parquet")
+    assert (list(done.table), len(done.table)) == (list(tsbatch.score(halves)), 0)
+    assert len(cli("forecast quiet.csv --state state.db --horizon 2").table) == 8
+
+
+def test_later_files_are_read_as_the_first_ones_were(cli):
+    Path("first").mkdir()
+    for name in "ab":
+        Path(f"first/{name}.csv").write_text("date,y\n30/01/2026,5\n31/01/2026,6\n")
+    Path("b.csv").write_text("date,y\n01/02/2026,7\n")
+    assert cli("score first --state state.db").status == 0
+    assert cli("score b.csv --state state.db").table.iloc[0, :3].tolist() == ["b", "2026-02-01", 7]

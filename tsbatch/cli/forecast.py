@@ -1,9 +1,7 @@
 """`tsbatch forecast`"""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated
 
 import typer
 
@@ -19,18 +17,6 @@ from tsbatch.cli.flags import (
     TableFlags,
 )
 from tsbatch.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from tsbatch.cli.session import Session
-    from tsbatch.tables.future import Future
-    from tsbatch.tables.table import SeriesTable
-    from tsbatch.tasks.predictor import Prediction
-    from tsbatch.tasks.streams.store import Store
-    from tsbatch.tasks.tabular import Forecasting
-
-    Forecasts: TypeAlias = Iterator[tuple[SeriesTable, Prediction, pa.Table]]
 
 
 def forecast(
@@ -54,6 +40,7 @@ def forecast(
     in the state file is forecast.
     """
     from tsbatch.cli.plots import ForecastPlot
+    from tsbatch.cli.predictions import forecasts_of
     from tsbatch.cli.session import Session
     from tsbatch.tables.future import Future
     from tsbatch.tasks.tabular import Forecasting
@@ -68,45 +55,9 @@ def forecast(
         results = session.results()
         picture = ForecastPlot(session, plot, forecasting.levels) if plot else None
         known = Future(future, table.options(), session.notices) if future else None
-        if store:
-            forecasts = _from_streams(session, forecasting, known, store, append=bool(inputs))
-        else:
-            forecasts = _from_histories(session, forecasting, known)
-        for series, prediction, rows in forecasts:
+        for series, prediction, rows in forecasts_of(session, forecasting, known, store):
             results.write(rows)
             if picture:
                 picture.consider(series, prediction)
         if picture:
             picture.save()
-
-
-def _from_histories(
-    session: "Session", forecasting: "Forecasting", future: "Future | None"
-) -> "Forecasts":
-    for series in session.tables(forecasting.method.options, forecasting.method.needs):
-        prediction = session.complete(forecasting.predict(series, future))
-        yield series, prediction, forecasting.rows(series, prediction)
-
-
-def _from_streams(
-    session: "Session",
-    forecasting: "Forecasting",
-    future: "Future | None",
-    store: "Store",
-    append: bool,
-) -> "Forecasts":
-    from tsbatch.tasks.streams.ledger import Appending, groups
-    from tsbatch.tasks.streams.tabular import Outlook, append_table, ids_of
-
-    method, ids = forecasting.method, []
-    if append:
-        appending = Appending(store, method, (), None)
-        for series in session.tables(method.options, replace(method.needs, forecast=False)):
-            session.complete(append_table(appending, series))
-            ids += ids_of(series)
-        appending.report(session.notices.warn)
-    if not store.count():
-        raise InputError("The state file has no streams yet. Give INPUT to start some.")
-    outlook = Outlook(store)
-    for group in groups(store, ids if append else store.ids()):
-        yield session.complete(outlook.forecast(forecasting, group, future))

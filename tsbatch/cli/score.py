@@ -30,35 +30,28 @@ def score(
 ) -> None:
     """Judge how unusual every value is, and flag anomalies."""
     from tsbatch.cli.plots import ScorePlot
+    from tsbatch.cli.predictions import scores_of
     from tsbatch.cli.session import Session
-    from tsbatch.tasks.streams.ledger import Appending
-    from tsbatch.tasks.streams.tabular import append_table
+    from tsbatch.tasks.streams.tabular import Outlook
     from tsbatch.tasks.tabular import Scoring
 
     with Session(inputs, model, table, engine, output) as session:
         scoring = Scoring(session.setting(), level or 99, threshold)
-        appending = None
-        if state:
-            store = session.open_state(state, write=True)
-            appending = Appending(store, scoring.method, scoring.levels, scoring.threshold)
+        store = session.open_state(state, write=True) if state else None
         results = session.results()
         ranking = session.writer(summary) if summary else None
         picture = ScorePlot(session, plot, scoring.levels, threshold) if plot else None
         summaries, count, alarms = [], 0, 0
-        for series in session.tables(scoring.method.options, scoring.method.needs):
-            if appending:
-                series, scores = session.complete(append_table(appending, series))
-            else:
-                scores = session.complete(scoring.predict(series))
+        for series, scores in scores_of(session, scoring, store):
             results.write(scoring.rows(series, scores), series.positions)
             count, alarms = count + len(series), alarms + int(scores.anomaly.sum())
             if ranking:
                 summaries.append(scoring.summary(series, scores))
             if picture:
                 picture.consider(series, scores)
-        if appending:
-            appending.report(session.notices.warn)
-        if ranking:
+        if store and not count:
+            results.write(Outlook(store).no_scores(scoring))
+        if ranking and summaries:
             ranking.write(scoring.ranked(summaries))
         if picture:
             picture.save()

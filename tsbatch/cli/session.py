@@ -50,7 +50,7 @@ class Session(ExitStack):
             lambda message: None if output.quiet else say(message),
             table.strict,
         )
-        self._inputs, self._table, self._engine, self._output = inputs, table, engine, output
+        self.inputs, self._table, self._engine, self._output = inputs, table, engine, output
         self._protected = [path for path in (*inputs, model, *also_reads) if path is not None]
         self._claimed: set[Path] = set()
         self._rows = 0
@@ -83,7 +83,7 @@ class Session(ExitStack):
         """The input's series, in tables of bounded size."""
         self._progress.start()
         self.callback(self._progress.stop)
-        yield from read_files(self._inputs, options, needs, self.notices, self._report)
+        yield from read_files(self.inputs, options, needs, self.notices, self._report)
         self._progress.stop()
 
     def complete(self, task: Task[Result]) -> Result:

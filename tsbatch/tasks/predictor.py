@@ -36,6 +36,13 @@ class Scores:
     reason: NDArray[np.int8] | None = None
     """What each score is for, as an index into `tsbatch.series.alarms.REASONS`."""
 
+    @staticmethod
+    def empty(steps: int, levels: int) -> "Scores":
+        median, score, nll = np.full((3, steps), np.nan)
+        lower, upper = np.full((2, levels, steps), np.nan)
+        anomaly, reason = np.zeros(steps, np.bool_), np.zeros(steps, np.int8)
+        return Scores(Prediction(median, lower, upper), score, anomaly, nll, reason)
+
 
 class Predictor(Protocol):
     """Levels are percentages. A series' result never depends on the rest of the panel."""

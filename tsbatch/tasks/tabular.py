@@ -94,6 +94,10 @@ class Scoring:
     def rows(self, table: SeriesTable, scores: Scores) -> pa.Table:
         return table.per_row(score_columns(scores, self.levels))
 
+    @property
+    def column_names(self) -> list[str]:
+        return list(score_columns(Scores.empty(0, len(self.levels)), self.levels))
+
     def frame(self, table: SeriesTable, scores: Scores, summary: bool) -> Any:
         if summary:
             return table.to_frame(self.ranked([self.summary(table, scores)]))

@@ -263,3 +263,13 @@ def test_each_stream_keeps_its_own_time_zone():
 def test_what_cannot_be_an_id_is_refused(bad):
     with Streams() as streams, pytest.raises(InputError, match="cannot be the id"):
         streams.delete(bad)
+
+
+def test_one_row_is_read_as_the_history_was(rows):
+    rows = rows.replace({"a": 101, "b": 102}).astype({"unique_id": int})
+    rows.columns = ["machine", "date", "temp"]
+    with Streams() as streams:
+        streams.score(rows[:100])
+        assert_same(streams.score(rows[100:101]), tsbatch.score(rows)[100:101])
+        assert list(streams.score(rows[:0])) == list(tsbatch.score(rows))
+        assert streams.info().points.tolist() == [51, 50]

@@ -133,11 +133,7 @@ class Appending:
 
     def append(self, delivery: Delivery) -> Task[Scores]:
         """Scores for each row; empty for one that was skipped."""
-        rows, levels = len(delivery.rows), len(self._levels)
-        bounds = np.full((2, levels, rows), np.nan)
-        median, score, nll = np.full((3, rows), np.nan)
-        anomaly, reason = np.zeros(rows, np.bool_), np.zeros(rows, np.int8)
-        scores = Scores(Prediction(median, bounds[0], bounds[1]), score, anomaly, nll, reason)
+        scores = Scores.empty(len(delivery.rows), len(self._levels))
         for first in range(0, len(delivery.ids), _CHUNK_STREAMS):
             stop = min(first + _CHUNK_STREAMS, len(delivery.ids))
             yield from self._append(delivery, first, stop, scores)

@@ -16,10 +16,11 @@ from tsbatch.model.model import Model
 from tsbatch.tables.clock import with_typed_times
 from tsbatch.tables.future import Future
 from tsbatch.tables.ids import as_text
+from tsbatch.tables.source import NoRowsError
 from tsbatch.tasks.calls import TableArguments, call, model_of
 from tsbatch.tasks.streams.ledger import Appending, groups
 from tsbatch.tasks.streams.store import Store
-from tsbatch.tasks.streams.tabular import Outlook, append_table
+from tsbatch.tasks.streams.tabular import Outlook, append_table, continuing
 from tsbatch.tasks.tabular import Forecasting, Scoring
 from tsbatch.tasks.task import complete
 
@@ -70,7 +71,10 @@ class Streams:
         # The transaction is outermost, so that a warning raised as an error also undoes the call.
         with self._store.transaction(write=True), call(None, self._engine, options) as this:
             scoring = Scoring(this, level, threshold)
-            table = this.read(df, scoring.method)
+            try:
+                table = this.read(df, continuing(self._store, scoring.method))
+            except NoRowsError:
+                return _to_frame(Outlook(self._store).no_scores(scoring))
             appending = Appending(self._store, scoring.method, scoring.levels, scoring.threshold)
             table, scores = complete(append_table(appending, table), self._engine)
             appending.report(this.notices.warn)
@@ -97,7 +101,7 @@ class Streams:
                 for group in groups(self._store, self._chosen(ids))
             ]
             if not parts:
-                return pd.DataFrame(columns=["unique_id", "ds", *forecasting.column_names])
+                return _to_frame(outlook.no_forecasts(forecasting))
             return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
 
     def info(self, ids: Any = None) -> pd.DataFrame:

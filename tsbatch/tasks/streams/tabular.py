@@ -16,13 +16,20 @@ from tsbatch.tables.future import Future
 from tsbatch.tables.ids import as_text
 from tsbatch.tables.layout import Layout
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.dispatch import Method
 from tsbatch.tasks.predictor import Prediction, Scores
 from tsbatch.tasks.streams.delivery import Delivery
 from tsbatch.tasks.streams.ledger import Appending, Group, look_ahead
 from tsbatch.tasks.streams.record import WHOLE_NUMBERS, ZONED
 from tsbatch.tasks.streams.store import Store
-from tsbatch.tasks.tabular import Forecasting
+from tsbatch.tasks.tabular import Forecasting, Scoring
 from tsbatch.tasks.task import Task
+
+
+def continuing(store: Store, method: Method) -> Method:
+    """Read as the last table was read, since a few rows may not show which column is the id."""
+    needs = replace(method.needs, forecast=False, continued=True, habit=store.setting("habit"))
+    return replace(method, needs=needs)
 
 
 def append_table(appending: Appending, table: SeriesTable) -> Task[tuple[SeriesTable, Scores]]:
@@ -52,7 +59,9 @@ def append_table(appending: Appending, table: SeriesTable) -> Task[tuple[SeriesT
 def _remember(store: Store, table: SeriesTable) -> int:
     """Note how the table looks, and return the number of its clock."""
     integers = pa.types.is_integer(table.labels.type)
-    store.set("columns", {"id": table.id_name, "time": table.time_name, "integer_ids": integers})
+    names = {"id": table.id_name, "time": table.time_name, "value": table.value_name}
+    store.set("columns", names | {"integer_ids": integers})
+    store.set("habit", table.habit)
     clocks, clock = store.setting("clocks") or [], asdict(replace(table.clock, grain=DAY))
     if clock not in clocks:
         clocks.append(clock)
@@ -69,7 +78,7 @@ class Outlook:
     """Streams as tables, with the column names of the last table that was appended."""
 
     def __init__(self, store: Store) -> None:
-        plain = {"id": "unique_id", "time": "ds", "integer_ids": False}
+        plain = {"id": "unique_id", "time": "ds", "value": "y", "integer_ids": False}
         self._columns = store.setting("columns") or plain
         self._clocks = [Clock(**clock) for clock in store.setting("clocks") or []]
         self._schema: pa.Schema | None = None
@@ -96,6 +105,14 @@ class Outlook:
                 "not fit in one column. Choose streams of one kind with ids."
             )
         return table, prediction, rows.cast(self._schema)
+
+    def no_forecasts(self, forecasting: Forecasting) -> pa.Table:
+        return _empty([self._columns["id"], self._columns["time"], *forecasting.column_names])
+
+    def no_scores(self, scoring: Scoring) -> pa.Table:
+        """The result of a delivery without rows, which for a stream is no error."""
+        own = [self._columns[role] for role in ("id", "time", "value")]
+        return _empty([*own, *scoring.column_names])
 
     def info(self, group: Group) -> pa.Table:
         table, seasons = self._table(group, ()), group.headers["seasons"]
@@ -147,3 +164,8 @@ class Outlook:
             clock = Clock("datetime", VARYING if group.kind == ZONED else None)
         has_hours = (group.headers["calendar"]["unit"] == ELAPSED).any()
         return replace(clock, grain=SECOND if has_hours else DAY)
+
+
+def _empty(names: list[str]) -> pa.Table:
+    kinds = (pa.bool_() if name == "anomaly" else pa.float64() for name in names)
+    return pa.schema(zip(names, kinds, strict=True)).empty_table()

@@ -1,0 +1,59 @@
+"""A command's scores or forecasts, table by table: from whole histories, or from streams."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import pyarrow as pa
+
+from tsbatch.cli.session import Session
+from tsbatch.errors import InputError
+from tsbatch.tables.future import Future
+from tsbatch.tables.source import NoRowsError
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.dispatch import Method
+from tsbatch.tasks.predictor import Prediction, Scores
+from tsbatch.tasks.streams.ledger import Appending, groups
+from tsbatch.tasks.streams.store import Store
+from tsbatch.tasks.streams.tabular import Outlook, append_table, continuing, ids_of
+from tsbatch.tasks.tabular import Forecasting, Scoring
+
+
+def scores_of(
+    session: Session, scoring: Scoring, store: Store | None
+) -> Iterator[tuple[SeriesTable, Scores]]:
+    method = scoring.method
+    if store:
+        appending = Appending(store, method, scoring.levels, scoring.threshold)
+        yield from _append_input(session, method, appending)
+        return
+    for table in session.tables(method.options, method.needs):
+        yield table, session.complete(scoring.predict(table))
+
+
+def forecasts_of(
+    session: Session, forecasting: Forecasting, future: Future | None, store: Store | None
+) -> Iterator[tuple[SeriesTable, Prediction, pa.Table]]:
+    method = forecasting.method
+    if store is None:
+        for table in session.tables(method.options, method.needs):
+            prediction = session.complete(forecasting.predict(table, future))
+            yield table, prediction, forecasting.rows(table, prediction)
+        return
+    ids = []
+    if session.inputs:
+        for table, _ in _append_input(session, method, Appending(store, method, (), None)):
+            ids += ids_of(table)
+    if not store.count():
+        raise InputError("The state file has no streams yet. Give INPUT to start some.")
+    outlook = Outlook(store)
+    for group in groups(store, ids or store.ids()):
+        yield session.complete(outlook.forecast(forecasting, group, future))
+
+
+def _append_input(
+    session: Session, method: Method, appending: Appending
+) -> Iterator[tuple[SeriesTable, Scores]]:
+    with suppress(NoRowsError):
+        for table in session.tables(method.options, continuing(appending.store, method).needs):
+            yield session.complete(append_table(appending, table))
+    appending.report(session.notices.warn)
