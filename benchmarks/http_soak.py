@@ -43,8 +43,9 @@ def main() -> None:
             samples.clear()
             print(
                 f"{number * period:5.0f} s  {memory[-1]:5.0f} MB  answered {tally.rate:6,.0f}/s  "
-                f"refused {tally.statuses[503] / period:6,.0f}/s  p50 {tally.milliseconds(50):5.0f} "
-                f"ms  p99 {tally.milliseconds(99):5.0f} ms  generator's lag {tally.lag:.2f} s"
+                f"refused {tally.statuses[503] / period:6,.0f}/s  "
+                f"p50 {tally.milliseconds(50):5.0f} ms  p99 {tally.milliseconds(99):5.0f} ms  "
+                f"generator's lag {tally.lag:.2f} s"
             )
         end.set()
     growth = statistics.mean(memory[-3:]) / statistics.mean(memory[1:4]) - 1

@@ -41,7 +41,7 @@ def server(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for name, model in models.items():
         model.save(folder / f"{name}.safetensors")
-    with serving(*SERVE, "--model", folder, "--slots=4", "--max-queue=3000000") as server:
+    with serving(*SERVE, "--model", folder, "--slots=4", "--max-queue=300000") as server:
         yield server
 
 

@@ -89,10 +89,10 @@ def test_every_caller_gets_its_own_result_among_bad_requests(server):
 
 
 def test_long_requests_fill_their_queue_and_leave_room_for_short_ones(server):
-    with _busy(server, 3, 999_000):
+    with _busy(server, 3, 99_000):
         eventually(lambda: server.metric("queued_steps", model="slow"))
         reply = server.post("/v1/run", json=SHORT | {"series": [{"values": [0] * 6000}]})
-        assert "3,000,000 timesteps (max_queue)" in refusal(reply, 503)
+        assert "300,000 timesteps (max_queue)" in refusal(reply, 503)
         assert reply.headers["retry-after"] == "1"
         assert server.ask("run", **SHORT)
 

@@ -52,6 +52,17 @@ def test_timestamps_in_any_order_and_tables(server):
     assert table["expected"].tolist() == expected[40:]
 
 
+def test_one_row_is_read_as_the_table_before_it_was(server):
+    history = "".join(
+        f"{meter},2026-01-{day},{day}.5\n" for meter in (7, 8) for day in range(10, 30)
+    )
+    for rows in history, "7,2026-01-30,30.5\n":
+        reply = server.post("/v1/streams/score", content=f"meter,day,load\n{rows}", headers=CSV)
+        assert reply.status_code == 200
+    streams = server.get("/v1/streams").json()["streams"]
+    assert [(one["id"], one["points"]) for one in streams] == [("7", 21), ("8", 20)]
+
+
 def test_a_delivery_is_applied_once_however_often_it_comes(server):
     server.ask("streams/score", series=[_piece(hourly(90), 0, 70)])
     with ThreadPoolExecutor(4) as callers:

@@ -27,6 +27,7 @@ from tsbatch.server.settings import Settings
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+_UNWANTED_BODY = 1024  # bytes that a route without a body puts up with
 # The engine's thread needs the GIL for a moment between spans, and by default waits 5 ms for it.
 _SWITCH_INTERVAL = 0.0005
 
@@ -43,7 +44,8 @@ def create_app(settings: Settings) -> FastAPI:
     service = Service(settings)
     routes: list[Any] = []
     for route in ROUTES:
-        endpoint = Endpoint(service, route.path, partial(route.action, service))
+        max_body = settings.limits.max_body if route.body else _UNWANTED_BODY
+        endpoint = Endpoint(service, route.path, partial(route.action, service), max_body)
         routes.append(Route(route.path, endpoint, methods=[route.method]))
     app = FastAPI(
         title="tsbatch",

@@ -32,6 +32,7 @@ class Endpoint:
     service: Service
     route: str
     handler: Handler
+    max_body: int
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, ticket, service = time.perf_counter(), Ticket(), self.service
@@ -53,7 +54,7 @@ class Endpoint:
         try:
             async with asyncio.timeout(limits.deadline) as deadline:
                 message = await receive_message(
-                    scope, receive, limits.max_body, lambda size: ticket.take(service.bodies, size)
+                    scope, receive, self.max_body, lambda size: ticket.take(service.bodies, size)
                 )
                 watch = _Watch(receive, deadline)
                 return await self.handler(message, ticket)

@@ -23,7 +23,7 @@ from tsbatch.tasks.task import Task
 
 JSON_LENGTH = "inference-header-content-length"
 VERSION = "1"
-_TYPES = {"FP32": np.dtype("<f4"), "FP64": np.dtype("<f8")}
+_TYPES: dict[str, np.dtype[Any]] = {"FP32": np.dtype("<f4"), "FP64": np.dtype("<f8")}
 
 Parameters: TypeAlias = dict[str, str | int | float | bool]
 

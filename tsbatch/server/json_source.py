@@ -48,7 +48,8 @@ class JsonSource:
         return self._table([horizon] * len(self.ids), {"ds": times, **columns})
 
     def per_row(self, columns: Columns, value: bool = True) -> pa.Table:
-        counts, pieces = list(map(len, self.values)), []
+        counts = list(map(len, self.values))
+        pieces: list[dict[str, Any]] = []
         for at, (timeline, count) in enumerate(zip(self.timelines, counts, strict=True)):
             pieces.append({"ds": np.array(format_times(timeline.row_times(count)), np.str_)})
             pieces[-1] |= {"y": self.values[at]} if value else {}
@@ -194,7 +195,7 @@ _TIME_WARNINGS = (
     "Timestamps far from the rest were left out of series {}. Check their year.",
     "Values that repeat a timestamp or share a step were merged in series {}. Set duplicates to "
     "mean, sum or last, or set freq if they should be apart.",
-    "A single timestamp shows no frequency: series {}. Set freq if the times that follow are wrong.",
+    "A single timestamp shows no frequency: series {}. Set freq if the next times are wrong.",
 )
 
 

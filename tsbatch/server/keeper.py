@@ -52,6 +52,9 @@ class Keeper:
         finally:
             abandoned.set()
 
+    async def habit(self) -> Any:
+        return await self._in_transaction(lambda: self._store.setting("habit"), write=False)
+
     async def page(self, after: str | None, limit: int) -> StreamPage:
         def work() -> StreamPage:
             ids = self._store.page(after, limit + 1)

@@ -104,8 +104,9 @@ def from_json(body: Buffer, kind: type[Parsed]) -> Parsed:
 
 def from_query(query: str, kind: type[Parsed]) -> Parsed:
     options: dict[str, object] = {}
+    struct: type = kind
     for name, values in parse_qs(query, keep_blank_values=True).items():
-        if name in _repeatable(kind):
+        if name in _repeatable(struct):
             is_numeric = name in ("level", "season")
             options[name] = ",".join(values).split(",") if is_numeric else values
         elif len(values) > 1:

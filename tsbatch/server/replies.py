@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,8 @@ def write_scores(
 
     lists = {name: column.tolist() for name, column in figures.items()}
     lists["max_score_at"] = source.times_at(figures["max_score_at"])
-    summaries, ids = list(map(Summary, *map(lists.get, Summary.__struct_fields__))), source.ids
+    rows = zip(*(lists[name] for name in Summary.__struct_fields__), strict=True)
+    summaries, ids = list(starmap(Summary, rows)), source.ids
     if only_summary:
         ranking = np.argsort(-figures["max_score"], kind="stable").tolist()
         return envelope.json((Score(id=ids[at], summary=summaries[at]) for at in ranking), warnings)
@@ -107,8 +109,7 @@ def write_run(
     if envelope.as_table:
         table = source.per_last_step(columns) if last else source.per_row(columns, value=False)
         return envelope.csv(table, warnings)
-    results: Iterable[Any] = outputs.tolist() if last else ()
-    if not last:
-        numbered = {f"#{at}": column for at, column in enumerate(outputs.T)}  # no name can clash
-        results = (list(zip(*map(r.get, numbered), strict=True)) for r in source.rows(numbered))  # type: ignore[call-overload]
+    numbered = {f"#{at}": column for at, column in enumerate(outputs.T)}  # no name can clash
+    steps = (list(zip(*(own[n] for n in numbered), strict=True)) for own in source.rows(numbered))
+    results: Iterable[Any] = outputs.tolist() if last else steps
     return envelope.json(map(Run, source.ids, results), warnings)

@@ -1,4 +1,4 @@
-"""Every route: what it does, takes and gives. Both the app and its OpenAPI schema come from here."""
+"""Every route: what it does, takes and gives. The app and its OpenAPI schema come from here."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -46,8 +46,13 @@ def _computing(reader: Reader) -> Action:
     return lambda service, message, ticket: service.answer(reader, message, ticket)
 
 
-def _on_streams(reader: Reader, writes: bool) -> Action:
-    return lambda service, *request: service.answer_from_streams(reader, *request, writes)
+async def _append(service: Service, message: Message, ticket: Ticket) -> Reply:
+    reader = partial(read_append, habit=await service.streams.habit() if message.is_table else None)
+    return await service.answer_from_streams(reader, message, ticket, writes=True)
+
+
+async def _look_ahead(service: Service, message: Message, ticket: Ticket) -> Reply:
+    return await service.answer_from_streams(read_outlook, message, ticket, writes=False)
 
 
 async def _list_streams(service: Service, message: Message, _: Ticket) -> Reply:
@@ -139,7 +144,7 @@ ROUTES = [
         "POST",
         "/v1/streams/score",
         "Score new points, and advance their streams",
-        _on_streams(read_append, writes=True),
+        _append,
         schemas.ScoreReply,
         schemas.ScoreRequest,
         schemas.ScoreQuery,
@@ -149,7 +154,7 @@ ROUTES = [
         "POST",
         "/v1/streams/forecast",
         "Forecast streams, without advancing them",
-        _on_streams(read_outlook, writes=False),
+        _look_ahead,
         schemas.ForecastReply,
         schemas.StreamForecastRequest,
         example={"ids": ["shop"], "horizon": 7},

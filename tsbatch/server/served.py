@@ -41,13 +41,13 @@ class ServedModel:
         self.long_queue = Budget(limits.max_queue, "timesteps", "max_queue")
         self._on_start, self._slots = on_start, self.engine.stats.slots
         batch = self._slots if self.scheduler.admission.batched else 0
-        self._long_turns = asyncio.Semaphore(max(_LONG_REQUESTS_AT_ONCE, batch))
+        self.long_turns = asyncio.Semaphore(max(_LONG_REQUESTS_AT_ONCE, batch))
         self._draining = False
 
     @property
     def failure(self) -> str | None:
         error = self.engine._loop.failure
-        return error and f"The engine of model {self.name!r} has failed: {error!r}."  # type: ignore[return-value]
+        return f"The engine of model {self.name!r} has failed: {error!r}." if error else None
 
     def describe(self) -> ModelInfo:
         engine, spec = self.engine, self.engine._model._spec
@@ -56,8 +56,8 @@ class ServedModel:
             covariates = list(spec.covariates)
             return ModelInfo(self.name, "native", ["forecast", "score"], covariates, [], *hardware)
         tasks = ["run"] if spec.predicts == "other" else ["forecast", "score", "run"]
-        columns = list(spec.inputs), list(output_names(engine._model))
-        return ModelInfo(self.name, "imported", tasks, *columns, *hardware)
+        inputs, outputs = list(spec.inputs), list(output_names(engine._model))
+        return ModelInfo(self.name, "imported", tasks, inputs, outputs, *hardware)
 
     def drain(self) -> None:
         """From now on no batch waits to fill."""
@@ -65,17 +65,9 @@ class ServedModel:
         self.engine.flush()
 
     async def complete(
-        self, start: Callable[[], Task[Result]], threads: Executor | None, waiting: list[Request]
-    ) -> Result:
-        """Run a task, with its own code on `threads` if given. Its first jobs go in `waiting`."""
-        if threads is None:
-            return await self._complete(start, None, waiting)
-        async with self._long_turns:
-            return await self._complete(start, threads, waiting)
-
-    async def _complete(
         self, start: Callable[[], Task[Result]], threads: Executor | None, first: list[Request]
     ) -> Result:
+        """Run a task, with its own code on `threads` if given. Its first round goes in `first`."""
         loop, task, outputs = asyncio.get_running_loop(), _deferred(start), None
         while True:
             if threads is None:

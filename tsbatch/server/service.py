@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from tsbatch.backends.crew import usable_cores
 from tsbatch.engine.request import Request
@@ -106,8 +106,10 @@ class Service(ExitStack):
     async def answer(self, reader: Reader, message: Message, ticket: Ticket) -> Reply:
         is_small = _is_small(message)
         order, model = await self._accept(reader, message, is_small, ticket)
-        threads = None if is_small and order.steps <= SHORT_STEPS else self._threads
-        result = await model.complete(order.task, threads, ticket.first_jobs)
+        is_short = order.steps <= SHORT_STEPS
+        threads = None if is_small and is_short else self._threads
+        async with nullcontext() if is_short else model.long_turns:
+            result = await model.complete(order.task, threads, ticket.first_jobs)
         return await self._write(order, result, message, is_small)
 
     async def answer_from_streams(

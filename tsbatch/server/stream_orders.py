@@ -65,7 +65,8 @@ class _Parcel:
     """Where each of the delivery's rows stands in the request."""
 
 
-def read_append(catalog: Catalog, message: Message) -> Order:
+def read_append(catalog: Catalog, message: Message, habit: Any = None) -> Order:
+    """`habit` is how the last table was read, since a few rows may not show their id column."""
     given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
     (name, model), threshold = _owner(catalog, given.model), as_threshold(given.threshold)
     levels, (warnings, notices) = catalog.levels(given.level), noting(given.strict)
@@ -80,7 +81,8 @@ def read_append(catalog: Catalog, message: Message) -> Order:
         task = partial(_append_parcels, parcels, terms)
         write = partial(write_scores, reply, source, panel, levels, given.summary)
     else:
-        table = read_table(message.body, method.options, method.needs, 0, catalog, notices)
+        needs = replace(method.needs, continued=True, habit=habit)
+        table = read_table(message.body, method.options, needs, 0, catalog, notices)
         steps, task = len(table.row_series), partial(_append_table, table, method, terms)
         write = partial(_write_table, reply, levels, given.summary)
     numbers = catalog.check_numbers(steps * (3 + 2 * len(levels)), "reply")

@@ -22,7 +22,7 @@ class Slots(Struct):
     waiting: int
     ticks: int
     steps: int
-    segments: list[tuple[int, int, int, int]]
+    segments: list[list[int]]
     """A series' serial number, its slot, its first tick there, and its steps."""
 
 
@@ -36,7 +36,7 @@ class Trace:
         """With the segments of the spans that began from tick `after` on."""
         scheduler, stats = self._scheduler, self._scheduler.stats
         self._until, scheduler.on_span = time.monotonic() + _ATTENTION, self._note
-        rows: list[tuple[int, int, int, int]] = []
+        rows: list[list[int]] = []
         for first, segments in reversed(self._spans.copy()):
             if first < after or len(rows) > _SEGMENTS:
                 break
