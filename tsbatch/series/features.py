@@ -37,7 +37,6 @@ SQUASH = 4.0
 BASIS = np.dtype(
     [
         ("centre", "f8"),  # the rough forecast; NaN before the first value
-        ("steady", "f8"),
         ("unit", "f8"),
         ("grain", "f8"),
         ("log_lead", "f4"),  # of the steps since the last value
