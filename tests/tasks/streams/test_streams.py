@@ -210,7 +210,7 @@ def test_a_mistyped_year_in_a_later_delivery_is_left_out(rows, freq, start, end)
     spoiled.loc[start, "ds"] = pd.Timestamp("2036-01-01")
     with Streams() as streams:
         streams.score(rows[:start], freq=freq)
-        with pytest.warns(InputWarning, match="Check their year"):
+        with pytest.warns(InputWarning, match="check the year"):
             assert streams.score(spoiled).expected.isna().tolist()[:2] == [True, False]
         streams.score(rows[end:])
         assert_same(streams.forecast(3), tsbatch.forecast(rows.drop(start), 3))

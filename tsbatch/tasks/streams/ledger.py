@@ -45,7 +45,7 @@ _RESENT = (
 )
 _STRAYS = (
     "{count:,} points lie far from the rest of their stream and were left out (first in "
-    "{stream!r}). Check their year. If the series does resume there, send two points together."
+    "{stream!r}), so check the year. If the series does resume there, send two points together."
 )
 _CROWDED = (
     "{count:,} points fall on an earlier point's step at their stream's frequency (first in "
