@@ -12,6 +12,17 @@ def test_stacks_give_what_keras_gives(stack):
     assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
 
 
+def test_layers_within_layers():
+    stack = [
+        layers.GRU(4, return_sequences=True),
+        layers.TimeDistributed(layers.BatchNormalization()),
+        layers.TimeDistributed(layers.Rescaling(2.0)),
+        layers.Dense(2, activation=layers.LeakyReLU(0.1)),
+    ]
+    source = sequential(stack, steps=11)
+    assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
+
+
 def test_a_functional_model_in_a_file(tmp_path):
     inputs = keras.Input((None, 3))
     inner = sequential([layers.GRU(5, return_sequences=True)])
@@ -42,6 +53,7 @@ def test_a_stateful_model_has_no_window_and_keeps_its_state():
         (lambda: [layers.Bidirectional(layers.LSTM(4))], "Bidirectional.*later steps"),
         (lambda: [layers.GRU(4, go_backwards=True)], "go_backwards"),
         (lambda: [layers.SimpleRNN(4)], "SimpleRNN"),
+        (lambda: [layers.GRU(4, dtype="mixed_float16")], "computes in float16"),
         (lambda: [layers.LSTM(4, recurrent_activation="hard_sigmoid")], "hard_sigmoid"),
         (lambda: [layers.LSTM(4), layers.Dense(2, "selu")], "selu"),
         (lambda: [layers.LSTM(4), layers.RepeatVector(2), layers.LSTM(4)], "RepeatVector"),
@@ -77,7 +89,7 @@ def test_stacked_cells():
     assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
 
 
-def test_files_are_loaded_in_safe_mode_only(tmp_path):
+def test_files_are_loaded_in_safe_mode_only(tmp_path, monkeypatch):
     source = sequential([layers.LSTM(4), layers.Lambda(lambda x: x + 1)], steps=2)
     source.save(tmp_path / "net.keras")
     with pytest.raises(InputError, match="safe mode"):
@@ -85,3 +97,6 @@ def test_files_are_loaded_in_safe_mode_only(tmp_path):
     (tmp_path / "net.h5").write_bytes(b"\x89HDF")
     with pytest.raises(InputError, match=r"not a \.keras file"):
         Model.from_keras(tmp_path / "net.h5")
+    monkeypatch.setattr(keras, "__version__", "3.9.2")
+    with pytest.raises(InputError, match="cannot load a file safely"):
+        Model.from_keras(tmp_path / "net.keras")

@@ -1,5 +1,7 @@
 import argparse
+from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -36,6 +38,9 @@ def training_checkpoint(net):
     return {
         "epoch": 3,
         "loss": torch.ones(()),
+        "best_loss": np.mean([0.1, 0.2]),
+        "history": np.arange(3.0),
+        "args": argparse.Namespace(out=Path("runs")),
         "net": net.state_dict(),
         "adam": optimizer.state_dict(),
     }
@@ -105,7 +110,7 @@ def test_two_networks_in_one_checkpoint_are_not_chained(imported):
         (nn.RNN(3, 4).state_dict(), "plain RNN"),
         (nn.Linear(3, 4).state_dict(), "no weights of an nn.LSTM"),
         (lstm(), r"pickled torch\.nn\.modules\.rnn\.LSTM"),
-        ({"args": argparse.Namespace()}, r"pickled argparse\.Namespace"),
+        (plain(lstm(3, 3), 3).state_dict(), "do not show their order"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -122,3 +127,18 @@ def test_nothing_is_unpickled(imported, tmp_path):
     with pytest.raises(InputError, match="could run code"):
         imported({"weights": lstm().state_dict(), "extra": Touching()})
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_is_refused_without_advice_to_load_it_unsafely(tmp_path):
+    torch.jit.trace(nn.Linear(1, 1), torch.ones(1)).save(tmp_path / "net.pt")
+    with pytest.raises(InputError, match="TorchScript file: save the module's state_dict"):
+        import_file(tmp_path / "net.pt", [], Usage.of(*[None] * 6), Notices())
+
+
+def test_a_torch_whose_weights_only_can_be_bypassed_reads_no_pickle(imported, monkeypatch):
+    weights = gru().state_dict()
+    monkeypatch.setattr(torch, "__version__", "2.9.1+cu128")
+    with pytest.raises(InputError, match=r"torch>=2\.10"):
+        imported(weights)
+    assert imported(weights, name="net.safetensors")._network.outputs == 6

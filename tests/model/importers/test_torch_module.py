@@ -96,6 +96,7 @@ FORWARDS = {
     "own scaling": lambda n, x: n.fc(n.rnn((x.float() - torch.arange(3)) / 2.5)[0]) * 125,
     "written silu": lambda n, x: (lambda y: y * y.sigmoid())(n.fc(n.rnn(x)[0])),
     "batch norm": lambda n, x: n.fc(n.norm(n.rnn(x)[0][:, -1])),
+    "never negative": lambda n, x: n.fc(n.rnn(x)[0].clamp_min(0)).clip(min=0),
     "cell loop": cell_loop,
     "in place": in_place,
 }
@@ -119,6 +120,29 @@ def net_with(forward):
 def test_a_whole_module_is_read_from_its_forward(forward):
     net, x = net_with(forward), noise()
     assert_gives(Model.from_torch(net), x, torch_output(net, x))
+
+
+@pytest.mark.parametrize("batch", [1, 5])
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_zero_states_of_a_fixed_batch_size(batch, batch_first):
+    rnn, state = lstm(batch_first=batch_first), (torch.zeros(1, batch, 6),) * 2
+    model = Model.from_torch(Net(lambda n, x: n.rnn(x, state)[0], rnn=rnn))
+    assert_gives(model, noise(), np.stack([torch_output(rnn, series) for series in noise()]))
+
+
+def test_too_few_names_are_not_blamed_on_the_network():
+    net = Net(lambda n, x: n.rnn(x)[0][:, -1], rnn=lstm(2))
+    with pytest.raises(InputError, match="2 inputs, and inputs names 1"):
+        Model.from_torch(net, inputs="a,b")
+
+
+def test_a_state_that_cannot_be_none_asks_for_a_wrapper():
+    class Detaching(Net):
+        def forward(self, x, hidden):
+            return self.rnn(x, hidden.detach())
+
+    with pytest.raises(InputError, match="given None for a state; wrap it"):
+        Model.from_torch(Detaching(None, rnn=gru()))
 
 
 def test_a_head_written_for_the_last_step():

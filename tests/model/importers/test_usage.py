@@ -6,8 +6,8 @@ import pytest
 from sklearn import preprocessing as sk
 from torch import nn
 
-from tests.model.importers.support import lstm
-from tsbatch import InputError, Model
+from tests.model.importers.support import Net, lstm
+from tsbatch import InputError, InputWarning, Model
 
 TABLE = pd.DataFrame(
     np.random.default_rng(0).normal([5, -2, 900], [1, 3, 0], (50, 3)), columns=[*"abc"]
@@ -34,7 +34,7 @@ def spec_of(width=3, heads=1, **usage):
 def test_scalers_scale_as_in_scikit_learn(scaler):
     spec = spec_of(scaler=scaler.fit(TABLE))
     assert spec.inputs == ("a", "b", "c")
-    scaled = (TABLE - spec.input_center) / spec.input_scale
+    scaled = (TABLE.to_numpy() - spec.input_center) / spec.input_scale
     np.testing.assert_allclose(scaled, scaler.transform(TABLE), atol=1e-12)
 
 
@@ -59,6 +59,48 @@ def test_a_scalers_columns_are_matched_by_name():
     assert spec_of(2, **usage, output_scaler=scaler).output_center == (scaler.mean_[0],)
 
 
+@pytest.mark.parametrize(
+    "scaler",
+    [
+        (TABLE.min(), (TABLE.max() - TABLE.min()).replace(0, 1)[::-1]),
+        {"min": TABLE.min(), "max": TABLE.max()[::-1]},
+        {"min": TABLE.min().to_dict(), "max": TABLE.max().to_dict()},
+    ],
+    ids=["pair", "series", "json"],
+)
+def test_numbers_with_labels_are_matched_by_name(scaler):
+    spec, table = spec_of(inputs=[*"cab"], scaler=scaler), TABLE[[*"cab"]]
+    scaled = (table.to_numpy() - spec.input_center) / spec.input_scale
+    np.testing.assert_allclose(scaled, sk.minmax_scale(table), atol=1e-12)
+    assert spec_of(scaler=scaler).inputs == ("a", "b", "c")
+
+
+def test_an_output_named_after_an_input_predicts_it_in_its_units():
+    spec = spec_of(inputs=[*"abc"], outputs="b", scaler=([1, 2, 3], [4, 5, 6]))
+    assert (spec.predicts, spec.targets) == ("next", (1,))
+    assert (spec.output_center, spec.output_scale) == ((2,), (5,))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_output_with_a_name_of_its_own_is_not_unscaled_in_silence():
+    usage = {"inputs": "heat", "scaler": (500, 20)}
+    with pytest.warns(InputWarning, match="'risk' is taken for the input's next value") as caught:
+        spec_of(1, outputs="risk", **usage)
+    assert caught[0].filename == __file__
+    assert spec_of(1, outputs="risk", predicts="other", **usage).output_center == ()
+    assert spec_of(1, outputs="heat", **usage).output_center == (500,)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_forecaster_that_gives_only_its_last_step_is_asked_for_its_window():
+    net = Net(lambda n, x: n.rnn(x)[0][:, -1], rnn=lstm(1, 1))
+    with pytest.warns(InputWarning, match="set window to their length") as caught:
+        Model.from_torch(net)
+    assert caught[0].filename == __file__
+    for usage in ({"window": 0}, {"window": 5}, {"predicts": "other"}):
+        Model.from_torch(net, **usage)
+
+
 def test_one_input_and_one_output_predict_the_next_value():
     assert spec_of(1).predicts == "next"
     assert spec_of(1, predicts="other", scaler=(1, 2)).output_scale == ()
@@ -76,6 +118,8 @@ def test_one_input_and_one_output_predict_the_next_value():
         ({"predicts": "future"}, "'next', 'horizon' or 'other'"),
         ({"predicts": "next"}, "Say which"),
         ({"predicts": "next", "heads": 5}, "set predicts to 'horizon'"),
+        ({"predicts": "next", "heads": 3, "inputs": [*"abc"], "outputs": [*"bax"]}, "Say which"),
+        ({"scaler": ({"a": 0}, {"b": 1})}, "different columns"),
         ({"window": 2.5}, "whole number"),
         ({"window": -1}, "whole number"),
         ({"scaler": ([1, 2], [1, 2])}, "2 columns"),

@@ -53,6 +53,8 @@ def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notice
         f"Read as {' -> '.join(names)} and nothing else. Weights cannot be run, so this is not "
         "checked: if forward() also applies an activation, list it in --layers."
     )
+    if usage.window is None:
+        notices.inform("It will be run on whole series. If it trained on windows, give --window.")
     return model
 
 

@@ -9,6 +9,9 @@ from tsbatch.model.importers.layers import bias_of, dense, floats, regated, resc
 from tsbatch.model.importers.source import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
 from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, CellActivation, Layer
 
+Shape = tuple[Any, ...]
+"""Of a layer's output."""
+
 _TRAINING_ONLY = ("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise", "SpatialDropout1D")
 _PASSIVE = (*_TRAINING_ONLY, "ActivityRegularization", "Identity", "InputLayer")
 _REASONS = {
@@ -24,22 +27,22 @@ _REASONS = {
 _DEFAULT_ALPHAS = {"leaky_relu": 0.2, "elu": 1.0}
 
 
-def extended(layers: list[Layer], layer: Any) -> list[Layer]:
-    """`layers`, followed by what a Keras layer does."""
+def extended(layers: list[Layer], layer: Any, shape: Shape) -> list[Layer]:
+    """`layers`, followed by what a Keras layer does. A wrapped one does not know its `shape`."""
     kind = type(layer).__name__
     part = f"the {kind} layer {layer.name!r}"
     match kind:
         case _ if kind in _PASSIVE:
             return layers
         case "TimeDistributed":
-            return extended(layers, layer.layer)
+            return extended(layers, layer.layer, (shape[0], *shape[2:]))
         case "LSTM" | "GRU" | "RNN":
             return [*layers, *_cells(layer, part)]
         case "Dense":
             linear = dense(_values(layer.kernel).T, _values(layer.bias))
-            return [*layers, linear, *_activation(layer.activation, part)]
+            return _activated([*layers, linear], layer.activation, shape, part)
         case "Activation":
-            return [*layers, *_activation(layer.activation, part)]
+            return _activated(layers, layer.activation, shape, part)
         case "ReLU" | "LeakyReLU" if not _is_clipped(layer):
             slope = float(layer.negative_slope)
             return [*layers, Activation("leaky_relu", slope) if slope else Activation("relu")]
@@ -48,9 +51,9 @@ def extended(layers: list[Layer], layer: Any) -> list[Layer]:
         case "Softmax":
             return [*layers, Activation("softmax")]
         case "Rescaling":
-            return rescaled(layers, layer.output.shape[-1], layer.scale, layer.offset)
-        case "Normalization" | "BatchNormalization" if _is_per_feature(layer):
-            return _normalised(layers, layer)
+            return rescaled(layers, shape[-1], layer.scale, layer.offset)
+        case "Normalization" | "BatchNormalization" if _is_per_feature(layer, len(shape)):
+            return _normalised(layers, layer, shape[-1])
         case "Reshape" | "Flatten" if len(layer.input.shape) == 2:
             return layers  # it arranges the last step's outputs, as in (horizon, 1)
     raise Unsupported(part, _REASONS.get(kind, ""))
@@ -86,14 +89,16 @@ def _cell(cell: Any, part: str) -> LSTM | GRU:
     return GRU(w, u, b, c, bool(cell.reset_after), activation)
 
 
-def _activation(function: Any, part: str) -> list[Layer]:
+def _activated(layers: list[Layer], function: Any, shape: Shape, part: str) -> list[Layer]:
+    if isinstance(function, keras.Layer):  # as in Dense(8, activation=LeakyReLU(0.1))
+        return extended(layers, function, shape)
     name = _name(function)
     if name == "linear":
-        return []
+        return layers
     if name not in get_args(ActivationName):
         known = ", ".join(get_args(ActivationName))
         raise Unsupported(f"{part} with the activation {name}", f"the known ones are {known}")
-    return [Activation(name, _DEFAULT_ALPHAS.get(name, 0.0))]
+    return [*layers, Activation(name, _DEFAULT_ALPHAS.get(name, 0.0))]
 
 
 def _values(tensor: Any, default: float | None = None) -> Any:
@@ -108,13 +113,12 @@ def _is_clipped(relu: Any) -> bool:
     return getattr(relu, "max_value", None) is not None or bool(getattr(relu, "threshold", 0))
 
 
-def _is_per_feature(layer: Any) -> bool:
+def _is_per_feature(layer: Any, rank: int) -> bool:
     axes = np.atleast_1d(layer.axis if layer.axis is not None else [])
-    return all(axis in (-1, len(layer.output.shape) - 1) for axis in axes)
+    return all(axis in (-1, rank - 1) for axis in axes)
 
 
-def _normalised(layers: list[Layer], layer: Any) -> list[Layer]:
-    width = layer.output.shape[-1]
+def _normalised(layers: list[Layer], layer: Any, width: int) -> list[Layer]:
     if type(layer).__name__ == "Normalization":
         mean, variance = _values(layer.mean).ravel(), _values(layer.variance).ravel()
         deviation = np.maximum(np.sqrt(variance), keras.config.epsilon())

@@ -19,6 +19,7 @@ from tsbatch.model.importers.source import (
     first_line,
     random_input,
     require_file,
+    require_safe_loader,
 )
 from tsbatch.model.network import Layer, Network
 
@@ -36,7 +37,12 @@ def read_keras(source: object) -> Source:
     series, steps, width = shape
     layers: list[Layer] = []
     for layer in chain:
-        layers = extended(layers, layer)
+        if getattr(layer, "compute_dtype", None) in ("float16", "bfloat16"):
+            raise Unsupported(
+                f"the layer {layer.name!r}, which computes in {layer.compute_dtype}",
+                "that is too coarse to check against. Load its weights into a float32 model",
+            )
+        layers = extended(layers, layer, keras.tree.flatten(layer.output)[0].shape)
     network = Network(width, tuple(layers))
     inputs = random_input(series or SAMPLE_SERIES, steps or SAMPLE_STEPS, width)
     outputs = _run(model, chain, inputs).reshape(len(inputs), -1, network.outputs)
@@ -53,6 +59,7 @@ def _load(path: Path) -> Any:
             f"{path} is not a .keras file, the only kind that Keras can load safely. "
             "Load it yourself if you trust it, and call model.save('model.keras')."
         )
+    require_safe_loader(keras, "3.15.1")
     try:
         return keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
     except Exception as error:

@@ -22,7 +22,7 @@ class Scaling:
     center: Float64s
     scale: Float64s
     columns: tuple[str, ...] = ()
-    """The names of the columns, if it was fitted on a data frame."""
+    """The names of the columns, if it was made from a data frame."""
 
     def pick(
         self, names: Sequence[str], width: int, argument: str
@@ -46,7 +46,8 @@ class Scaling:
 
 def read_scaler(scaler: object, argument: str) -> Scaling:
     try:
-        pair = np.broadcast_arrays(*_center_and_scale(scaler))
+        numbers, columns = _without_labels(scaler)
+        pair = np.broadcast_arrays(*_center_and_scale(numbers))
         center, scale = (np.atleast_1d(part).astype(np.float64).ravel() for part in pair)
     except InputError as error:
         raise InputError(f"{argument}: {error} {_FORMS}") from None
@@ -54,7 +55,23 @@ def read_scaler(scaler: object, argument: str) -> Scaling:
         raise InputError(
             f"{argument} does not hold two matching lists of numbers. {_FORMS}"
         ) from error
-    return Scaling(center, scale, tuple(getattr(scaler, "feature_names_in_", ())))
+    return Scaling(center, scale, columns)
+
+
+def _without_labels(scaler: Any) -> tuple[Any, tuple[str, ...]]:
+    """Its numbers in one order of columns, and their names. `df.mean()` gives numbers by name."""
+    if not isinstance(scaler, Mapping | tuple | list):
+        return scaler, tuple(getattr(scaler, "feature_names_in_", ()))
+    parts = dict(scaler if isinstance(scaler, Mapping) else enumerate(scaler))
+    columns: tuple[Any, ...] = ()
+    for key, part in parts.items():
+        if hasattr(part, "keys"):
+            columns = columns or tuple(part.keys())
+            if set(part.keys()) != set(columns):
+                raise InputError("its two parts name different columns.")
+            parts[key] = [part[name] for name in columns]
+    names = columns if all(isinstance(name, str) for name in columns) else ()
+    return parts if isinstance(scaler, Mapping) else list(parts.values()), names
 
 
 def _center_and_scale(scaler: Any) -> tuple[Any, Any]:
@@ -62,7 +79,8 @@ def _center_and_scale(scaler: Any) -> tuple[Any, Any]:
         if scaler.keys() in ({"mean", "std"}, {"mean", "scale"}):
             return scaler["mean"], scaler.get("std", scaler.get("scale"))
         if scaler.keys() == {"min", "max"}:
-            return scaler["min"], np.subtract(scaler["max"], scaler["min"])
+            spread = np.subtract(scaler["max"], scaler["min"])
+            return scaler["min"], np.where(spread, spread, 1)  # as in scikit-learn
         raise InputError(f"the keys {', '.join(map(str, scaler))} are not known.")
     if isinstance(scaler, tuple | list) and len(scaler) == 2:
         return scaler[0], scaler[1]

@@ -1,8 +1,10 @@
 """What every importer hands over, and how it says no."""
 
+import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -34,6 +36,12 @@ class Source:
     example_steps: int | None = None
     """A fixed length that may be no more than that of the example it was exported with."""
 
+    @property
+    def only_last_step(self) -> bool:
+        """False if that cannot be seen."""
+        sample = self.sample
+        return sample is not None and sample.outputs.shape[1] < sample.inputs.shape[1]
+
 
 class Unsupported(InputError):
     """The network has a part that tsbatch cannot run."""
@@ -61,6 +69,17 @@ def random_input(series: int, steps: int, inputs: int) -> Float32s:
 def require(*packages: str) -> None:
     if absent := [package for package in packages if find_spec(package) is None]:
         raise InputError(f"This import needs more packages: pip install {' '.join(absent)}")
+
+
+def require_safe_loader(library: ModuleType, since: str) -> None:
+    """In earlier versions a crafted file can get round the library's safe way of loading."""
+    name, installed = library.__name__, str(library.__version__)
+    have, need = ([*map(int, re.findall(r"\d+", version))] for version in (installed, since))
+    if have < need:
+        raise InputError(
+            f'{name} {installed} cannot load a file safely: pip install "{name}>={since}". '
+            f"Or, if you trust the file, load it yourself and call Model.from_{name}."
+        )
 
 
 def require_file(path: Path) -> None:

@@ -6,6 +6,7 @@ stands. For any other, the user lists the layers.
 
 import pickle
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from pathlib import Path
@@ -23,6 +24,7 @@ from tsbatch.model.importers.source import (
     Unsupported,
     first_line,
     require_file,
+    require_safe_loader,
 )
 from tsbatch.model.importers.torch_trace import to_numpy
 from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
@@ -32,6 +34,16 @@ Parameters = dict[str, Array]
 _CELL_PARAMETER = re.compile(r"((?:weight|bias)_(?:ih|hh|hr))(?:_l(\d+))?")
 _DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
 _ROOT = "self"  # the name of the module whose parameters have no prefix
+# What training loops keep beside the weights: losses, the command line, folders.
+_RECORDS = (
+    "argparse.Namespace",
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(f"numpy.{core}.multiarray.scalar" for core in ("core", "_core")),
+    *(f"numpy.{core}.multiarray._reconstruct" for core in ("core", "_core")),
+    "pathlib.PosixPath",
+    "pathlib.WindowsPath",
+)
 
 
 def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Source, list[str]]:
@@ -58,12 +70,25 @@ def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Source, list[str
     return Source(Network(first.shape[1], tuple(layers))), names
 
 
+class _Skipped:
+    """Takes the place of a record that is not needed, so that none of its own code is run."""
+
+    def __init__(self, *arguments: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
 def _load(path: Path) -> object:
     require_file(path)
+    pickled = path.suffix.lower() != ".safetensors"
+    if pickled:
+        require_safe_loader(torch, "2.10")  # CVE-2025-32434, CVE-2026-24747
     try:
-        if path.suffix == ".safetensors":
+        if not pickled:
             return safetensors.torch.load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=True)
+        stand_ins = torch.serialization.safe_globals([(_Skipped, name) for name in _RECORDS])
+        with stand_ins, warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
         holds = f"a pickled {culprit[1]}" if culprit else "something other than PyTorch weights"
@@ -72,6 +97,8 @@ def _load(path: Path) -> object:
             "torch.save(model.state_dict(), path), or use Model.from_torch(model) in Python."
         ) from error
     except Exception as error:
+        if "TorchScript" in str(error):  # torch's own advice is to load it unsafely
+            raise Unsupported("a TorchScript file", "save the module's state_dict") from error
         raise InputError(f"Cannot read {path} as PyTorch weights: {first_line(error)}.") from error
 
 
@@ -92,8 +119,11 @@ def _plain_order(modules: dict[str, Parameters]) -> list[str]:
     others = [name for name in modules if name not in cells]
     stacks = {name: _layers(name, modules) for name in modules}
     if len(cells) == 1 and len(others) <= 1:
-        last: Any = stacks[cells[0]][-1]
-        if all(modules[name]["weight"].shape[1] == last.state_widths[0] for name in others):
+        stack: Any = stacks[cells[0]]
+        inputs, units = stack[0].input_weight.shape[1], stack[-1].state_widths[0]
+        shapes = [modules[name]["weight"].shape for name in others]
+        # With all widths alike, the linear layer may as well come first.
+        if all(reads == units and not gives == units == inputs for gives, reads in shapes):
             return cells + others
     example = ",".join(f"{name},relu" if name in others else name for name in modules)
     raise InputError(

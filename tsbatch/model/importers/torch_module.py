@@ -29,6 +29,8 @@ from tsbatch.model.importers.trace import Trace
 
 _STATE_ARGUMENT = re.compile(r"h|h_?[0xc]|hid\w*|\w*(hidden|state)\w*")
 _LENGTHS_ARGUMENT = re.compile(r"(\w+_)?len(s|gths?)?")
+_BATCH_OF_STATE = re.compile(r"Expected hidden.* got \[\d+, (\d+), \d+\]")
+_WRAP = "wrap it in a module whose forward takes only the series"
 
 
 def read_module(module: object, head: object, inputs: int, window: int | None) -> Source:
@@ -45,13 +47,19 @@ def read_module(module: object, head: object, inputs: int, window: int | None) -
     linear = [layer.in_features for layer in layers if isinstance(layer, nn.Linear)]
     widths = dict.fromkeys([inputs or cells[0].input_size, *(c.input_size for c in cells), *linear])
     usual = ("btf", "tbf") if getattr(cells[0], "batch_first", True) else ("tbf", "btf")
-    layouts = [usual, ("bft",), ("bt", "tb"), ("tf",), ("t",)]
+    # Rarer layouts come after every width, since a wrong width can pass for one of them.
+    shapes = [
+        (width, layouts)
+        for group in ([usual, ("bft",)], [("bt", "tb"), ("tf",), ("t",)])
+        for width in widths
+        for layouts in group
+        if width == 1 or "f" in layouts[0]
+    ]
 
     def read(width: int, layout: str) -> Source:
-        for_steps = partial(_read, parts, width, layout)
+        for_steps = partial(_read_in_any_batch, parts, width, layout)
         return for_steps(window) if window else at_any_length(for_steps)
 
-    shapes = ((width, both) for width in widths for both in layouts if width == 1 or "f" in both[0])
     return first_that_fits(read, shapes)
 
 
@@ -79,8 +87,18 @@ def _as_module(module: object) -> nn.Module:
     return eager
 
 
-def _read(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source:
-    series = SAMPLE_SERIES if "b" in layout else 1
+def _read_in_any_batch(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source:
+    """Many modules make their zero state for the batch size that they were trained with."""
+    try:
+        return _read(parts, width, layout, steps, SAMPLE_SERIES if "b" in layout else 1)
+    except InputError as error:
+        batch = _BATCH_OF_STATE.match(str(error.__cause__))
+        if not batch or "b" not in layout or int(batch[1]) == SAMPLE_SERIES:
+            raise
+    return _read(parts, width, layout, steps, int(batch[1]))
+
+
+def _read(parts: list[nn.Module], width: int, layout: str, steps: int, series: int) -> Source:
     inputs, trace = random_input(series, steps, width), Trace(series, steps, width)
     tensor = torch.tensor(arranged(inputs, layout)).to(next(parts[0].parameters()))
     tracer = Tracer(trace, tensor, arranged(trace.input, layout))
@@ -95,7 +113,8 @@ def _read(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source
     except Exception as error:
         raise InputError(
             f"{type(parts[0]).__name__} failed on a random input of shape {tuple(tensor.shape)}: "
-            f"{first_line(error)}. If it takes a fixed number of steps, give that as window."
+            f"{first_line(error)}. If it takes a fixed number of steps, give that as window"
+            + (f". It was given None for a state; {_WRAP}." if None in extras.values() else ".")
         ) from error
     if not outputs or not tracer.follows(outputs[0]):
         raise Unsupported("this module", "its output is not a tensor made by PyTorch operations")
@@ -124,7 +143,9 @@ def _other_arguments(module: nn.Module, series: int, steps: int) -> dict[str, An
         elif _LENGTHS_ARGUMENT.fullmatch(name):
             arguments[name] = torch.full((series,), steps)
         else:
-            raise Unsupported(f"a forward with the argument {name!r}", "a model has one input")
+            raise Unsupported(
+                f"a forward with the argument {name!r}", f"a model has one input, so {_WRAP}"
+            )
     return arguments
 
 

@@ -147,7 +147,7 @@ class Tracer(TorchFunctionMode):
                 beta = self.ids(argument(1, "beta", 1.0))
                 curve = trace.elementwise(name, trace.elementwise("mul", x, beta))
                 return [trace.elementwise("div", curve, beta)]
-            case "clamp" if argument(2, "max") is None:
+            case "clamp" | "clamp_min" | "clip" if argument(2, "max") is None:
                 return [trace.elementwise("max", x, self.ids(argument(1, "min")))]
             case "rsub":
                 return [trace.elementwise("sub", self.ids(args[1]), x)]

@@ -118,7 +118,7 @@ class Trace:
             if first and state.step != first - 1:
                 raise Disordered("a recurrent layer that starts within a series", _ONE_PASS)
             if not first and not state.is_zero and not isinstance(state.op, State):
-                raise Unsupported("an initial state other than zero", "every series starts at zero")
+                raise Unsupported("an initial state other than zero", _FROM_ZERO)
         outputs = self.rowwise(cell, sequence)
         last = outputs[-1]
         memory = [last[:, :1].repeat(width, axis=1) for width in cell.state_widths[1:]]
@@ -209,6 +209,7 @@ class Vector:
 
 
 _ONE_STEP = "tsbatch keeps only the latest step, so flattening or pooling over time cannot be run"
+_FROM_ZERO = "every series starts at zero. If it is left over from the last call, reset it first"
 _ONE_PASS = (
     "tsbatch makes one forward pass over a series, which rules out reversed input and "
     "encoder-decoder networks"

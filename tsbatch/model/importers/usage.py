@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from tsbatch.errors import InputError, Notices
-from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.imported_spec import ImportedSpec, Predicts
 from tsbatch.model.importers.scalers import read_scaler
 from tsbatch.model.importers.source import Source
 
@@ -46,7 +46,7 @@ def spec_for(source: Source, usage: Usage, notices: Notices) -> ImportedSpec:
     _check_count("inputs", inputs, width)
     predicts = usage.predicts
     if predicts is None:
-        predicts = "next" if width == outputs == 1 else "other"
+        predicts = _assumed(usage, inputs, width, outputs, notices)
     targets = _targets(predicts, inputs, usage.outputs, width, outputs)
     names = usage.outputs
     if predicts == "horizon" and len(names) == 1 < outputs:
@@ -63,7 +63,7 @@ def spec_for(source: Source, usage: Usage, notices: Notices) -> ImportedSpec:
     else:
         output_center = tuple(center[at] for at in predicted if center)
         output_scale = tuple(scale[at] for at in predicted if scale)
-    window = _window(source, usage.window, notices)
+    window = _window(source, usage.window, predicts, notices)
     return ImportedSpec(
         inputs, names, predicts, targets, window, center, scale, output_center, output_scale
     )
@@ -85,6 +85,22 @@ def _check_count(argument: str, names: tuple[str, ...], width: int) -> None:
         )
 
 
+def _assumed(
+    usage: Usage, inputs: tuple[str, ...], width: int, outputs: int, notices: Notices
+) -> Predicts:
+    names = usage.outputs
+    if len(names) == outputs and set(names) <= set(inputs):
+        return "next"
+    if not width == outputs == 1:
+        return "other"
+    if names and usage.scaler is not None and usage.output_scaler is None:
+        notices.warn(
+            f"The output {names[0]!r} is taken for the input's next value, and so is unscaled by "
+            "scaler. Set predicts to 'next' if it is that, and otherwise to 'other'."
+        )
+    return "next"
+
+
 def _targets(
     predicts: str, inputs: tuple[str, ...], names: tuple[str, ...], width: int, outputs: int
 ) -> tuple[int, ...]:
@@ -99,7 +115,8 @@ def _targets(
         )
     if len(names) == wanted and set(names) <= set(inputs):
         return tuple(inputs.index(name) for name in names)
-    if wanted == width:
+    in_place = all(inputs.index(name) == at for at, name in enumerate(names) if name in inputs)
+    if wanted == width and in_place:
         return tuple(range(width))
     raise InputError(
         f"The network predicts {wanted} of its {width} inputs. Say which: name all the columns in "
@@ -107,7 +124,7 @@ def _targets(
     )
 
 
-def _window(source: Source, asked: int | None, notices: Notices) -> int | None:
+def _window(source: Source, asked: int | None, predicts: str, notices: Notices) -> int | None:
     if asked is not None:
         if asked and source.window not in (None, asked):
             notices.warn(f"The network was built for {source.window} steps, and window is {asked}.")
@@ -117,5 +134,13 @@ def _window(source: Source, asked: int | None, notices: Notices) -> int | None:
             f"The network was exported for {source.example_steps} steps, and will be run on whole "
             f"series. If it was trained on windows, set window to {source.example_steps}; "
             "otherwise set it to 0."
+        )
+    elif source.window:
+        notices.inform(f"It takes {source.window} steps, so it will be run on windows of as many.")
+    elif predicts != "other" and source.only_last_step:
+        notices.warn(
+            "The network gives only its last step, as those trained on windows do, and will be run "
+            "on whole series. If it was trained on windows, set window to their length; otherwise "
+            "set it to 0."
         )
     return source.window
