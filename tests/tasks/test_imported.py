@@ -207,6 +207,15 @@ def test_a_series_without_values_has_no_forecast_and_harms_no_other(case):
     np.testing.assert_array_equal(result.upper[:, 8:], case.forecast([rows], [future]).upper)
 
 
+def test_the_last_steps_covariates_are_not_needed():
+    case = Case("covariate")
+    rows, future = case.series(20, 2)
+    expected, future[-1] = case.loop(rows, future), np.nan
+    with case.engine:
+        assert_close(case.forecast([rows], [future]).median, expected)
+    assert case.warnings == []
+
+
 def test_a_series_shorter_than_the_window_is_reported():
     case = Case("windowed")
     case.run(case.series(6, 5), last=True)

@@ -140,8 +140,10 @@ class ImportedPredictor:
         if not self.needs_future:
             return np.empty((0, horizon, self._runner.inputs))
         ahead = np.insert(future, self._input, np.nan, axis=1)
-        warn_of_gaps(np.delete(ahead, self._spec.targets, axis=1), self._notices)
-        return ahead.reshape(-1, horizon, self._runner.inputs)
+        ahead = ahead.reshape(-1, horizon, self._runner.inputs)
+        # A step is predicted from the one before it, so the last is never read.
+        warn_of_gaps(np.delete(ahead[:, :-1], self._spec.targets, axis=2), self._notices)
+        return ahead
 
     def _read(
         self,
