@@ -27,18 +27,9 @@ from tsbatch.model.network import Activation, Network
 def largest_network():
     """As wide and as deep as the kernel allows, with feedback and every kind of stage."""
     rng, shape = np.random.default_rng(0), (WIDEST, WIDEST)
-    layers = [lstm(rng, *shape), gru(rng, *shape), lstm(rng, *shape, WIDEST, "relu")]
-    layers += [dense(rng, *shape)]
-    names = (
-        "leaky_relu",
-        "elu",
-        "gelu",
-        "gelu_tanh",
-        "softplus",
-        "sigmoid",
-        "log_softmax",
-        "softmax",
-    )
+    layers = [gru(rng, *shape), lstm(rng, *shape, WIDEST, "relu"), dense(rng, *shape)]
+    names = "leaky_relu", "elu", "gelu", "gelu_tanh", "silu", "softplus", "sigmoid"
+    names += "log_softmax", "softmax"
     layers += [Activation(name, 0.1) for name in names]
     assert len(layers) == MOST_LAYERS
     return Network(WIDEST, tuple(layers))

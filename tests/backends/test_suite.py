@@ -23,11 +23,12 @@ from tsbatch.backends.plan import Span
 from tsbatch.engine.jobs import Jobs
 from tsbatch.model.network import Activation, ActivationName
 
-LENGTHS = [1, 1, 1, 12, 5, 3, 7, 5, 7]
+# Triton's interpreter takes a tenth of a second a tick, so series are short.
+LENGTHS = [1, 1, 1, 7, 3, 2, 4, 3, 2]
 CELLS = pytest.mark.parametrize("cell", [lstm, gru])
 
 
-def check_against_reference(open_engine, model, lengths=(6, 2, 3)):
+def check_against_reference(open_engine, model, lengths=(4, 2, 2)):
     series = random_series(lengths, model._network.inputs)
     with open_engine(model, slots=2) as engine:
         for rows, outputs in zip(series, engine.run(series), strict=True):
@@ -91,7 +92,7 @@ def test_saturates_on_huge_inputs(open_engine, cell):
 @CELLS
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_nan_reaches_neither_a_neighbour_nor_the_next_in_the_slot(open_engine, cell, poison):
-    model, series = small_model(cell), random_series([3, 8, 4, 4])
+    model, series = small_model(cell), random_series([3, 5, 2])
     series[0][1] = [poison, -poison, poison]
     series[0][2, 0] = np.nan
     with open_engine(model, slots=2) as engine:
@@ -170,7 +171,7 @@ def test_state_stays_in_its_slot_from_span_to_span(open_engine, mode):
 
 def test_a_paused_series_resumes_where_it_stopped(open_engine, monkeypatch):
     monkeypatch.setattr("tsbatch.engine.scheduler.QUANTUM", 2)
-    model, series = small_model(), random_series([14, 9, 2])
+    model, series = small_model(), random_series([7, 5, 2])
     served, all_queued = [], threading.Event()
 
     def note(tick, segments):

@@ -9,7 +9,7 @@ import weakref
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import cycle
 from types import SimpleNamespace
-from unittest.mock import create_autospec
+from unittest.mock import Mock, create_autospec
 
 import numpy as np
 import pytest
@@ -280,6 +280,12 @@ def test_cuda_after_a_fork_says_what_to_do(cuda_calls):
     queue._process -= 1
     with pytest.raises(RuntimeError, match="'spawn'"):
         queue.submit(lambda: None)
+
+
+def test_a_gpu_too_full_to_start_on_is_a_clear_error(cuda_calls):
+    cuda_queue._cuda.Stream = Mock(side_effect=RuntimeError("CUDA error: out of memory\nSearch"))
+    with pytest.raises(InputError, match=r"cannot start on 'cuda'.*out of memory\. Use device"):
+        Engine(MODEL, backend="torch", device="cuda")
 
 
 def test_a_gpu_beyond_the_last_is_refused(cuda_calls):

@@ -48,7 +48,13 @@ def open_queue(name: str, threads: int | None) -> Queue:
     if device.type == "cuda":
         from tsbatch.backends.cuda_queue import CudaQueue
 
-        return CudaQueue(device)
+        try:
+            return CudaQueue(device)
+        except RuntimeError as error:  # the first stream starts CUDA, which itself needs memory
+            raise InputError(
+                f"CUDA cannot start on '{device}': {str(error).splitlines()[0]}. Use device 'cpu', "
+                "or check with nvidia-smi that the GPU is free."
+            ) from error
     try:
         torch.zeros(1, device=device).cpu()
     except Exception as error:  # each kind of device has its own way to be absent
