@@ -148,6 +148,14 @@ def test_formulas_are_escaped_in_csv_only():
     assert [json.loads(line)["=id"] for line in as_text(result, format="jsonl").splitlines()] == ids
 
 
+@pytest.mark.parametrize(
+    ("odd", "cell"), [("-a", "'-a"), (" =1", "' =1"), ("a,b", '"a,b"'), ("", "")]
+)
+def test_one_odd_id_among_plain_ones(odd, cell):
+    result = pa.table({"id": ["skipped", "a-1", odd, "b=2"], "n": [0, 1, 2, 3]}).slice(1)
+    assert as_text(result).splitlines() == ["id,n", "a-1,1", f"{cell},2", "b=2,3"]
+
+
 def test_floats_keep_their_bits():
     values = [0.1 + 0.2, 1e9 + 1e-6, 1e20, 1e-20, 5e-324, -0.0, None]
     result = pa.table({"a": values, "n": 7 * [1], "b": values, "c": values})

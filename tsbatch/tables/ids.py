@@ -23,9 +23,9 @@ class Ids:
 
     def encode(self, columns: Sequence[pa.Array], from_text: bool) -> Ints:
         codes, distinct = distinct_rows(columns)
-        if from_text:
-            merged, distinct = distinct_rows([_tidied(column) for column in distinct])
-            codes = codes if len(merged) == len(distinct[0]) else merged[codes]
+        if from_text and (tidy := [_tidied(column) for column in distinct]) != distinct:
+            merged, distinct = distinct_rows(tidy)
+            codes = merged[codes]
         if not self._pieces:
             self._pieces.append(distinct)
             self.count = len(distinct[0])

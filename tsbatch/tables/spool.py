@@ -17,13 +17,14 @@ from tsbatch.arrays import Ints, offsets_of
 from tsbatch.tables.rows import Rows, by_series, join
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Run:
     columns: dict[str, tuple[int, np.dtype[Any]]]
     """Where each column starts in the file, and its type."""
     length: int
     first_series: int
     last_series: int
+    rows_read: int = 0
 
 
 class Spool:
@@ -56,7 +57,7 @@ class Spool:
 
     def _read(self, first: int, stop: int) -> Rows:
         pieces = [
-            self._read_run(run, first, stop)
+            self._read_run(run, stop)
             for run in self._runs
             if run.first_series < stop and run.last_series >= first
         ]
@@ -87,11 +88,12 @@ class Spool:
         series = rows["series"]
         self._runs.append(_Run(columns, len(series), int(series[0]), int(series[-1])))
 
-    def _read_run(self, run: _Run, first: int, stop: int) -> Rows:
+    def _read_run(self, run: _Run, stop: int) -> Rows:
         def series_at(row: int) -> int:
             return int(self._load(run, "series", row, row + 1)[0])
 
-        low, high = (bisect_left(range(run.length), end, key=series_at) for end in (first, stop))
+        low = run.rows_read
+        high = run.rows_read = bisect_left(range(run.length), stop, low, key=series_at)
         return {name: self._load(run, name, low, high) for name in run.columns}
 
     def _load(self, run: _Run, name: str, low: int, high: int) -> NDArray[Any]:

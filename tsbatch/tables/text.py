@@ -4,6 +4,7 @@ Every cell is made with the separator after it, and a line's last separator is t
 """
 
 import json
+import string
 from collections.abc import Callable
 from itertools import groupby
 from threading import Lock
@@ -19,6 +20,7 @@ from tsbatch.tables.clock import in_zone, is_time_text, iso_text
 from tsbatch.tables.ids import as_text
 from tsbatch.tables.source import quoted
 
+_HARMLESS = (string.ascii_letters + string.digits + "_./:#()").encode()
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -33,14 +35,18 @@ class CsvText:
         return (self._separator.join(names.to_pylist()) + "\n").encode()
 
     def lines(self, table: pa.Table) -> memoryview:
-        pieces = []
+        pieces: list[pa.Array | str] = []
         for floating, group in groupby(table.schema, lambda field: field.type == pa.float64()):
             fields = list(group)
             if floating:
                 pieces.append(_float_cells([table[f.name] for f in fields], b"", self._separator))
-            else:
-                for field in fields:
-                    texts, picks = _distinct_cells(field, table[field.name], self._fields, " ")
+                continue
+            for field in fields:
+                column = table[field.name].combine_chunks()
+                if _is_plain_text(field, column):
+                    pieces += [column, self._separator]
+                else:
+                    texts, picks = _distinct_cells(field, column, self._fields, " ")
                     pieces.append(_joined(texts, self._separator).take(picks))
         return _lines(_joined(*pieces), b"\n")
 
@@ -68,6 +74,8 @@ class JsonText:
         for field, column in zip(table.schema, table.columns, strict=True):
             if field.type == pa.float64():
                 cells = _float_cells([column], b"null", ",")
+            elif _is_plain_text(field, column := column.combine_chunks()):
+                cells = _joined('"', column, '",')
             else:
                 texts, picks = _distinct_cells(field, column, _json_strings, "T")
                 if pa.types.is_timestamp(field.type) or is_time_text(field):
@@ -96,11 +104,25 @@ def _float_cells(columns: list[pa.ChunkedArray], missing: bytes, separator: str)
     return pa.StringArray.from_buffers(len(matrix), pa.py_buffer(offsets), pa.py_buffer(data))
 
 
+def _is_plain_text(field: pa.Field, column: pa.Array) -> bool:
+    """Whether no cell needs quoting or escaping. In an interleaved file all ids of a slice may
+    differ, and looking at each with a pattern would take longer than all the rest."""
+    if field.type != pa.string() or is_time_text(field) or column.null_count:
+        return False
+    _, offsets, buffer = column.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    if not (ends[1:] > ends[:-1]).all():
+        return False
+    data = np.frombuffer(buffer, np.uint8)
+    odd = data[ends[0] : ends[-1]].tobytes().translate(None, _HARMLESS + b" -+=@")
+    return not odd and not data[ends[:-1]].tobytes().translate(None, _HARMLESS)
+
+
 def _distinct_cells(
-    field: pa.Field, column: pa.ChunkedArray, quote: Callable[[pa.Array], pa.Array], between: str
+    field: pa.Field, column: pa.Array, quote: Callable[[pa.Array], pa.Array], between: str
 ) -> tuple[pa.Array, pa.Array]:
     """The text of each distinct value, null for a missing one, and which of them each row has."""
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    encoded = column.dictionary_encode(null_encoding="encode")
     values, kind = encoded.dictionary, field.type
     if is_time_text(field):
         texts = pc.replace_substring(values, " ", between)
