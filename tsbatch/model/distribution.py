@@ -7,7 +7,7 @@ one of whole numbers is rounded, so counts need no distribution of their own.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tsbatch.arrays import Float32s
 from tsbatch.jit import inline
@@ -38,7 +38,7 @@ class Distribution(NamedTuple):
 
 
 @inline
-def bounded(output: float, bounds: tuple[float, float]) -> float:
+def bounded(output: Any, bounds: tuple[float, float]) -> Any:
     """Squash into a range. Training applies the same function to tensors."""
     low, high = bounds
     return low + (high - low) * (0.5 + 0.5 * output / (1 + abs(output)))

@@ -39,7 +39,8 @@ class Learner:
         rows = torch.from_numpy(batch.rows).to(device)
         self._state[:, :, torch.from_numpy(batch.fresh).to(device)] = 0
         state = self._state[:, :, batch.order]
-        encoded = self._net.encode(rows).split([steps * slots for steps, slots in batch.stages])
+        sizes = [steps * slots for steps, slots in batch.stages]
+        encoded = torch.split(self._net.encode(rows), sizes)
         hidden: list[Tensor] = []
         for stage, (steps, slots) in zip(encoded, batch.stages, strict=True):
             outputs, state = self._net.recur(stage.view(steps, slots, -1), state[:, :, :slots])

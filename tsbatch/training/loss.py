@@ -31,13 +31,13 @@ def loss(outputs: Tensor, rows: Tensor, wanted: Tensor) -> Tensor:
     nll, error = likelihood(outputs, rows, wanted)
     absolute = (error.abs() * torch.exp(-0.25 * log_lead)) * (1 - has_zeros)
     each = _softened(nll, 20.0) + _softened(absolute, 10.0)
-    return (each * weight).sum() / weight.sum().clamp(min=1)
+    return torch.sum(each * weight) / torch.sum(weight).clamp(min=1)
 
 
 def likelihood(outputs: Tensor, rows: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
     """Each step's negative log-likelihood, and the error of its median."""
     miss, cell, log_lead, has_zeros, is_zero, _ = wanted
-    weights, others = outputs.split([MOVES, head.OUTPUTS - MOVES], dim=1)
+    weights, others = torch.split(outputs, [MOVES, head.OUTPUTS - MOVES], dim=1)
     offset, log_scale, growth, tail, skew, zero = others.t().contiguous()
     moves = rows[:, :MOVES] / (1 - rows[:, :MOVES].abs() / SQUASH)
     error = miss - offset - head.MOVE_GAIN * (weights * moves).sum(1)

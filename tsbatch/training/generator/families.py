@@ -50,7 +50,7 @@ def economic(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     if dice.chance(0.2):
         values += min(max(noise, 0.01) * dice.size(2, 8), 0.6) * spikes(dice, steps)
     if trend is boom or dice.chance(0.5):
-        return level * np.exp(values.clip(-8, 8))
+        return np.asarray(level * np.exp(values.clip(-8, 8)))
     values += level
     return values - min(values.min() - 0.2, 0)
 
@@ -180,15 +180,15 @@ def demand(dice: Dice, steps: int, short: float, long: float) -> Float64s:
     if dice.chance(0.22):
         values = values.clip(max=1) if dice.chance(0.5) else values
         values *= dice.size(3, 100) * np.exp(dice.size(0.03, 0.9) * dice.normal(steps))
-        return np.ceil(values) if dice.chance(0.6) else values
-    return values
+        return np.asarray(np.ceil(values) if dice.chance(0.6) else values)
+    return np.asarray(values)
 
 
 def _levelled(dice: Dice, values: Float64s, multiplicative: float = 0.4) -> Float64s:
     """Give a path a level: as a factor, high above zero, around zero, or cut off at it."""
     values = standardised(values)
     if dice.chance(multiplicative):
-        return np.exp((dice.size(0.05, 1) * values).clip(-8, 8))
+        return np.asarray(np.exp((dice.size(0.05, 1) * values).clip(-8, 8)))
     kind = dice.rng.random()
     if kind < 0.07:
         return np.maximum(values + dice.between(-0.3, 1.5), 0)

@@ -65,7 +65,7 @@ def slope(dice: Dice, steps: int, year: float) -> Float64s:
 def growth(dice: Dice, steps: int, year: float) -> Float64s:
     """A positive level, near 1 at first, that grows or shrinks."""
     path = (dice.size(0.008, 0.08) / year * slope(dice, steps, year)).cumsum()
-    return 1 + path - min(path.min() + 0.7, 0)
+    return np.asarray(1 + path - min(path.min() + 0.7, 0))
 
 
 def boom(dice: Dice, steps: int, year: float) -> Float64s:
@@ -81,7 +81,7 @@ def boom(dice: Dice, steps: int, year: float) -> Float64s:
     rises[end:] = rises[end - 1] * dice.between(-0.4, 0.6)
     rises[end] -= rises[end - 1] * dice.between(0, 2) * dice.chance(0.5)
     level = level[0] + rises.cumsum()
-    return np.maximum(level, level[0] / 2) / level[:end].mean()
+    return np.asarray(np.maximum(level, level[0] / 2) / level[:end].mean())
 
 
 def business_cycle(dice: Dice, steps: int, year: float) -> Float64s:
@@ -107,4 +107,4 @@ def spikes(dice: Dice, steps: int) -> Float64s:
 def oscillation(dice: Dice, steps: int, period: float) -> Float64s:
     """A cycle that no calendar announces, with a wandering phase."""
     pace = 1 + dice.size(0.003, 0.4) * dice.wander(steps, period)
-    return np.sin(2 * math.pi * (pace.cumsum() / period + dice.rng.random()))
+    return np.asarray(np.sin(2 * math.pi * (pace.cumsum() / period + dice.rng.random())))
