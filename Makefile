@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 	@echo "The tables and plots are in out/."
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 # Uses the Python at hand, since a GPU machine usually comes with its own torch and Triton.
 test-gpu:
