@@ -29,7 +29,7 @@ from tsbatch.training.settings import Settings
 from tsbatch.training.split import Split
 
 _SLOTS = 48
-_FINE_TUNING_RATE, _FRESH_RATE = 2e-3, 4e-3
+_RATE = 4e-3
 _VALIDATIONS = (0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
 """Shares of the budget. They start close together, since a small data set is soon overlearnt."""
 _GENERATED_EVERY = 8
@@ -56,8 +56,7 @@ def fit(
             "Use the bundled model, which needs no training."
         )
     net = _starting_net(settings, spec).to(_device(settings.device))
-    rate = _FINE_TUNING_RATE if settings.is_fine_tuning else _FRESH_RATE
-    learner = Learner(net, _episodes(split, spec, settings.seed), _SLOTS, rate)
+    learner = Learner(net, _episodes(split, spec, settings.seed), _SLOTS, _RATE)
 
     def candidate() -> _Candidate:
         model = Model(net.to_network(), spec)

@@ -97,7 +97,7 @@ def _measured(dice: Dice, values: Float64s) -> Float64s:
     kind = dice.rng.random()
     if kind < 0.06 and values.min() >= 0:
         rate = values * (dice.size(2, 1000) / (values.mean() + 1e-9))
-        return np.asarray(dice.rng.poisson(rate).astype(np.float64))
+        return np.asarray(dice.rng.poisson(rate), np.float64)
     if kind > 0.86:
         resolution = (np.abs(np.diff(values)).mean() + 1e-9) * dice.size(0.03, 4)
         return np.asarray(np.round(values / resolution) * dice.pick({1.0: 1, 0.1: 1}))

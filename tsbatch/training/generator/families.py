@@ -176,12 +176,12 @@ def demand(dice: Dice, steps: int, short: float, long: float) -> Float64s:
         rate[: dice.rng.integers(steps // 3 + 1)] = 0
     if dice.chance(0.35 if short == 12 else 0.15):
         rate[dice.rng.integers(steps // 4, steps) :] *= dice.between(0, 0.2)
-    values = dice.rng.poisson(rate).astype(np.float64)
+    values: Float64s = dice.rng.poisson(rate).astype(np.float64)
     if dice.chance(0.22):
         values = values.clip(max=1) if dice.chance(0.5) else values
         values *= dice.size(3, 100) * np.exp(dice.size(0.03, 0.9) * dice.normal(steps))
-        return np.asarray(np.ceil(values) if dice.chance(0.6) else values)
-    return np.asarray(values)
+        return np.ceil(values) if dice.chance(0.6) else values
+    return values
 
 
 def _levelled(dice: Dice, values: Float64s, multiplicative: float = 0.4) -> Float64s:
