@@ -1,9 +1,9 @@
 """The service for any ASGI server, configured by TSBATCH_* variables as docs/server.md lists them.
 
-TSBATCH_MODEL=models/ uvicorn api.asgi:app --no-access-log
+TSBATCH_MODEL=models/ uvicorn api.asgi:app --loop asyncio --no-access-log
 """
 
-from tsbatch.server.app import create_app
+from tsbatch.server.app import Application
 from tsbatch.server.settings import Settings
 
-app = create_app(Settings.from_environment())
+app = Application(Settings.from_environment())

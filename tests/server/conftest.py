@@ -51,6 +51,6 @@ def narrow():
     limits = {"max_body": 100_000, "max_series": 10, "max_length": 3000, "max_horizon": 50}
     limits |= {"max_steps": 8000, "max_short_queue": 1000, "max_streams": 3, "deadline": 3}
     engine = {"mode": "static", "slots": 2, "device": "cpu"}
-    command = "uvicorn", "api.asgi:app", "--log-level=warning"
+    command = "uvicorn", "api.asgi:app", "--loop=asyncio", "--log-level=warning"
     with serving(*command, api_key=KEY, **limits, **engine) as server:
         yield server

@@ -1,24 +1,28 @@
 """Starting, failing and stopping."""
 
+import asyncio
 import inspect
 import os
 import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 import uvicorn
+from starlette.responses import PlainTextResponse
 
 from tests.server.support import SERVE, Server, eventually, hourly, needs_proc, refusal, serving
 from tsbatch import InputError
 from tsbatch.cli.flags import EngineFlags
 from tsbatch.cli.serve import LimitFlags, serve
 from tsbatch.server import service
-from tsbatch.server.app import create_app
+from tsbatch.server.app import Application
 from tsbatch.server.catalog import load_models
+from tsbatch.server.listener import EagerServer, listen
 from tsbatch.server.settings import Limits, Settings
 
 BODY = {"series": [hourly(30)], "horizon": 2}
@@ -27,7 +31,7 @@ BODY = {"series": [hourly(30)], "horizon": 2}
 def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server):
     go_on, warm_up = threading.Event(), service.warm_up
     monkeypatch.setattr(service, "warm_up", lambda engine: go_on.wait(60) and warm_up(engine))
-    app = create_app(Settings(engine={"device": "cpu", "mode": "dynamic"}))
+    app = Application(Settings(engine={"device": "cpu", "mode": "dynamic"}))
     runner = uvicorn.Server(uvicorn.Config(app, log_config=None))
     listener = socket.create_server(("127.0.0.1", 0))
     with ThreadPoolExecutor(2) as threads, Server(listener.getsockname()[1]) as own:
@@ -41,7 +45,7 @@ def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server
             assert early.result()["series"] == server.ask("forecast", **BODY)["series"]
             eventually(lambda: own.passes("/readyz"))
 
-            backend = app.state.service.models["bundled"].engine._backend
+            backend = app.service.models["bundled"].engine._backend
             monkeypatch.setattr(backend, "execute", lambda plan: 1 / 0)
             for _ in range(2):
                 assert "has failed" in refusal(own.post("/v1/forecast", json=BODY), 503)
@@ -82,6 +86,24 @@ def test_a_worker_that_dies_fails_one_request_and_is_replaced(server):
             os.kill(worker, signal.SIGKILL)
         assert "died" in refusal(reply.result(), 503)
     assert server.ask("forecast", **body) == expected
+
+
+def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop():
+    runner = EagerServer(uvicorn.Config(PlainTextResponse(), lifespan="off", log_config=None))
+
+    async def count_turns(listener):
+        serving, turns = asyncio.create_task(runner.serve([listener])), 0
+        while len(runner.server_state.connections) < 100 and turns < 1000:
+            turns += 1
+            await asyncio.sleep(0)
+        runner.should_exit = True
+        await serving
+        return turns
+
+    with listen("127.0.0.1", 0) as listener, ExitStack() as callers:
+        for _ in range(100):
+            callers.enter_context(socket.create_connection(listener.getsockname()))
+        assert pytest.importorskip("uvloop").run(count_turns(listener)) < 20
 
 
 def test_it_listens_on_loopback_by_default():

@@ -1,9 +1,8 @@
 """`tsbatch serve`"""
 
 import os
-import signal
-import socket
 from dataclasses import asdict, dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,8 +11,6 @@ import typer
 from tsbatch.cli.flags import EngineFlags
 from tsbatch.cli.terminal import say
 from tsbatch.server.settings import Limits, Settings
-
-_BACKLOG = 4096
 
 
 def _limit(help: str) -> Any:
@@ -51,39 +48,15 @@ def serve(
     limits: LimitFlags,
 ) -> None:
     """Serve forecasts and scores over HTTP. Set TSBATCH_API_KEY to require a bearer token."""
-    import uvicorn
-
-    from tsbatch.server.app import create_app
+    from tsbatch.server.app import Application
+    from tsbatch.server.listener import listen, run
 
     key = os.environ.get("TSBATCH_API_KEY")
     settings = Settings(tuple(model or ()), asdict(engine), Limits(**asdict(limits)), state, key)
-    app = create_app(settings)
-    config = uvicorn.Config(
-        app,
-        backlog=_BACKLOG,
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        ws="none",
-        lifespan="on",
-        timeout_keep_alive=75,  # longer than a load balancer keeps an idle connection
-        timeout_graceful_shutdown=round(2 * limits.deadline) + 1,
-    )
-    # uvicorn raises the signal again once it has shut down, and that is no failure.
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: None)
-    with app.state.service, _listen(host, port) as listener:
-        address = f"[{host}]" if ":" in host else host
-        say(f"Serving on http://{address}:{listener.getsockname()[1]} (Ctrl-C to stop)")
-        if key is None and not listener.getsockname()[0].startswith(("127.", "::1")):
+    app = Application(settings)
+    with app.service, listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C to stop)")
+        if key is None and not ip_address(address).is_loopback:
             say("warning: Anyone who can reach it may use it. Set TSBATCH_API_KEY.", "yellow")
-        uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise OSError(f"{error.strerror}. Choose another --host or --port.") from error
+        run(app, listener, limits.deadline)

@@ -17,9 +17,10 @@ from fastapi.staticfiles import StaticFiles
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
-from tsbatch.server.exchange import Endpoint
-from tsbatch.server.guard import Guard
+from tsbatch.server.exchange import Endpoint, send_reply
+from tsbatch.server.guard import objection
 from tsbatch.server.openapi import describe_api
 from tsbatch.server.routes import ROUTES
 from tsbatch.server.service import Service
@@ -39,26 +40,40 @@ class _Text(PathConvertor):
 register_url_convertor("text", _Text())
 
 
-def create_app(settings: Settings) -> FastAPI:
-    """Loads the models and opens their engines, which the application's shutdown closes."""
-    service = Service(settings)
-    routes: list[Any] = []
-    for route in ROUTES:
-        max_body = settings.limits.max_body if route.body else _UNWANTED_BODY
-        endpoint = Endpoint(service, route.path, partial(route.action, service), max_body)
-        routes.append(Route(route.path, endpoint, methods=[route.method]))
-    app = FastAPI(
-        title="tsbatch",
-        routes=[*routes, Route("/", _page)],
-        lifespan=partial(_lifespan, service),
-        exception_handlers={HTTPException: _no_route},
-        redoc_url=None,
-    )
-    app.state.service = service
-    app.openapi = lambda: describe_api(ROUTES)  # type: ignore[method-assign]
-    app.mount("/static", StaticFiles(directory=_STATIC))
-    app.add_middleware(Guard, service, settings.api_key)
-    return app
+class Application(FastAPI):
+    """Loads the models and opens their engines, which its shutdown closes."""
+
+    def __init__(self, settings: Settings) -> None:
+        service = self.service = Service(settings)
+        self._api_key = settings.api_key
+        self._shortcuts: dict[tuple[str, str], Endpoint] = {}
+        routes: list[Any] = [Route("/", _page)]
+        for route in ROUTES:
+            max_body = settings.limits.max_body if route.body else _UNWANTED_BODY
+            endpoint = Endpoint(service, route.path, partial(route.action, service), max_body)
+            routes.append(Route(route.path, endpoint, methods=[route.method]))
+            if "{" not in route.path:
+                self._shortcuts[route.method, route.path] = endpoint
+        super().__init__(
+            title="tsbatch",
+            routes=routes,
+            lifespan=partial(_lifespan, service),
+            exception_handlers={HTTPException: _no_route},
+            redoc_url=None,
+        )
+        self.mount("/static", StaticFiles(directory=_STATIC))
+
+    def openapi(self) -> dict[str, Any]:
+        return describe_api(ROUTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Fixed paths skip the router and its layers, which would double the cost of a refusal."""
+        if scope["type"] == "http":
+            if refusal := objection(scope, self._api_key):
+                return await send_reply(self.service.refuse(refusal), send)
+            if endpoint := self._shortcuts.get((scope["method"], scope["path"])):
+                return await endpoint(scope, receive, send)
+        return await super().__call__(scope, receive, send)
 
 
 @asynccontextmanager

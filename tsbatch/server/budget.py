@@ -8,15 +8,18 @@ class Budget:
 
     def __init__(self, limit: int, unit: str, name: str) -> None:
         self.used = 0
-        self._limit = limit
+        self.limit = limit
         self._message = (
             f"The queue is full: its limit is {limit:,} {unit} ({name}). Try again soon."
         )
 
-    def take(self, amount: int) -> None:
+    def check_room(self, amount: int) -> None:
         """An empty queue takes any request, which could otherwise be told to retry for ever."""
-        if self.used and self.used + amount > self._limit:
+        if self.used and self.used + amount > self.limit:
             raise Refusal(Reason.queue_full, self._message)
+
+    def take(self, amount: int) -> None:
+        self.check_room(amount)
         self.used += amount
 
 

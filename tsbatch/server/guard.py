@@ -1,13 +1,10 @@
 """Who may use the service."""
 
-from dataclasses import dataclass
 from hmac import compare_digest
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 
-from tsbatch.server.exchange import send_reply
 from tsbatch.server.refusal import Reason, Refusal
-from tsbatch.server.service import Service
 
 OPEN_PATHS = frozenset(
     {"/", "/docs", "/openapi.json", "/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
@@ -15,30 +12,16 @@ OPEN_PATHS = frozenset(
 """These and the page's files neither take nor show data. Any other path needs the key."""
 
 
-@dataclass(frozen=True)
-class Guard:
-    app: ASGIApp
-    service: Service
-    api_key: str | None
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (refusal := self._objection(scope)):
-            await send_reply(self.service.refuse(refusal), send)
-        else:
-            await self.app(scope, receive, send)
-
-    def _objection(self, scope: Scope) -> Refusal | None:
-        # Any page that the user visits could otherwise post to a service on their own machine.
-        if (b"sec-fetch-site", b"cross-site") in scope["headers"] and scope["method"] != "GET":
-            return Refusal(Reason.cross_site, "Pages of other sites may not use this service.")
-        if self.api_key is None:
-            return None
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in OPEN_PATHS or path.startswith("/static/"):
-            return None
-        scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and compare_digest(
-            key.strip(), self.api_key.strip().encode()
-        ):
-            return None
-        return Refusal(Reason.unauthorized, "Send the service's key, as Authorization: Bearer KEY.")
+def objection(scope: Scope, api_key: str | None) -> Refusal | None:
+    # Any page that the user visits could otherwise post to a service on their own machine.
+    if (b"sec-fetch-site", b"cross-site") in scope["headers"] and scope["method"] != "GET":
+        return Refusal(Reason.cross_site, "Pages of other sites may not use this service.")
+    if api_key is None:
+        return None
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    if path in OPEN_PATHS or path.startswith("/static/"):
+        return None
+    scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer" and compare_digest(key.strip(), api_key.strip().encode()):
+        return None
+    return Refusal(Reason.unauthorized, "Send the service's key, as Authorization: Bearer KEY.")

@@ -55,7 +55,8 @@ class Service(ExitStack):
             self.models[name] = ServedModel(name, model, settings.engine, self.limits, on_start)
             self.enter_context(self.models[name].engine)
         self.metrics.watch(self.models)
-        self.streams = Keeper(settings.state, next(iter(self.models.values())).engine, self.limits)
+        self._first = next(iter(self.models.values()))
+        self.streams = Keeper(settings.state, self._first.engine, self.limits)
         self.callback(self.streams.close)
         room = _BODIES_AT_ONCE * max(self.limits.max_body, Limits.max_body)
         self.bodies = Budget(room, "bytes of bodies", "bodies in hand")
@@ -127,6 +128,7 @@ class Service(ExitStack):
             ticket.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
             await self._engines_warm.wait()
         if is_small:
+            self._shed(message)
             order = reader(self.catalog, message)
         else:
             workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
@@ -136,6 +138,12 @@ class Service(ExitStack):
             model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps
         )
         return order, model
+
+    def _shed(self, message: Message) -> None:
+        """Under overload most requests are refused, so do it unread where the model is plain."""
+        if len(self.models) == 1 or not (message.path or b'"model"' in bytes(message.body)):
+            queue = self._first.short_queue
+            queue.check_room(queue.limit // 100)
 
     async def _write(self, order: Order, result: object, to: Message, is_small: bool) -> Reply:
         arguments = order.write, result, order.warnings

@@ -51,7 +51,7 @@ async def receive_message(
 
     is_table = not kind.startswith(b"application/json") and any(t in kind for t in _TABLES)
     wants_table = _prefers_table(accepted, is_table)
-    query, path = scope["query_string"].decode(errors="replace"), scope["path_params"]
+    query, path = scope["query_string"].decode(errors="replace"), scope.get("path_params", {})
     return Message(body, is_table, wants_table, query, path, _number(headers, JSON_LENGTH))
 
 
