@@ -209,3 +209,21 @@ def test_run(server, models, last):
     body = {"model": "rul", "series": series, "last": last}
     crossed = _table(server.post("/v1/run", json=body, headers={"accept": "text/csv"}))
     pd.testing.assert_frame_equal(crossed, table)
+
+
+@pytest.mark.parametrize(
+    ("times", "following"),
+    [
+        ([1_700_000_000 + 3600 * hour for hour in range(120)], "2023-11-19T22:13:20"),
+        ([int(f"{day:%Y%m%d}") for day in pd.date_range("2024-01-01", "2024-03-31")], "2024-04-01"),
+    ],
+    ids=["Unix times", "digits"],
+)
+def test_whole_numbers_are_dates_where_a_table_takes_them_so(server, times, following):
+    values = [float(step % 24 + step % 7) for step in range(len(times))]
+    reply = server.post(
+        "/v1/forecast", json={"series": [{"values": values, "timestamps": times}], "horizon": 3}
+    )
+    (series,) = reply.json()["series"]
+    expected = tsbatch.forecast(pd.DataFrame({"ds": times, "y": values}), 3)
+    assert (series["timestamps"][0], series["forecast"]) == (following, expected.forecast.tolist())

@@ -28,6 +28,7 @@ _SMALL_BODY, _FEW_OBJECTS, _FEW_NUMBERS = 1 << 16, 32, 30_000
 # Beyond these a call takes a worker for long, so it goes to others than the quick calls do.
 _HUGE_BODY, _MANY_NUMBERS = 1 << 20, 500_000
 _BODIES_AT_ONCE = 4
+_BYTES_IN_A_WIDE_ROW = 100  # for a low guess at the steps in a body
 _log = logging.getLogger("uvicorn.error")
 
 
@@ -127,8 +128,8 @@ class Service(ExitStack):
         if not (is_small and self._engines_warm.is_set()):
             ticket.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
             await self._engines_warm.wait()
+        self._shed(message)
         if is_small:
-            self._shed(message)
             order = reader(self.catalog, message)
         else:
             workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
@@ -141,8 +142,13 @@ class Service(ExitStack):
 
     def _shed(self, message: Message) -> None:
         """Under overload most requests are refused, so do it unread where the model is plain."""
-        if len(self.models) == 1 or not (message.path or b'"model"' in bytes(message.body)):
-            queue = self._first.short_queue
+        if len(message.body) > _HUGE_BODY:
+            if len(self.models) == 1:
+                self._first.long_queue.check_room(len(message.body) // _BYTES_IN_A_WIDE_ROW)
+            return
+        body, queue = bytes(message.body), self._first.short_queue
+        is_plain = len(self.models) == 1 or not (message.path or b'"model"' in body)
+        if is_plain and len(body) <= _SMALL_BODY and body.count(b",") <= SHORT_STEPS:
             queue.check_room(queue.limit // 100)
 
     async def _write(self, order: Order, result: object, to: Message, is_small: bool) -> Reply:

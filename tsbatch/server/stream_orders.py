@@ -15,7 +15,7 @@ from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.series.calendar import CALENDAR, Calendars
 from tsbatch.series.panel import Panel
-from tsbatch.series.times import Times, parse_times
+from tsbatch.series.times import Times
 from tsbatch.server import schemas
 from tsbatch.server.catalog import Catalog
 from tsbatch.server.json_source import JsonSource, covariates_of, ids_of, warn_of_unused
@@ -25,7 +25,7 @@ from tsbatch.server.refusal import check_limit
 from tsbatch.server.replies import Envelope, write_forecast, write_scores
 from tsbatch.server.source import Source
 from tsbatch.server.table_source import TableSource, read_table, table_options
-from tsbatch.server.timelines import Timeline, check_times, joined, name_of, regular
+from tsbatch.server.timelines import Timeline, check_times, joined, name_of, read_times, regular
 from tsbatch.server.workers import Sealed
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
@@ -157,7 +157,7 @@ def _times(series: schemas.Series, at: int) -> Times:
             "so that a stream can tell new points from those it has seen."
         )
     if series.timestamps:
-        return parse_times(series.timestamps)
+        return read_times(series.timestamps, series.freq)
     timeline = regular(series.start, series.freq)
     timeline.check_reach(len(series.values), series.id)
     return timeline.times(0, len(series.values))

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 
 from tsbatch.arrays import Ints, offsets_of
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.series.calendar import CALENDAR, Calendars
 from tsbatch.series.frequency import DAY, MONTHS, NUMBERS, WEEKDAYS, Frequency, parse_frequency
 from tsbatch.series.grid import Grid, place, place_in_order
 from tsbatch.series.times import LARGEST_NUMBER, Times, format_times, parse_times
 from tsbatch.server.schemas import Series
+from tsbatch.tables.number_times import NumberTimes
+from tsbatch.tables.options import TableOptions
 
 _YEAR_10000 = int(np.datetime64("10000", "us").view(np.int64))
 _LONGEST_REMEMBERED = 200
+_SMALLEST_DATE = 170_001  # January 1700
 _TICKS_PER_UNIT = {MONTHS: 365.2425 / 12 * DAY, WEEKDAYS: 7 / 5 * DAY}
 
 
@@ -85,7 +89,7 @@ def timelines_of(series: Sequence[Series], sparse: bool, consecutive: bool) -> l
     alike: dict[tuple[Frequency | None, bool, bool], list[tuple[Times, list[int]]]] = {}
     for (freq, *timestamps), owners in stamped.items():
         try:
-            times = parse_times(timestamps)  # type: ignore[arg-type]
+            times = read_times(timestamps, freq)  # type: ignore[arg-type]
             kind = _frequency(freq), times.dated, times.utc_offsets is None
         except InputError as error:
             raise InputError(f"{name_of(series[owners[0]], owners[0])}: {error}") from None
@@ -103,6 +107,18 @@ def check_times(series: Series, at: int) -> None:
         raise InputError(f"{name_of(series, at)} has {counts}. Give one for each value.")
     if series.timestamps and series.start is not None:
         raise InputError(f"{name_of(series, at)} has both start and timestamps. Give one of them.")
+
+
+def read_times(items: Sequence[str | int], freq: object) -> Times:
+    """As in a table, 20260131 and Unix times are dates, unless `freq` is a number."""
+    times = parse_times(items)
+    if times.dated or times.ticks[0] < _SMALLEST_DATE:
+        return times
+    reader = NumberTimes("ds", TableOptions(freq=freq), Notices())
+    _, times, valid = reader.read(pa.array(times.ticks), None)
+    if not valid.all():
+        raise InputError(f"The time {items[int(valid.argmin())]} is no date like the others.")
+    return times
 
 
 def name_of(series: Series, at: int) -> str:
@@ -123,7 +139,9 @@ def regular(start: str | int | None, freq: str | int | None) -> Timeline:
     frequency = _frequency(freq)
     if start is None:
         return Timeline.of(Calendars.counting(1), frequency)
-    calendar = Calendars.starting(parse_times([start]), frequency or Frequency(NUMBERS, 1))
+    calendar = Calendars.starting(
+        read_times([start], freq or 1), frequency or Frequency(NUMBERS, 1)
+    )
     return Timeline.of(calendar, frequency)
 
 

@@ -52,7 +52,7 @@ def fit(
     naive = _accuracy(windows, windows.seasonal_naive(LEVELS))
     if math.isnan(naive.loss):
         raise InputError(
-            "There is nothing to validate on: the series are constant, or their ends are missing. "
+            "There is nothing to validate on: the series are constant, or repeat exactly. "
             "Use the bundled model, which needs no training."
         )
     net = _starting_net(settings, spec).to(_device(settings.device))
@@ -63,7 +63,7 @@ def fit(
         return _Candidate(model, learner.steps, _validate(model, windows))
 
     best = candidate()
-    bundled = best.accuracy if settings.is_fine_tuning else _validate(Model.load(), windows)
+    bundled = best.accuracy if settings.is_fine_tuning else _validate(Model.load(), _plain(windows))
 
     def keep_if_better() -> None:
         nonlocal best
@@ -102,9 +102,11 @@ def _device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.zeros(1, dtype=torch.float64, device=name).add(1).device
-    except (RuntimeError, AssertionError, TypeError) as error:
+        probe = torch.zeros(1, dtype=torch.float64, device=name).add(1)
+        probe.cpu()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise InputError(f"Cannot train on the device {name!r} ({error}). Use 'cpu'.") from error
+    return probe.device
 
 
 def _episodes(split: Split, spec: NativeSpec, seed: int) -> Iterator[Episode]:
@@ -124,6 +126,12 @@ def _validate(model: Model, windows: Windows) -> Accuracy:
     )
     with Engine(model, device="cpu") as engine:
         return _accuracy(windows, complete(task, engine))
+
+
+def _plain(windows: Windows) -> Windows:
+    """Without the covariates, which the bundled model does not read."""
+    none = np.empty((len(windows.panel.values), 0))
+    return replace(windows, panel=replace(windows.panel, covariates=none))
 
 
 def _accuracy(windows: Windows, prediction: Prediction) -> Accuracy:

@@ -32,6 +32,7 @@ class Split:
 
     @staticmethod
     def of(panel: Panel, horizon: int) -> "Split":
+        panel = _up_to_last_values(panel)
         lengths, starts = panel.lengths, panel.offsets[:-1]
         if not len(panel) or int(lengths.max()) < 2 * horizon + FEW_POINTS + 1:
             raise InputError(
@@ -61,6 +62,8 @@ class Split:
                     f"The covariate {name!r} never changes in the part that is trained on, so "
                     "nothing can be learnt from it. Leave it out."
                 )
+            if not 1e-150 < np.ptp(known) < 1e150:
+                raise InputError(f"The covariate {name!r} is too large or too small. Rescale it.")
             means.append(float(known.mean()))
             scales.append(float(known.std()))
         return NativeSpec(
@@ -104,6 +107,14 @@ class Split:
             yield Episode(
                 values, shown, covariates[span], (short, long), first - start, self.horizon
             )
+
+
+def _up_to_last_values(panel: Panel) -> Panel:
+    """Rows that are only planned, or follow a series' end, can validate nothing."""
+    starts, known = panel.offsets[:-1], np.append(-1, np.flatnonzero(~np.isnan(panel.values)))
+    lengths = np.maximum(known[np.searchsorted(known, panel.offsets[1:]) - 1] + 1 - starts, 0)
+    steps = ranges(starts, lengths)
+    return Panel(panel.values[steps], offsets_of(lengths), panel.seasons, panel.covariates[steps])
 
 
 def _hidden(values: Float64s, start: int) -> Float64s:
