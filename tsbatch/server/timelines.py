@@ -139,7 +139,7 @@ def regular(start: str | int | None, freq: str | int | None) -> Timeline:
     frequency = _frequency(freq)
     if start is None:
         return Timeline.of(Calendars.counting(1), frequency)
-    """As in a table, 20260131 and Unix times are dates, unless `freq` is a number."""
+    calendar = Calendars.starting(
         read_times([start], freq or 1), frequency or Frequency(NUMBERS, 1)
     )
     return Timeline.of(calendar, frequency)
