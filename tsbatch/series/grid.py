@@ -1,7 +1,7 @@
 """Placing rows on their series' steps: absent rows become gaps, and repeated ones are merged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -136,6 +136,37 @@ def place_in_order(
     calendars = Calendars.of(times, offsets, freq, lone=lone)
     last = calendars.steps(np.arange(len(calendars)), times[offsets[1:] - 1])
     return Grid(calendars.from_step(last + 1 - np.diff(offsets)), offsets, np.arange(len(times)))
+
+
+def lone_ends(grid: Grid, times: Times, row_series: Ints) -> Bools:
+    """The rows that were kept, but begin a short tail far behind the rest of their series."""
+    lone = np.zeros(len(times), np.bool_)
+    if not times.dated or grid.is_one_to_one:
+        return lone
+    kept = np.flatnonzero(grid.cells >= 0)
+    cells, series = grid.cells[kept], row_series[kept]
+    at = np.flatnonzero(np.diff(times.ticks[kept]) > far_apart(dated=True, sparse=False)) + 1
+    start = np.searchsorted(series, series[at])
+    before, tail = at - start, np.searchsorted(series, series[at], "right") - at
+    gap, usual = cells[at] - cells[at - 1], (cells[at - 1] - cells[start]) / np.maximum(before, 1)
+    few = (tail < before) & (tail <= np.maximum(before // 100, 3))
+    lone[kept[at[few & (gap >= 10 * np.maximum(usual, 1))]]] = True
+    return lone
+
+
+def unfinished(grid: Grid, times: Times) -> Bools:
+    """The series whose last step has fewer rows than the one before it, and room for more."""
+    kept = np.flatnonzero(grid.cells >= 0)
+    cells, ends = grid.cells[kept], grid.offsets[1:]
+    previous, first, stop = (np.searchsorted(cells, ends - back) for back in (2, 1, 0))
+    short = (np.diff(grid.offsets) > 1) & (first < stop) & (stop - first < first - previous)
+    if len(series := np.flatnonzero(short)):
+        # The pause between the two steps tells of nights and weekends without rows.
+        pause = times.ticks[kept[first[series]]] - times.ticks[kept[first[series] - 1]]
+        last = times[kept[stop[series] - 1]]
+        due = grid.calendars.steps(series, replace(last, ticks=last.ticks + pause))
+        short[series] = grid.offsets[series] + due < ends[series]
+    return short
 
 
 def _last_steps(calendars: Calendars, cutoff: Times) -> Ints:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from tsbatch.series.frequency import DAY, HOUR, MINUTE, SECOND
 from tsbatch.series.times import Times
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = "dmy", "mdy", "ymd"
+MONTH_DOT_YEAR = r"(0[1-9]|1[0-2])\.(19|20)\d\d"
 _EPOCH = date(1970, 1, 1).toordinal()
 
 _MONTH_NAMES = (
@@ -51,12 +53,46 @@ _TIME_OF_DAY = (
     r" ?(?P<zone>[a-z]{0,4}) ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
 )
 _STAMP = rf"^(?P<date>[^:]+?)(?:(?:t|[ ,_:]+){_TIME_OF_DAY})?$"
-_COMPACT = (r"^(\d{4})(\d\d)(\d\d)[t _](\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6")
+_REWRITES = (
+    ("[\u00a0\u202f]", " "),
+    (r"^(\d{4})(\d\d)(\d\d)[t _](\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+    (r"(\d \d\d?)\.(\d\d)\.(\d\d(?:[.,]\d+)?(?: ?[ap]m|$))", r"\1:\2:\3"),  # 12.00.00 AM
+    (r"([ t]\d\d?:\d\d:\d\d):(\d{3})", r"\1.\2"),  # 00:00:00:000
+    (r" (\d\d:\d\d:\d\d(?: [a-z]{3,4})?) (\d{4})$", r" \2 \1"),  # Jan 01 00:00:00 2024
+)
 
 
 def looks_like_date(cell: str) -> bool:
-    match = re.match(_STAMP, re.sub(*_COMPACT, cell[:80].strip().lower().replace("\u202f", " ")))
+    cell = cell[:80].strip().lower()
+    if is_fiscal_year(cell):
+        return True
+    for pattern, replacement in _REWRITES:
+        cell = re.sub(pattern, replacement, cell)
+    match = re.match(_STAMP, cell)
     return bool(match and not match["date"].isdigit() and readings(match["date"]))
+
+
+def is_month_name(text: str) -> bool:
+    return text.strip(" .").lower() in _MONTHS
+
+
+def is_fiscal_year(text: str) -> bool:
+    """Such as 2005/06, which alone may as well be a month."""
+    years = re.fullmatch(r"((?:19|20)\d\d)[-/](\d\d|\d{4})", text)
+    return bool(years and str(int(years[1]) + 1).endswith(years[2]))
+
+
+def may_lack_years(dates: list[str]) -> bool:
+    """Whether dates such as Jan-01, Jan-02 run like days, though they are read as years."""
+    found = [re.fullmatch(r"([^\W\d]+)[-/]([0-2]\d|3[01])", text) for text in dates[:400]]
+    months = [match[1] for match in found if match]
+    same = sum(one == other for one, other in pairwise(months))
+    return len(months) == len(found) >= 7 and 2 * same > len(months)
+
+
+def spelling(text: str) -> str:
+    """What 01/02/2024 and 13/2/24 have in common, and 01.02.2024 has not."""
+    return re.sub(r"\d+", "0", text)
 
 
 def looks_like_time_of_day(cell: str) -> bool:
@@ -125,8 +161,10 @@ class Stamps:
 
     @staticmethod
     def split(texts: pa.Array) -> "Stamps":
-        texts = pc.utf8_lower(pc.replace_substring_regex(texts, "[\u00a0\u202f]", " "))
-        parts = pc.extract_regex(pc.replace_substring_regex(texts, *_COMPACT), _STAMP)
+        texts = pc.utf8_lower(texts)
+        for pattern, replacement in _REWRITES:
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+        parts = pc.extract_regex(texts, _STAMP)
 
         def text(name: str) -> pa.Array:
             return pc.struct_field(parts, name).fill_null("")
@@ -181,10 +219,14 @@ def fitting_orders(chunks: Iterable[list[str]]) -> list[str]:
         orders = [order for order in ORDERS if fits[order] == max(fits.values())]
         days = {o: [found[o] for found in seen.values() if o in found] for o in orders}
         if YEAR_FIRST in orders and len(orders) > 1:
-            # 24/01/31 is rare, and believed only where the other reading jumps a year at each row.
+            # 24/01/31 is rare, and believed only where the other reading jumps a year at each row,
+            # or where it alone gives whole months.
             spans = {order: int(np.ptp(days[order] or [0])) for order in orders}
             other = min(span for order, span in spans.items() if order != YEAR_FIRST)
-            orders = [YEAR_FIRST] if 20 * spans[YEAR_FIRST] < other else orders[:-1]
+            gaps = {order: np.diff(np.unique(days[order])) for order in orders}
+            even = [o for o in orders if len(gaps[o]) >= 6 and np.ptp(gaps[o]) <= 3]
+            monthly = even == [YEAR_FIRST] and 28 <= gaps[YEAR_FIRST][0] <= 92
+            orders = [YEAR_FIRST] if monthly or 20 * spans[YEAR_FIRST] < other else orders[:-1]
         if len(orders) == 1:
             return orders
     same = len(orders) == 2 and all(f.get(orders[0]) == f.get(orders[1]) for f in seen.values())

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tsbatch.errors import InputError, Notices
+from tsbatch.tables.dates import looks_like_date, looks_like_time_of_day
 from tsbatch.tables.header import HEAD_ROWS, find_header, text_batch, without_footer
 from tsbatch.tables.lines import BLOCK_BYTES, Opener, line_blocks
 from tsbatch.tables.options import TableOptions
@@ -20,6 +21,7 @@ from tsbatch.tables.source import Batch
 _COMMENTS = ("#", "```")
 _NO_SEPARATOR = "\x1f"
 _ONE_NUMBER = re.compile(r"\s*[-+]?[\d.]+(,[\d.]+)*\s*")
+_SPACED_THOUSANDS = re.compile(r"(\S+ )?[-+]?\d{1,3}( \d{3})+(,\d+)?( \D+)?")
 
 
 class _OpenQuote(InputError):
@@ -150,10 +152,14 @@ def _find_separator(lines: list[str]) -> str:
     best = max(agreeing, key=agreeing.__getitem__)
     if 3 * agreeing[best] > len(lines):
         return best
-    spaced = _lines_of_one_width(lines, " ") == len(lines) and not re.search(
-        r"\d \d{3}\b(?!\.)|\d:\d", "".join(lines[-1:])
-    )
-    return " " if spaced and len(lines) > 1 else _NO_SEPARATOR
+    if len(lines) < 2 or _lines_of_one_width(lines, " ") < len(lines):
+        return _NO_SEPARATOR
+    last = lines[-1].strip()
+    return _NO_SEPARATOR if _SPACED_THOUSANDS.fullmatch(last) or _is_one_time(last) else " "
+
+
+def _is_one_time(line: str) -> bool:
+    return ":" in line and (looks_like_date(line) or looks_like_time_of_day(line))
 
 
 def _lines_of_one_width(lines: list[str], separator: str) -> int:

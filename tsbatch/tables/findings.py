@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from tsbatch.arrays import Bools
 from tsbatch.errors import Notices
 from tsbatch.series.frequency import DAY, ELAPSED, NUMBERS, WALL, Frequency
-from tsbatch.series.grid import AFTER_CUTOFF, STRAY
+from tsbatch.series.grid import AFTER_CUTOFF, STRAY, lone_ends, unfinished
+from tsbatch.series.times import Times
 from tsbatch.tables import words
 from tsbatch.tables.clock import Clock
+from tsbatch.tables.ids import keys_of
 from tsbatch.tables.layout import Layout
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.source import is_text, listed, quoted
@@ -25,6 +27,14 @@ _GUESSED = (
     "Set freq if the times that follow are wrong."
 )
 _STRAYS = "{rows} lay far from the rest of a series, so check the year. Left out: {examples}."
+_LONE_ENDS = (
+    "{rows} came long after nearly all others of a series, so check the year: {examples}. "
+    "The series was taken to reach that far. Correct the row, or set cutoff to forecast without it."
+)
+_UNFINISHED = (
+    "{count} series seemed to stop partway through the last step, whose sum is then too low: "
+    "{examples}. To forecast without it, set cutoff to the date of the last whole step."
+)
 _REPEATS = (
     "{rows} repeated a timestamp or fell on an earlier row's step: {examples}. Each step got the "
     "{duplicates} of its values. Set duplicates to mean, sum or last; or id_col or freq if the "
@@ -110,11 +120,19 @@ class Findings:
             self._frequencies[Frequency(unit, frequency.count)] += count
         if table.layout.time and self._needs.forecast:
             self._add(_GUESSED, table.calendars.guessed, series)
+        if table.layout.time:
+            self._note_ends(table, series)
         if self._options.fill == "zero" and len(frequencies) > 1:
             spans = np.array([_span(frequency) for frequency in frequencies])[which]
             self._add(_LONGER_STEPS, spans > np.median(spans), series)
         if table.layout.values:
             self._note_sales(table, series)
+
+    def _note_ends(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        times = Times(table.rows["tick"], table.rows.get("utc_offset"), table.clock.dated)
+        self._add(_LONE_ENDS, lone_ends(table.grid, times, table.row_series), table.describe_row)
+        if self._options.frequency and self._options.duplicates == "sum":
+            self._add(_UNFINISHED, unfinished(table.grid, times), series)
 
     def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
         records, lengths = table.calendars.records, table.panel.lengths
@@ -161,13 +179,20 @@ def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) 
             "Some rows have no id, and were taken as one more series. If they belong to the id "
             "above them, as under a merged cell, fill it in."
         )
+    if len(columns) > 1 and len((labels := keys_of(columns, "/")).unique()) < len(labels):
+        counts = labels.value_counts()
+        shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        notices.warn(
+            f"Several series are named {quoted(shared[0])}, as their ids are joined by '/'. "
+            "They were kept separate: tell them apart by their own id columns."
+        )
     for column in columns:
         if near_misses and is_text(column.type) and len(column) <= 100_000:
             ids = column.unique()
             folded = pc.utf8_lower(pc.utf8_rtrim(pc.utf8_normalize(ids, "NFKC"), "."))
             codes = np.asarray(folded.dictionary_encode(null_encoding="encode").indices)
-            if (counts := np.bincount(codes)).max() > 1:
-                alike = listed(ids.filter(codes == counts.argmax()).to_pylist())
+            if (sizes := np.bincount(codes)).max() > 1:
+                alike = listed(ids.filter(codes == sizes.argmax()).to_pylist())
                 notices.warn(
                     f"The ids {alike} are nearly the same, but were kept as separate series."
                 )

@@ -38,7 +38,7 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     width = Counter(map(len, body)).most_common(1)[0][0]
     usual = [_usual_kind([row[c] for row in body if c < len(row)]) for c in range(width)]
     start = next((at for at in filled if _is_data(rows[at], usual)), filled[-1] + 1)
-    if not {_NUMBER, _DATE} & set(usual):
+    if all_text := not {_NUMBER, _DATE} & set(usual):
         start = filled[min(len(filled) - 1, 3)] + 1
     named = [at for at in filled if at < start and 2 * sum(map(bool, rows[at])) >= _span(body)]
     if not any(_known(rows[at]) >= 2 for at in named):  # a line such as "Rows,100" came first
@@ -46,7 +46,8 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     if not named:
         notices.inform(f"{where} has no header, so its columns are named by their position.")
         return Header(distinct_names([""] * width, where, notices), start)
-    top = max(named, key=lambda at: _likeness_to_header(rows[at], at))
+    # Of equals, the one next to the data; but where nothing looks like data, the first.
+    top = max(named, key=lambda at: (*_likeness_to_header(rows[at]), -at if all_text else at))
     if top > filled[0]:
         tell = notices.warn if start < top else notices.inform
         tell(f"{where}: the column names are in row {top + 1}; rows above were skipped.")
@@ -100,10 +101,10 @@ def _counts_up(row: Sequence[str]) -> bool:
     return len(numbers) >= 3 and 1800 <= numbers[0] <= 2100
 
 
-def _likeness_to_header(row: Sequence[str], at: int) -> tuple[int, ...]:
+def _likeness_to_header(row: Sequence[str]) -> tuple[int, ...]:
     texts = sum(_kind(cell) == _TEXT for cell in row)
     known = _known(row)
-    return known >= 2, sum(map(bool, row)), known, texts, at
+    return known >= 2, sum(map(bool, row)), known, texts
 
 
 def _is_units(row: Sequence[str], usual: list[int]) -> bool:

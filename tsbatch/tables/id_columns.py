@@ -67,7 +67,8 @@ def _without_surplus(sample: Sample, ids: list[str], time: list[str]) -> list[st
         rest = [other for other in ids if other != name]
         # In the first rows of a large file, a true id may not have come round again.
         if (sample.is_whole or sample.counts_up(name)) and sample.distinct([name]) == rows:
-            if not time or sample.distinct([*rest, *time]) == rows:
+            of_event = key(name).startswith(words.EVENTS)
+            if not time or of_event or sample.distinct([*rest, *time]) == rows:
                 return _without_surplus(sample, rest, time)
         elif rest and key(name) in ("id", "seriesid"):
             seen_enough = sample.is_whole or all(sample.distinct([other]) > 1 for other in rest)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables import words
+from tsbatch.tables.dates import is_month_name
 from tsbatch.tables.id_columns import find_ids, overlooked_id
 from tsbatch.tables.options import Needs, TableOptions, as_names
 from tsbatch.tables.sample import NUMERIC, Kind, Sample
 from tsbatch.tables.source import listed, quoted
-from tsbatch.tables.time_columns import find_time, finer_parts, overlooked_time
+from tsbatch.tables.time_columns import find_time, finer_parts, overlooked_part, overlooked_time
 from tsbatch.tables.words import key
 
 
@@ -80,6 +81,15 @@ def find_layout(
     if not needs.target and not covariates:
         values, covariates = [], values
     ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
+    layout = Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
+    _warn_of_doubts(sample, layout, options, notices)
+    return layout
+
+
+def _warn_of_doubts(
+    sample: Sample, layout: Layout, options: TableOptions, notices: Notices
+) -> None:
+    ids, time, values, ignored = map(list, (layout.ids, layout.time, layout.values, layout.ignored))
     unsure = options.id_col is None and not ids and values
     if unsure and (overlooked := overlooked_id(sample, ignored, values)):
         notices.warn(f"Column {quoted(overlooked)} was ignored. If it names series, set id_col.")
@@ -88,7 +98,26 @@ def find_layout(
             f"Column {quoted(overlooked)} holds no dates that could be read, so rows were taken "
             "in order. To use it, set time_col and time_format."
         )
-    return Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
+    inferred = options.time_col is None and options.id_col is None
+    if inferred and time and (part := overlooked_part(sample, ids, time)):
+        notices.warn(
+            f"Column {quoted(part)} was not taken as a part of the time. If it is one, name it "
+            "month, quarter, week or hour, or join the parts in one column. If not, set id_col."
+        )
+    if options.target_col is not None:
+        return
+    if sum(map(is_month_name, values)) >= 6:
+        notices.warn(
+            "Each month's column was taken as a series of its own. For one monthly series, give "
+            "each month a row, in columns year, month and value. Otherwise set target_col."
+        )
+    if not ids and values and key(values[0]) not in words.VALUES:
+        mixed = [n for n in ignored if sample.kind(n) == Kind.TEXT and sample.has_numbers(n)]
+        if mixed:
+            notices.warn(
+                f"Ignored for holding more text than numbers: {listed(mixed)}. To read such a "
+                "column as a series, empty its cells of text. Set target_col to say which to read."
+            )
 
 
 def find_column(name: str, names: Sequence[str], role: str, where: str) -> str:

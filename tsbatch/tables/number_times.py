@@ -13,6 +13,7 @@ from tsbatch.series.frequency import DAY, NUMBERS, SECOND
 from tsbatch.series.times import LARGEST_NUMBER, Times
 from tsbatch.tables import words
 from tsbatch.tables.clock import DECIMAL_TICKS, TICKS_PER, Clock
+from tsbatch.tables.dates import MONTH_DOT_YEAR
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.source import quoted
 
@@ -20,8 +21,9 @@ _EXCEL_EPOCH = 25569  # 1 January 1970
 _DIGIT_PATTERNS = ("yyyymm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
 _STEPS = ("t", "step", "timestep", "timeidx", "timeindex", "cycle")
 _COUNTERS = (*_STEPS, "day", "week", "hour")
+_DATE_WORDS = ("date", "datum", "fecha")
 _NUMBER = r"^\s*[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?\s*$"
-_YEAR_AND_MONTH = r"^\s*[12]\d{3}\.(0[1-9]|1[0-2])\s*$"
+_YEAR_AND_MONTH = rf"^\s*([12]\d{{3}}\.(0[1-9]|1[0-2])|{MONTH_DOT_YEAR})\s*$"
 
 
 class NumberTimes:
@@ -57,7 +59,7 @@ class NumberTimes:
     def _clock_for(self, numbers: Ints, whole: bool) -> Clock:
         meaning, freq = self._options.time_format, self._options.frequency
         if meaning is None and not (freq and freq.unit == NUMBERS):
-            if whole and (pattern := _digit_pattern(numbers, words.key(self._name))):
+            if whole and (pattern := digit_pattern(numbers, words.key(self._name))):
                 return Clock("digits", unit=pattern)
             meaning = self._likely_meaning(numbers, whole)
         if meaning in (None, "number"):
@@ -79,6 +81,11 @@ class NumberTimes:
                 "Set time_format to excel or number to say which they are."
             )
             return "excel" if is_date else "number"
+        if low > 10_000 and high < 1e8 and any(word in name for word in _DATE_WORDS):
+            self._notices.warn(
+                f"Times such as {low} in column {quoted(self._name)} were taken as plain numbers. "
+                "Set time_format to their pattern, such as '%y%m%d' or '%d%m%Y', or to number."
+            )
         typical = float(np.median(numbers[:1000]))
         if typical < 1e8 or name in _STEPS[1:]:
             return "number"
@@ -100,7 +107,8 @@ def as_numbers(texts: pa.Array) -> pa.Array | None:
     return None
 
 
-def _digit_pattern(numbers: Ints, name: str) -> str | None:
+def digit_pattern(numbers: Ints, name: str) -> str | None:
+    """How whole numbers spell dates, if they do. `name` is the key of their column."""
     low, high = int(numbers.min()), int(numbers.max())
     if name in _STEPS:
         return None

@@ -25,6 +25,7 @@ _SYMBOLS = "$€£¥₹%"
 _REWRITES = (
     ("[\u2212\u2013]", "-"),
     ("\u2019", "'"),
+    ("^[$€£¥₹] *-$|^- *[$€£¥₹]$", "0"),  # zero in a spreadsheet's accounting format
     (f" *[{_SYMBOLS}] *", ""),
     (r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2"),  # negatives as accountants write them
 )

@@ -22,7 +22,7 @@ from tsbatch.tables.numbers import NumberReader, is_missing
 from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.rows import Rows
 from tsbatch.tables.sample import Sample
-from tsbatch.tables.sideways import is_sideways, upright
+from tsbatch.tables.sideways import is_sideways, melted, upright
 from tsbatch.tables.source import Batch, NoRowsError, Source, is_text, quoted
 from tsbatch.tables.time_columns import time_column
 from tsbatch.tables.time_reader import TimeReader, missing_times
@@ -42,13 +42,15 @@ class RowReader:
         layout: Layout | None = None,
     ) -> None:
         self._sources, self._options, self._notices = list(sources), options, notices
-        source, sample = self._start()
+        source, sample = self._start(self._all_batches())
         habit = Habit.of(needs.habit)
         if layout is None:
             if options.time_col is None and options.target_col is None and is_sideways(sample):
                 notices.inform("The column names are times, so each row was taken as a series.")
                 self._sources = list(map(upright, sources))
-                source, sample = self._start()
+                turned = dict(zip(map(id, sources), self._sources, strict=True))
+                read = self._batches  # starting afresh would repeat its notices
+                source, sample = self._start((turned[id(s)], melted(b)) for s, b in read)
             habit = habit.for_columns(sample.names)
             layout = find_layout(sample, habit.applied_to(options), needs, source.name, notices)
         by_file = len(sources) > 1 or (habit.by_file and source.label != "")
@@ -97,12 +99,11 @@ class RowReader:
                 yield self._read(batch, source, numbers)
                 self._habit = replace(self._habit, decimal=numbers.decimal or self._habit.decimal)
 
-    def _start(self) -> tuple[Source, Sample]:
-        batches = self._all_batches()
+    def _start(self, batches: _Batches) -> tuple[Source, Sample]:
         ahead = deque(islice(batches, 2))
         if not ahead:
             raise NoRowsError(f"{self._sources[0].name} has no rows of data.")
-        self._batches = _resumed(ahead, batches)
+        self._batches: _Batches = _resumed(ahead, batches)
         source, first = ahead[0]
         return source, Sample(first, is_whole=len(ahead) == 1 or ahead[1][0] is not source)
 
@@ -120,6 +121,11 @@ class RowReader:
         """Only the layout's columns, under the names that they have in the first file."""
         names = batch.table.column_names
         wanted = self.layout.columns
+        if self._is_one_series(names):  # its file names it, so its header need not
+            keys = {words.key(name): name for name in wanted}
+            spare = (name for name in wanted if words.key(name) not in map(words.key, names))
+            names = [keys.get(words.key(name)) or next(spare, name) for name in names]
+            batch = replace(batch, table=batch.table.rename_columns(names))
         if source is not self._sources[0] and not self.layout.ignored:
             known = set(map(words.key, wanted))
             if extra := [n for n in names if words.key(n) not in known and not words.is_unnamed(n)]:
@@ -131,6 +137,13 @@ class RowReader:
         role = "one that the table before it has"
         found = [n if n in own else find_column(n, names, role, source.name) for n in wanted]
         return replace(batch, table=batch.table.select(found).rename_columns(list(wanted)))
+
+    def _is_one_series(self, names: Sequence[str]) -> bool:
+        """Whether a file with these columns has just a time and a value, like the first."""
+        layout = self.layout
+        inferred = self._options.target_col is None and not layout.covariates
+        alike = len(set(map(words.key, names))) == len(names) == len(layout.columns)
+        return layout.by_file and inferred and alike and len(layout.values) == 1
 
     def _renamed_batches(self, source: Source, notices: Notices) -> Iterator[Batch]:
         return (self._renamed(batch, source) for batch in source.batches(notices) if len(batch))

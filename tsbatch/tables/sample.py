@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsbatch.arrays import Float64s
-from tsbatch.tables.dates import looks_like_date, looks_like_time_of_day
+from tsbatch.tables.dates import MONTH_DOT_YEAR, looks_like_date, looks_like_time_of_day
 from tsbatch.tables.ids import distinct_rows
 from tsbatch.tables.numbers import is_missing, is_numeric, looks_like_number
 from tsbatch.tables.source import Batch, is_text
@@ -56,6 +56,9 @@ class Sample:
         texts = _spread(self.batch.column(name))
         return any(re.search(r"\d:\d", str(t).replace("00:00:00", "")) for t in texts)
 
+    def has_numbers(self, name: str) -> bool:
+        return any(looks_like_number(str(cell)) for cell in _spread(self.batch.column(name)))
+
     def counts_up(self, name: str) -> bool:
         """Whether a column rises, mostly by one and the same amount."""
         numbers = self.numbers(name)
@@ -92,6 +95,9 @@ class Sample:
         cells = [str(value).strip() for value in values]
         if not cells:
             return Kind.EMPTY
+        # No number has a zero before its first digit, as 01.2024 has.
+        if min(cells).startswith("0") and all(re.fullmatch(MONTH_DOT_YEAR, c) for c in cells):
+            return Kind.DATE
         numbers = [cell for cell in cells if looks_like_number(cell)]
         if 2 * len(numbers) >= len(cells):
             whole = all(cell.removesuffix(".0").lstrip("-").isdigit() for cell in numbers)

@@ -26,7 +26,7 @@ def upright(source: Source) -> Source:
     """The same table with a row for each value, in columns named ds and y."""
 
     def batches(notices: Notices) -> Iterator[Batch]:
-        return map(_melted, source.batches(notices))
+        return map(melted, source.batches(notices))
 
     return replace(source, batches=batches)
 
@@ -37,7 +37,7 @@ def _is_time(name: str) -> bool:
     return looks_like_date(name)
 
 
-def _melted(batch: Batch) -> Batch:
+def melted(batch: Batch) -> Batch:
     times = [name for name in batch.table.column_names if _is_time(name)]
     values = [batch.column(name) for name in times]
     kind = pa.float64() if all(is_numeric(column.type) for column in values) else pa.string()

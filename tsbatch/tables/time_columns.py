@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsbatch.tables import words
+from tsbatch.tables.number_times import digit_pattern
 from tsbatch.tables.sample import NUMERIC, Kind, Sample
 from tsbatch.tables.source import Batch
 from tsbatch.tables.words import key, rank, time_part
@@ -39,7 +41,17 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
                 return [name]
         elif surely and sample.counts_up(name):
             return [name]
-    return []
+    return [name for name in free if len(sample.names) > 1 and _spells_dates(sample, name)][:1]
+
+
+def overlooked_part(sample: Sample, ids: list[str], time: list[str]) -> str | None:
+    """A column named like a time that tells apart rows of the same time."""
+    for name in sample.names:
+        if key(name) in words.TIMES and name not in time and sample.kind(name) != Kind.DECIMAL:
+            rest = [other for other in (*ids, *time) if other != name]
+            if sample.distinct([*rest, name]) >= 2 * sample.distinct(rest):
+                return name
+    return None
 
 
 def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
@@ -82,6 +94,21 @@ def time_column(batch: Batch, names: Sequence[str]) -> pa.Array:
         pieces += [_JOINTS.get(part, " "), pc.utf8_lpad(text, 2, "0") if part == "minute" else text]
     joined = pc.binary_join_element_wise(*pieces[1:], "")
     return pc.replace_substring_regex(joined, r"( \d\d?)$", r"\1:00")
+
+
+def _spells_dates(sample: Sample, name: str) -> bool:
+    """Whole numbers such as 202401 or 20240131, under a name that is not a usual one."""
+    numbers = sample.numbers(name) if sample.kind(name) == Kind.WHOLE else None
+    if numbers is None or not len(numbers) or not (abs(numbers) < 1e14).all():
+        return False
+    pattern = digit_pattern(numbers.astype(np.int64), key(name))
+    if pattern in (None, "yyyy"):  # any count may lie near 2000
+        return pattern is not None and key(name).endswith("year")
+    if words.mentions_time(name) or "year" in key(name):
+        return True
+    if words.is_known(name) or words.is_id(name) or words.is_code(name):
+        return False
+    return sample.distinct([name]) >= 6 and _is_like_a_clock(sample, name)
 
 
 def _is_like_a_clock(sample: Sample, name: str) -> bool:

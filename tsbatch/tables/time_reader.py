@@ -15,7 +15,15 @@ from tsbatch.errors import InputError, Notices
 from tsbatch.series.frequency import DAY, SECOND
 from tsbatch.series.times import Times, offset_text, parse_times
 from tsbatch.tables.clock import VARYING, Clock, in_zone
-from tsbatch.tables.dates import DAY_FIRST, MONTH_FIRST, Stamps, fitting_orders
+from tsbatch.tables.dates import (
+    DAY_FIRST,
+    MONTH_FIRST,
+    Stamps,
+    fitting_orders,
+    is_fiscal_year,
+    may_lack_years,
+    spelling,
+)
 from tsbatch.tables.number_times import NumberTimes, as_numbers
 from tsbatch.tables.numbers import is_missing, is_numeric
 from tsbatch.tables.options import NUMERIC_TIMES, TableOptions
@@ -28,11 +36,13 @@ class TimeReader:
     def __init__(
         self, name: str, options: TableOptions, notices: Notices, usual_order: str | None
     ) -> None:
-        self._name, self._options = name, options
+        self._name, self._options, self._notices = name, options, notices
         self._clock: Clock | None = None
         self._numbers = NumberTimes(name, options, notices)
         self.order = {None: usual_order, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
         self._order_is_stale = False
+        self._spellings: set[str] = set()  # of the dates that the order was settled for
+        self._has_fiscal_years = self._lacks_years = False
         self._whole_column: Callable[[], Iterator[pa.Array]] = lambda: iter(())
 
     @property
@@ -52,6 +62,9 @@ class TimeReader:
     def read(self, batch: Batch, column: pa.Array) -> Times:
         if is_text(column.type) and self._options.time_format in (None, *NUMERIC_TIMES):
             column = as_numbers(column) or column
+        elif pa.types.is_integer(column.type) and "%" in (self._options.time_format or ""):
+            # As a number, 010224 has lost its first zero.
+            column = pc.replace_substring_regex(column.cast(pa.string()), r"^(\d(\d\d)*)$", r"0\1")
         clock, times, valid = self._read(batch, column)
         if not valid.all():
             row = int(valid.argmin())
@@ -130,6 +143,14 @@ class TimeReader:
 
     def _read_dates(self, batch: Batch, texts: pa.Array) -> tuple[Times, Bools]:
         stamps = Stamps.split(texts)
+        if self._has_fiscal_years or len(stamps.dates) > 1:
+            stamps = self._with_fiscal_years(stamps)
+        if not self._lacks_years and may_lack_years(stamps.dates):
+            self._lacks_years = True
+            self._notices.warn(
+                f"{batch.where(0)}: {quoted(texts[0])} was taken as a month and a year. If it is "
+                "a day, add the year to the dates. If not, set time_format, such as '%b-%y'."
+            )
         if stamps.needs_order and (self.order is None or self._order_is_stale):
             self._settle_order(batch, texts, stamps)
         times, valid = stamps.times(self.order or DAY_FIRST)
@@ -141,12 +162,27 @@ class TimeReader:
             )
         return times, valid
 
+    def _with_fiscal_years(self, stamps: Stamps) -> Stamps:
+        if not self._has_fiscal_years:
+            if self._clock or not all(map(is_fiscal_year, stamps.dates)):
+                return stamps
+            self._has_fiscal_years = True
+            self._notices.inform(f"Years such as {stamps.dates[0]} are dated by their first year.")
+        return replace(stamps, dates=[d[:4] if is_fiscal_year(d) else d for d in stamps.dates])
+
     def _settle_order(self, batch: Batch, texts: pa.Array, stamps: Stamps) -> None:
+        # Dates that are spelled in another way may come from another country.
+        spellings = set(map(spelling, stamps.dates))
+        if self._spellings and self._spellings.isdisjoint(spellings):
+            self.order = None
+        self._spellings = spellings
+
         def chunks() -> Iterator[list[str]]:
             yield stamps.dates
             for column in self._whole_column():
                 if is_text(column.type):
-                    yield Stamps.split(pc.utf8_trim_whitespace(column.drop_null()).unique()).dates
+                    others = Stamps.split(pc.utf8_trim_whitespace(column.drop_null()).unique())
+                    yield [text for text in others.dates if spelling(text) in spellings]
 
         orders = fitting_orders(chunks())
         if len(orders) > 1 and self.order not in orders:

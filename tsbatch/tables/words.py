@@ -28,8 +28,9 @@ VALUES = _words("y value target values val wert valor valeur valore")
 SALES = _words("sales demand quantity qty units unitssold unitsales sold orders revenue")
 MEASURES = (*SALES, *_words("weeklysales count cnt amount volume load consumption reading"))
 ROW_NUMBERS = _words("index idx row rowid rownumber no nr instant")
+EVENTS = _words("order transaction txn invoice receipt payment booking ticket event")
 TIME_PARTS = {
-    "year": _words("year yr jahr"),
+    "year": _words("year yr jahr año ano année annee anno jaar"),
     "quarter": _words("quarter qtr"),
     "month": _words("month mnth mon monat"),
     "week": _words("week weeknumber wk"),
@@ -87,8 +88,13 @@ def is_id(name: str) -> bool:
 
 
 def is_code(name: str) -> bool:
-    return bool(re.search(r"[\W_](nbr|no|number|code|key)$", name.strip().casefold()))
+    return bool(re.search(r"[\W_](nbr|no|number|code|key)$", _spaced(name.strip())))
 
 
 def mentions_time(name: str) -> bool:
-    return bool(_TIME_WORD.search(name.casefold()))
+    return bool(_TIME_WORD.search(_spaced(name)))
+
+
+def _spaced(name: str) -> str:
+    """OrderDate as order date."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
