@@ -1,0 +1,75 @@
+"""The closed forms against SciPy's Johnson SU, and the training loss against the closed forms."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from tsbatch.model import distribution as head
+from tsbatch.series.features import BASIS, FEATURES
+from tsbatch.training.loss import likelihood, targets
+
+STEPS = [head.Distribution(2.0, 1.5, *shape, 0.0) for shape in [(0.02, 0), (0.5, 0.6), (1, -0.9)]]
+
+
+def basis(**fields):
+    record = np.zeros(1, BASIS).view(np.recarray)
+    for name, value in fields.items():
+        record[name] = value
+    return record[0]
+
+
+def reference(step):
+    lean = np.arctanh(step.skew)
+    scale = step.scale / step.tail / np.cosh(lean)
+    location = step.median - scale * np.sinh(lean)
+    return stats.johnsonsu(-lean / step.tail, 1 / step.tail, location, scale)
+
+
+def quantile(step, basis, probability):
+    return head.quantile(step, basis, probability, stats.norm.ppf(probability))
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_continuous_value(step):
+    expected, plain = reference(step), basis()
+    for probability in (1e-9, 0.1, 0.5, 0.975):
+        value = expected.ppf(probability)
+        assert quantile(step, plain, probability) == pytest.approx(value)
+        z, nll = head.judge(step, plain, value)
+        assert z == pytest.approx(stats.norm.ppf(probability), abs=1e-9)
+        assert nll == pytest.approx(-expected.logpdf(value))
+    assert head.mean(step, plain) == pytest.approx(expected.mean())
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("zero", [0, 0.4])
+def test_counts(step, zero):
+    counts, values = basis(whole=True, unsigned=True, grain=1), np.arange(2000.0)
+    cumulative = zero + (1 - zero) * reference(step).cdf(values + 0.5)
+    step, chances = step._replace(zero=zero), np.diff(cumulative, prepend=0)
+    for probability in (0.05, 0.3, 0.5, 0.9):
+        assert quantile(step, counts, probability) == np.searchsorted(cumulative, probability)
+    for value in range(5):
+        assert np.exp(-head.judge(step, counts, value)[1]) == pytest.approx(chances[value])
+    assert head.mean(step, counts) == pytest.approx(chances @ values, rel=0.01)
+
+
+def test_the_normal_quantile():
+    for probability in (1e-250, 1e-12, 0.01, 0.3, 0.5, 0.51, 0.999999):
+        expected = stats.norm.ppf(probability)
+        assert head.normal_quantile(probability) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0, 4.0, 30.0])
+def test_training_maximises_the_likelihood_that_scoring_reports(value):
+    rng = np.random.default_rng(0)
+    outputs = rng.normal(0, 0.3, (20, head.OUTPUTS)).astype(np.float32)
+    rows = rng.uniform(-2, 2, (20, FEATURES)).astype(np.float32)
+    counts = basis(centre=3, unit=2, grain=1, log_lead=1, whole=True, unsigned=True, zeros=True)
+    wanted = targets(np.full(20, value), np.repeat(counts, 20), np.ones(20))
+    nll, _ = likelihood(*map(torch.from_numpy, (outputs, rows, wanted)))
+    steps = (head.read(*step, counts) for step in zip(outputs, rows, strict=True))
+    expected = [head.judge(step, counts, value)[1] for step in steps]
+    # Training measures a density in units of the expected error.
+    np.testing.assert_allclose(nll + (np.log(2) if value else 0), expected, rtol=1e-3, atol=1e-4)

@@ -1,0 +1,157 @@
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import tsbatch
+from tsbatch.cli.app import app
+from tsbatch.model.file import fingerprint
+from tsbatch.model.network import GRU
+from tsbatch.training.learner import Learner
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(usual)
+
+
+@pytest.fixture(scope="module")
+def sales():
+    rng = np.random.default_rng(0)
+    promo = (rng.random((12, 160)) < 0.25).astype(float)
+    return pd.DataFrame(
+        {
+            "unique_id": np.repeat(np.arange(12), 160),
+            "ds": np.tile(pd.date_range("2025-01-01", periods=160), 12),
+            "y": rng.normal(50 + 8 * promo, 1).ravel(),
+            "promo": promo.ravel(),
+        }
+    )
+
+
+def train(frame, **arguments):
+    return tsbatch.train(frame, **{"horizon": 7, "target_col": "y", "device": "cpu"} | arguments)
+
+
+def weights(model):
+    return fingerprint(model._network, model._spec)
+
+
+def test_covariates_are_learnt_saved_and_required(sales, tmp_path, capsys):
+    is_future = sales["ds"] > sales["ds"].max() - pd.Timedelta(days=7)
+    past, future = sales[~is_future], sales[is_future]
+    train(past, covariates=["promo"], steps=160).save(tmp_path / "model.safetensors")
+    model = tsbatch.Model.load(tmp_path / "model.safetensors")
+    result = tsbatch.forecast(past, 7, model=model, future=future.drop(columns="y"))
+    assert np.abs(result["forecast"] - future["y"].to_numpy()).mean() < 1.3  # 2.5 if ignored
+    tested = tsbatch.backtest(sales, 7, n_windows=1, model=model)
+    pd.testing.assert_frame_equal(tested[result.columns], result, check_exact=True)
+
+    report = capsys.readouterr().err.splitlines()
+    mase = {line[:14].strip(): float(line[14:].split()[0]) for line in report[-3:]}
+    assert mase["trained"] < mase["bundled"] < mase["seasonal naive"]
+    with pytest.raises(tsbatch.InputError, match="promo"):
+        tsbatch.forecast(past, 7, model=model)
+    with pytest.raises(tsbatch.InputError, match="promo"):
+        tsbatch.forecast(past, 7, model=model, future=future[["unique_id", "ds"]])
+
+
+def test_a_seed_and_a_step_budget_reproduce_a_run(sales):
+    before = torch.get_rng_state()
+    shape = {"cell": "gru", "hidden_size": 8, "layers": 2, "steps": 5}
+    first, again, other = (train(sales, seed=seed, **shape) for seed in (1, 1, 2))
+    assert weights(first) == weights(again) != weights(other)
+    assert [layer.units for layer in first._network.layers if isinstance(layer, GRU)] == [8, 8]
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_time_budget_ends_the_run(sales, monkeypatch, capsys):
+    seconds, step = [0.0], Learner.step
+
+    def slow_step(learner, progress):
+        seconds[0] += 10
+        return step(learner, progress)
+
+    monkeypatch.setattr(Learner, "step", slow_step)
+    monkeypatch.setattr(time, "monotonic", lambda: seconds[0])
+    train(sales, minutes=0.5)
+    assert "Trained for 3 steps" in capsys.readouterr().err
+
+
+def test_ctrl_c_keeps_the_best_so_far(sales, monkeypatch, capsys):
+    step = Learner.step
+
+    def interrupted(learner, progress):
+        if learner.steps == 25:
+            raise KeyboardInterrupt
+        return step(learner, progress)
+
+    monkeypatch.setattr(Learner, "step", interrupted)
+    model = train(sales, covariates="promo", minutes=60)
+    assert "Interrupted after 25 steps; kept the weights of step 25" in capsys.readouterr().err
+    assert model._network.layers[0].weight[:, -3:].any()
+
+
+def test_weights_that_got_worse_are_not_kept(sales, monkeypatch, capsys):
+    def ruinous(learner, progress):
+        learner.steps += 1
+        learner._net.output.bias.data += 3
+
+    monkeypatch.setattr(Learner, "step", ruinous)
+    assert weights(train(sales, steps=2)) == weights(tsbatch.Model.load())
+    assert "did not improve on the bundled model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"cell": "rnn"}, "cell must be"),
+        ({"minutes": 0}, "minutes must be"),
+        ({"steps": 0.5}, "steps must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"hidden_size": 10**6}, "at most"),
+        ({"horizon": 100}, "at least 204 steps"),
+        ({"covariates": ["price"]}, "price"),
+        ({"covariates": ["fixed"]}, "'fixed' never changes"),
+        ({"covariates": ["y"]}, "'y' is the series itself"),
+        ({"target_col": "fixed"}, "nothing to validate on"),
+        ({"device": "abacus"}, "abacus"),
+    ],
+)
+def test_bad_arguments(sales, arguments, message):
+    with pytest.raises(tsbatch.InputError, match=message):
+        train(sales.assign(fixed=1.0), **{"steps": 1} | arguments)
+
+
+def test_the_command(sales, tmp_path):
+    source, target = tmp_path / "sales.csv", tmp_path / "model.safetensors"
+    sales.to_csv(source, index=False)
+    command = ["train", str(source), "--horizon", "7", "--covariate", "promo", "--steps", "3", "-o"]
+    result = CliRunner().invoke(app, [*command, str(target), "--device", "cpu"])
+    assert result.exit_code == 0
+    assert "seasonal naive" in result.stderr
+    assert weights(tsbatch.Model.load(target)) == weights(train(sales, covariates="promo", steps=3))
+    for path in (source, tmp_path / "absent" / "model.safetensors"):
+        assert isinstance(
+            CliRunner().invoke(app, [*command, str(path)]).exception, tsbatch.InputError
+        )
+    assert sorted(tmp_path.iterdir()) == [target, source]
+
+
+def test_a_new_network_takes_covariates_and_planned_rows_are_left_out(sales):
+    is_planned = sales["ds"] > sales["ds"].max() - pd.Timedelta(days=30)
+    settings = {"cell": "gru", "hidden_size": 8, "covariates": ["promo"], "steps": 3}
+    with_plans = train(sales.assign(y=sales["y"].mask(is_planned)), **settings)
+    assert weights(with_plans) == weights(train(sales[~is_planned], **settings))
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_a_covariate_that_cannot_be_standardised_is_refused(sales, scale):
+    with pytest.raises(tsbatch.InputError, match="Rescale"):
+        train(sales.assign(promo=sales["promo"] * scale), covariates=["promo"], steps=1)
