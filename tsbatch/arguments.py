@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 from tsbatch.errors import InputError
 
@@ -28,10 +28,10 @@ def as_levels(level: object) -> tuple[float, ...]:
     """Percentages in rising order, each once."""
     if level is None:
         return ()
-    level = level.tolist() if hasattr(level, "tolist") else level
-    several = isinstance(level, Iterable) and not isinstance(level, str)
+    given: Any = level.tolist() if hasattr(level, "tolist") else level
+    several = isinstance(given, Iterable) and not isinstance(given, str)
     levels = set()
-    for value in level if several else [level]:  # type: ignore[attr-defined]
+    for value in given if several else [given]:
         if not (is_number(value) and 1 <= value < 100):
             raise InputError(
                 f"level is a percentage, at least 1 and below 100, such as 80; got {value!r}."

@@ -61,11 +61,10 @@ def _lowered(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], An
             converted = map(convert, packed, signature.args[0], parameters)
             return emit(builder, *converted) or context.get_dummy_value()
 
-        @intrinsic
         def call(typing_context: Any, *given: Any) -> Any:
             return result(types.StarArgTuple.from_types(given)), lower
 
-        return call
+        return intrinsic(call)
 
     return decorate
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -79,7 +80,7 @@ class Outlook:
 
     def __init__(self, store: Store) -> None:
         plain = {"id": "unique_id", "time": "ds", "value": "y", "integer_ids": False}
-        self._columns = store.setting("columns") or plain
+        self._columns: dict[str, Any] = store.setting("columns") or plain
         self._clocks = [Clock(**clock) for clock in store.setting("clocks") or []]
         self._schema: pa.Schema | None = None
         self._kind: int | None = None
