@@ -1,5 +1,6 @@
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import tsbatch
 from tsbatch.cli.session import Session
+from tsbatch.tables.reader import read_files
 
 SERVERS = "data/generated_servers.csv"
 
@@ -32,6 +34,15 @@ def test_score_writes_rows_and_a_summary(cli):
     summary = tsbatch.score(rows, summary=True, **options)
     assert_same_numbers(pd.read_parquet("summary.parquet"), summary)
     assert done.err == ""
+
+
+def test_a_file_of_many_tables_gives_the_same_rows_in_the_same_order(cli, monkeypatch):
+    pd.read_csv(SERVERS).sort_values("ds").to_csv("by-time.csv", index=False)
+    lines = "score by-time.csv", "forecast by-time.csv --horizon 3"
+    whole = [cli(line).out for line in lines]
+    monkeypatch.setattr("tsbatch.cli.session.read_files", partial(read_files, max_rows=700))
+    assert [cli(line).out for line in lines] == whole
+    assert len(whole[0].splitlines()) == 2689
 
 
 def test_backtest_prints_its_accuracy_beside_seasonal_naive(cli):

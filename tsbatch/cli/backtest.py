@@ -43,8 +43,7 @@ def backtest(
         )
         results, levels = session.results(), backtesting.levels
         ours, naive = [], []
-        for series in session.tables(backtesting.method.options, backtesting.method.needs):
-            tested = session.complete(backtesting.predict(series))
+        for series, tested in session.complete_each(backtesting.method, backtesting.predict):
             results.write(backtesting.rows(series, tested))
             ours.append(tested.windows.accuracy(tested.prediction, levels))
             naive.append(tested.windows.accuracy(tested.windows.seasonal_naive(levels), levels))

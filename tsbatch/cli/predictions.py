@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 
@@ -25,9 +26,8 @@ def scores_of(
     if store:
         appending = Appending(store, method, scoring.levels, scoring.threshold)
         yield from _append_input(session, method, appending)
-        return
-    for table in session.tables(method.options, method.needs):
-        yield table, session.complete(scoring.predict(table))
+    else:
+        yield from session.complete_each(method, scoring.predict)
 
 
 def forecasts_of(
@@ -35,8 +35,8 @@ def forecasts_of(
 ) -> Iterator[tuple[SeriesTable, Prediction, pa.Table]]:
     method = forecasting.method
     if store is None:
-        for table in session.tables(method.options, method.needs):
-            prediction = session.complete(forecasting.predict(table, future))
+        predict = partial(forecasting.predict, future=future)
+        for table, prediction in session.complete_each(method, predict):
             yield table, prediction, forecasting.rows(table, prediction)
         return
     ids = []

@@ -1,7 +1,9 @@
 """What a command that works through input files needs: tables, an engine, progress and outputs."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
@@ -24,11 +26,13 @@ from tsbatch.tables.options import Needs, TableOptions
 from tsbatch.tables.reader import read_files
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.writer import ResultWriter, refuse_to_overwrite
+from tsbatch.tasks.dispatch import Method
 from tsbatch.tasks.streams.store import Store
 from tsbatch.tasks.tabular import Setting
 from tsbatch.tasks.task import Result, Task, complete
 
 _PREVIEW_ROWS = 20
+_TABLES_AT_ONCE = 2
 
 
 class Session(ExitStack):
@@ -81,13 +85,30 @@ class Session(ExitStack):
 
     def tables(self, options: TableOptions, needs: Needs) -> Iterator[SeriesTable]:
         """The input's series, in tables of bounded size."""
+        yield from self._tables(options, needs)
+        self._progress.stop()
+
+    def _tables(self, options: TableOptions, needs: Needs) -> Iterator[SeriesTable]:
         self._progress.start()
         self.callback(self._progress.stop)
         yield from read_files(self.inputs, options, needs, self.notices, self._report)
-        self._progress.stop()
 
     def complete(self, task: Task[Result]) -> Result:
         return complete(task, self.engine, self._count)
+
+    def complete_each(
+        self, method: Method, predict: Callable[[SeriesTable], Task[Result]]
+    ) -> Iterator[tuple[SeriesTable, Result]]:
+        """The input's tables in order. One's features are made while the engine runs another's."""
+        pool = ThreadPoolExecutor(_TABLES_AT_ONCE, "tsbatch-task")
+        self.callback(pool.shutdown, wait=False)  # closing the engine ends what is under way
+        pending: deque[tuple[SeriesTable, Future[Result]]] = deque()
+        for table in self._tables(method.options, method.needs):
+            pending.append((table, pool.submit(complete, predict(table), self.engine, self._count)))
+            if len(pending) == _TABLES_AT_ONCE:
+                yield pending[0][0], pending.popleft()[1].result()
+        for table, future in pending:
+            yield table, future.result()
 
     def open_state(self, path: Path, write: bool) -> Store:
         """Ask before any output, so that the state is committed after all are written."""
@@ -125,9 +146,11 @@ class Session(ExitStack):
         self._claimed.add(path.resolve())
 
     def _report(self, stage: str, done: int, total: int) -> None:
-        description = "Reading" if stage == "reading" else "Computing"
-        self._rows = 0 if stage == "reading" else total
-        self._progress.update(self._bar, description=description, completed=done, total=total)
+        if stage == "reading":
+            self._progress.update(self._bar, description="Reading", completed=done, total=total)
+        elif not self._rows:  # from here on the bar counts the engine's steps
+            self._rows = total
+            self._progress.update(self._bar, description="Computing", completed=0, total=total)
 
     def _count(self, jobs: Jobs) -> None:
         self._progress.advance(self._bar, int(jobs.lengths.sum()))
