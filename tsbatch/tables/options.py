@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tsbatch.errors import InputError
-from tsbatch.series.frequency import Frequency, parse_frequency, parse_season
+from tsbatch.series.frequency import NUMBERS, Frequency, parse_frequency, parse_season
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
 
@@ -54,6 +54,12 @@ class TableOptions:
             parse_frequency(self.freq)
         if self.season is not None:
             parse_season(self.season)
+
+    @property
+    def implied_seasons(self) -> tuple[float, float] | None:
+        """Those given, or else those of a `freq` such as h, also where times are step numbers."""
+        freq = self.frequency
+        return self.seasons or (freq.seasons if freq and freq.unit != NUMBERS else None)
 
     @property
     def frequency(self) -> Frequency | None:

@@ -10,7 +10,6 @@ import pyarrow as pa
 from tsbatch.arrays import Ints
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.calendar import Calendars
-from tsbatch.series.frequency import NUMBERS
 from tsbatch.series.grid import PADDING, Grid, padding, place, place_in_order
 from tsbatch.series.panel import Panel
 from tsbatch.series.times import Times
@@ -158,11 +157,9 @@ class _Tabulator:
             values = np.full(grid.offsets[-1], np.nan)
         columns = [rows[f"covariate{at}"] for at in range(len(self.reader.layout.covariates))]
         covariates = grid.gather_columns(columns, options.duplicates)
-        seasons, freq = grid.calendars.seasons(), options.frequency
-        if options.seasons:
-            seasons[:] = options.seasons
-        elif freq and freq.unit != NUMBERS:
-            seasons[:] = freq.seasons  # also where the times are step numbers
+        seasons = grid.calendars.seasons()
+        if implied := options.implied_seasons:
+            seasons[:] = implied
         return Panel(values, grid.offsets, seasons, covariates)
 
 

@@ -89,7 +89,7 @@ class Advance:
         seasons = np.where(
             (self.resumed | headers["seasons_given"])[:, None],
             headers["seasons"],
-            self._given_seasons() or grid.calendars.seasons(),
+            options.implied_seasons or grid.calendars.seasons(),
         )
         if not needs_seasons:
             seasons[:] = 0
@@ -101,7 +101,7 @@ class Advance:
         has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
         panel.seasons[:] = settled_seasons(panel)
         headers["settled"] |= has_frequency & has_seasons
-        headers["seasons_given"] |= self._given_seasons() is not None
+        headers["seasons_given"] |= options.implied_seasons is not None
         headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons
         headers["kind"] = self._delivery.kind
         headers["clock"] = self._delivery.clock or headers["clock"]
@@ -142,10 +142,6 @@ class Advance:
         if seasons:
             differs |= (self.headers["seasons"] != seasons).any(axis=1)
         return differs & self.resumed
-
-    def _given_seasons(self) -> tuple[float, float] | None:
-        freq = self._options.frequency
-        return self._options.seasons or (freq.seasons if freq and freq.unit != NUMBERS else None)
 
     def _place(self) -> Grid:
         counts, times = np.diff(self.offsets), times_of(self.rows, self._delivery.kind)
