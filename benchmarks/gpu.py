@@ -18,7 +18,7 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import tsbatch
-from benchmarks.throughput import INPUTS, Arrays, Contestant, log_normal_series
+from benchmarks.throughput.workloads import INPUTS, Arrays, Contestant, log_normal_series
 from tsbatch.backends.crew import usable_cores
 
 CPU_KERNEL = "tsbatch, numba on cpu"

@@ -1,0 +1,74 @@
+"""Each peer's way to compute one padded (steps, batch, inputs) array, in float32.
+
+`streams` threads may call the result at once, and each call uses `threads` threads.
+"""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime
+import openvino
+import torch
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from benchmarks.throughput.network import Network
+
+Forward = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def torch_padded(network: Network, streams: int, threads: int) -> Forward:
+    @torch.inference_mode()
+    def forward(padded: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        _use_torch_threads(threads)
+        return network.head(network.rnn(torch.from_numpy(padded))[0]).numpy()
+
+    return forward
+
+
+def torch_packed(network: Network, streams: int, threads: int) -> Forward:
+    @torch.inference_mode()
+    def forward(padded: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        _use_torch_threads(threads)
+        packed = pack_padded_sequence(torch.from_numpy(padded), torch.from_numpy(lengths))
+        hidden = network.rnn(packed)[0]
+        return pad_packed_sequence(hidden._replace(data=network.head(hidden.data)))[0].numpy()
+
+    return forward
+
+
+def onnx_runtime(network: Network, streams: int, threads: int) -> Forward:
+    onnxruntime.disable_telemetry_events()  # on Windows, the environment variable is not enough
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(network.to_onnx(), options, ["CPUExecutionProvider"])
+    return lambda padded, lengths: session.run(None, {"x0": padded})[0]
+
+
+def open_vino(network: Network, streams: int, threads: int) -> Forward:
+    core = openvino.Core()
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 where the processor has it
+        "NUM_STREAMS": streams,
+        "INFERENCE_NUM_THREADS": streams * threads,
+        "ENABLE_CPU_PINNING": False,  # it would pin the callers, which the other peers share
+    }
+    compiled = core.compile_model(core.read_model(network.to_onnx()), "CPU", settings)
+    nodes = compiled.get_runtime_model().get_ops()
+    kinds = [node.get_rt_info()["layerType"].astype(str) for node in nodes]
+    if kinds.count("RNNSeq") != network.layers:
+        raise RuntimeError(f"OpenVINO did not keep each layer as one fused operation: {kinds}")
+    own = threading.local()
+
+    def forward(padded: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        if not hasattr(own, "request"):
+            own.request = compiled.create_infer_request()
+        return own.request.infer(padded, share_inputs=True)[0]
+
+    return forward
+
+
+def _use_torch_threads(threads: int) -> None:
+    """The count belongs to the calling thread, and setting it empties oneDNN's cache."""
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
