@@ -24,6 +24,10 @@ class Notices:
     on_info: Callable[[str], None] = _drop
     strict: bool = False
 
+    @property
+    def wants_info(self) -> bool:
+        return self.on_info is not _drop
+
     def warn(self, message: str) -> None:
         if self.strict:
             raise InputError(message)

@@ -67,6 +67,17 @@ def test_times_come_back_exactly(times):
     pd.testing.assert_frame_equal(echoed(frame), frame)
 
 
+@pytest.mark.parametrize("ids", [("b", "a") * 2, (7, 5) * 2])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_result_can_be_edited_and_the_input_stays(ids, zone):
+    frame = long_frame(ids).assign(ds=DAYS.tz_localize(zone).repeat(2))
+    before, result = frame.copy(), echoed(frame)
+    for column in range(3):
+        result.iloc[0, column] = frame.iloc[3, column]
+    assert result.iloc[0].tolist() == frame.iloc[3].tolist()
+    pd.testing.assert_frame_equal(frame, before)
+
+
 @pytest.mark.parametrize(
     "times",
     [DAYS.to_period("D"), DAYS.date, DAYS.astype(str), pd.Categorical(DAYS), DAYS.astype(object)],

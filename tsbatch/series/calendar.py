@@ -175,9 +175,9 @@ class Calendars:
         return Calendars(records)
 
     def _fields(self, series: Ints, *names: str) -> list[Ints]:
-        """Some fields for each of `series`; just one item, to be broadcast, for a lone series."""
-        picks = slice(None) if len(self) == 1 else series
-        return [self.records[name][picks] for name in names]
+        """Some fields for each of `series`; just one item, to be broadcast, where all agree."""
+        fields = [self.records[name] for name in names]
+        return [f[:1] if len(f) <= 1 or (f == f[0]).all() else f.take(series) for f in fields]
 
 
 def _applicable(freq: Frequency | None, times: Times) -> Frequency | None:

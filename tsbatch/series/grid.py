@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Grid:
     cells: Ints
     """(rows,): each row's index among all steps; one of the negative marks if it is left out."""
 
-    @property
+    @cached_property
     def is_one_to_one(self) -> bool:
         """Whether row i is step i."""
         cells = self.cells

@@ -66,10 +66,12 @@ class Findings:
     def note(self, table: SeriesTable) -> None:
         grid = table.grid
         self._series += len(table)
-        self._after_cutoff += int((grid.cells == AFTER_CUTOFF).sum())
-        self._add(_STRAYS, grid.cells == STRAY, table.describe_row)
+        if not grid.is_one_to_one:
+            self._after_cutoff += int((grid.cells == AFTER_CUTOFF).sum())
+            self._add(_STRAYS, grid.cells == STRAY, table.describe_row)
+            if not self._needs.continued:
+                self._add(_REPEATS, grid.repeats(), table.describe_row)
         if not self._needs.continued:
-            self._add(_REPEATS, grid.repeats(), table.describe_row)
             self._note_series(table, lambda at: quoted(table.labels[at]))
         elif "tick" in table.rows:  # the grid may be far coarser than the stored series' own
             repeats = (np.diff(table.rows["tick"]) == 0) & (np.diff(table.row_series) == 0)
@@ -78,7 +80,8 @@ class Findings:
             self._warn()
 
     def report(self, table: SeriesTable) -> None:
-        self._notices.inform(self._summary(table.layout, table.clock))
+        if self._notices.wants_info:
+            self._notices.inform(self._summary(table.layout, table.clock))
         if self._after_cutoff:
             self._notices.inform(f"{self._after_cutoff:,} rows after the cutoff were left out.")
         self._warn()
@@ -135,11 +138,11 @@ class Findings:
             self._add(_UNFINISHED, unfinished(table.grid, times), series)
 
     def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
-        records, lengths = table.calendars.records, table.panel.lengths
+        records = table.calendars.records
         daily = (records["unit"] > WALL) | ((records["unit"] == WALL) & (records["count"] >= DAY))
         if not daily.any():
             return
-        values = table.rows["value"]
+        values, lengths = table.rows["value"], table.panel.lengths
         named = any(words.key(name) in words.SALES for name in table.layout.values)
         like_sales = not (values == 0).any() and (
             named or not ((values < 0) | (values % 1 > 0)).any()
@@ -173,8 +176,7 @@ class Findings:
 def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) -> None:
     """Warn of ids that are probably slips."""
     columns = list(columns)
-    blank = [pc.equal(c, "").fill_null(True) if is_text(c.type) else c.is_null() for c in columns]
-    if np.logical_and.reduce([np.asarray(flags) for flags in blank]).any():
+    if not np.logical_or.reduce([_is_filled(column) for column in columns]).all():
         notices.warn(
             "Some rows have no id, and were taken as one more series. If they belong to the id "
             "above them, as under a merged cell, fill it in."
@@ -196,6 +198,13 @@ def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) 
                 notices.warn(
                     f"The ids {alike} are nearly the same, but were kept as separate series."
                 )
+
+
+def _is_filled(ids: pa.Array) -> Bools:
+    # The length of a null becomes NaN, which is not above 0.
+    return (
+        np.asarray(pc.binary_length(ids)) > 0 if is_text(ids.type) else np.asarray(ids.is_valid())
+    )
 
 
 def _span(frequency: Frequency) -> int:

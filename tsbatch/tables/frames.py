@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tsbatch.errors import InputError, Notices
-from tsbatch.tables.source import Batch, Source, distinct_names, unnamed
+from tsbatch.tables.source import Batch, Source, as_type, distinct_names, unnamed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,7 @@ class Frame:
         self._library = _library_of(data)
         self._originals: dict[str, Any] = {}
         self._labels: dict[str, Any] = {}
+        self._types: dict[str, pa.DataType] = {}
         if self._library == "pandas":
             self._columns = list(_pandas_columns(data))
         elif self._library == "polars":
@@ -40,6 +41,7 @@ class Frame:
         convert = {"pandas": _from_pandas, "polars": lambda column: column.to_arrow()}
         columns = map(convert.get(self._library, lambda column: column), self._originals.values())
         table = pa.table(list(columns), names)
+        self._types = dict(zip(names, table.schema.types, strict=True))
         yield Batch(table, np.arange(len(table)), "The table, row")
 
     def restore(self, result: pa.Table, table: "SeriesTable") -> Any:
@@ -61,22 +63,30 @@ class Frame:
     def _to_pandas(self, result: pa.Table, table: "SeriesTable", ids: list[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        frame: pd.DataFrame = result.to_pandas()
-        for name in ids:
-            if result[name].null_count and pa.types.is_integer(result[name].type):
-                frame[name] = result[name].to_pandas(integer_object_nulls=True)  # not as floats
-            frame[name] = _like(frame[name], self._originals[name])
-        if not table.layout.ids and len(table.layout.values) > 1:
-            labels = {name: self._labels[name] for name in table.layout.values}
-            if all(isinstance(label, int | np.integer) for label in labels.values()):
-                frame[table.id_name] = frame[table.id_name].map(labels)
-        if len(table.layout.time) == 1 and table.layout.time[0] in self._originals:
-            kind = self._originals[table.layout.time[0]].dtype
-            for field in result.schema:
-                if pa.types.is_timestamp(field.type) and field.name not in ids:
-                    _restore_times(frame, field.name, kind)
+        layout = table.layout
+        time = layout.time[0] if len(layout.time) == 1 else ""
+        numbers = self._numbered_series(table)
+        columns: dict[str, Any] = {}
+        for name, column in zip(result.column_names, result.columns, strict=True):
+            if name in ids:
+                values = _ids_like(column, self._originals[name])
+            elif numbers and name == table.id_name:
+                values = column.to_pandas().map(numbers)
+            elif pa.types.is_timestamp(column.type) and time in self._originals:
+                values = _times_like(column, self._types[time], self._originals[time].dtype)
+            else:
+                values = _values_of(column)
+            columns[name] = values
+        frame = pd.DataFrame(columns, pd.RangeIndex(len(result)), copy=False)
         labels = self._kept_labels(table)
         return frame.rename(columns=labels) if labels else frame
+
+    def _numbered_series(self, table: "SeriesTable") -> dict[str, Any]:
+        """The labels of a wide table's columns, if all are numbers."""
+        if table.layout.ids or len(table.layout.values) <= 1:
+            return {}
+        labels = {name: self._labels[name] for name in table.layout.values}
+        return labels if all(isinstance(n, int | np.integer) for n in labels.values()) else {}
 
     def _kept_labels(self, table: "SeriesTable") -> dict[str, Any]:
         """Column labels that are not text, such as 0 and 1."""
@@ -145,7 +155,8 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
     # Arrow would put datetimes with different UTC offsets into the zone of the first.
     if column.dtype != object or not (len(column) and hasattr(column.iloc[0], "tzinfo")):
         with suppress(pa.ArrowException, OverflowError, TypeError):
-            array = pa.array(column, from_pandas=True)
+            has_zone = isinstance(column.dtype, pd.DatetimeTZDtype)  # `values` would drop it
+            array = pa.array(column if has_zone else column.values, from_pandas=True)
             if not pa.types.is_nested(array.type) and not isinstance(
                 array.type, pa.BaseExtensionType
             ):
@@ -155,26 +166,35 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
     )
 
 
-def _restore_times(frame: "pd.DataFrame", name: str, kind: Any) -> None:
+def _values_of(column: pa.ChunkedArray) -> Any:
+    """A writable copy. It is a NumPy array where that will do, since a Series is slow to make."""
+    fits = pa.types.is_primitive(column.type) and not getattr(column.type, "tz", None)
+    return (column.to_numpy() if fits else column.to_pandas()).copy()
+
+
+def _times_like(column: pa.ChunkedArray, kind: pa.DataType, dtype: Any) -> Any:
     """Give times the input's resolution, so that they join with it, unless that would alter one."""
-    times = frame[name]
-    if kind.kind == "M" and times.dtype != kind:
-        with suppress(ValueError, OverflowError):  # nanoseconds end in 2262
-            converted = times.astype(kind)
-            if (
-                "date32" not in str(kind)
-                and (converted.astype(times.dtype) == times).sum() == times.count()
-            ):
-                frame[name] = converted
+    import pandas as pd
+
+    if dtype.kind == "M" and not pa.types.is_date32(kind):
+        with suppress(pa.ArrowInvalid):  # nanoseconds end in 2262
+            converted = as_type(column, kind)
+            if as_type(converted, column.type).equals(column):
+                times = _values_of(converted)
+                return times if times.dtype == dtype else pd.Series(times).astype(dtype)
+    return _values_of(column)
 
 
-def _like(column: "pd.Series[Any]", original: "pd.Series[Any]") -> "pd.Series[Any]":
-    if column.dtype == original.dtype and column.dtype != object:
-        return column
+def _ids_like(column: pa.ChunkedArray, original: "pd.Series[Any]") -> Any:
+    import pandas as pd
+
+    if isinstance(original.dtype, pd.StringDtype):
+        return original.dtype.__from_arrow__(column)  # type: ignore[attr-defined]
+    ids = column.to_pandas(integer_object_nulls=True)  # not as floats
     # Objects that Arrow has no type for, such as tuples, travelled as text.
-    if original.dtype.kind == "O" and column.dtype.kind == "O":
+    if original.dtype.kind == "O" and ids.dtype.kind == "O":
         objects = [item for item in original.dropna().unique() if not isinstance(item, str | bytes)]
         if objects:
             by_text = {str(item): item for item in objects}
-            column = column.astype(object).map(lambda text: by_text.get(text, text))
-    return column.astype(original.dtype)
+            ids = ids.astype(object).map(lambda text: by_text.get(text, text))
+    return ids.astype(original.dtype).copy()

@@ -10,13 +10,13 @@ def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool)
         return exact[:1]
     has_target |= any(key(name) in (*words.VALUES, *words.MEASURES) for name in sample.names)
     clocks = [name for name in free if words.time_part(name) in ("hour", "minute")]
-    clocks += [name for name in free if sample.kind(name) == Kind.TIME_OF_DAY]
+    clocks += [name for name in free if sample.is_time_of_day(name)]
     time = [*time, *clocks] if time else []
     labels = [
         name
         for name in free
-        if sample.kind(name) in (Kind.TEXT, Kind.WHOLE, Kind.EMPTY) or key(name) == "id"
         if not words.time_part(name) and key(name) not in (*words.VALUES, *words.MEASURES)
+        if sample.kind(name) in (Kind.TEXT, Kind.WHOLE, Kind.EMPTY) or key(name) == "id"
     ]
     texts = [name for name in labels if sample.kind(name) == Kind.TEXT]
     ids = [name for name in labels if _is_named_as_id(sample, name, time, has_target)]

@@ -15,7 +15,7 @@ from tsbatch.tables import words
 from tsbatch.tables.clock import DECIMAL_TICKS, TICKS_PER, Clock
 from tsbatch.tables.dates import MONTH_DOT_YEAR
 from tsbatch.tables.options import TableOptions
-from tsbatch.tables.source import quoted
+from tsbatch.tables.source import as_type, quoted
 
 _EXCEL_EPOCH = 25569  # 1 January 1970
 _DIGIT_PATTERNS = ("yyyymm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
@@ -35,12 +35,13 @@ class NumberTimes:
 
     def read(self, column: pa.Array, known: Clock | None) -> tuple[Clock, Times, Bools]:
         """The clock, the times, and which of them could be read."""
-        floats = np.asarray(column.cast(pa.float64(), safe=False))
-        finite = abs(floats) < 2**63
-        floats = np.where(finite, floats, 0)
         is_integer = pa.types.is_integer(column.type)
-        whole = np.asarray(column).astype(np.int64) if is_integer else floats.astype(np.int64)
-        exact = finite & (is_integer | (whole == floats))
+        given = np.asarray(column if is_integer else as_type(column, pa.float64(), safe=False))
+        floats = given.astype(np.float64)
+        finite = abs(floats) < 2**63
+        floats[~finite] = 0
+        whole = (given if is_integer else floats).astype(np.int64)
+        exact = finite if is_integer else finite & (whole == floats)
         clock = known or self._clock_for(whole, bool(exact.all()))
         if clock.kind == "decimal":
             valid = finite & (abs(floats) * DECIMAL_TICKS < LARGEST_NUMBER)
@@ -86,7 +87,7 @@ class NumberTimes:
                 f"Times such as {low} in column {quoted(self._name)} were taken as plain numbers. "
                 "Set time_format to their pattern, such as '%y%m%d' or '%d%m%Y', or to number."
             )
-        typical = float(np.median(numbers[:1000]))
+        typical = high if high < 1e8 else float(np.median(numbers[:1000]))
         if typical < 1e8 or name in _STEPS[1:]:
             return "number"
         return ("s", "ms", "us", "ns")[min(int(math.log10(typical) - 8) // 3, 3)]
@@ -95,8 +96,9 @@ class NumberTimes:
 def as_numbers(texts: pa.Array) -> pa.Array | None:
     """None unless every text is a number."""
     head = texts.slice(0, 100)
-    numbers, months = (pc.match_substring_regex(head, p) for p in (_NUMBER, _YEAR_AND_MONTH))
-    if numbers.false_count or not months.false_count:
+    if pc.match_substring_regex(head, _NUMBER).false_count:
+        return None
+    if not pc.match_substring_regex(head, _YEAR_AND_MONTH).false_count:
         return None
     texts = pc.utf8_trim_whitespace(texts)
     with suppress(pa.ArrowInvalid):
@@ -110,9 +112,9 @@ def as_numbers(texts: pa.Array) -> pa.Array | None:
 def digit_pattern(numbers: Ints, name: str) -> str | None:
     """How whole numbers spell dates, if they do. `name` is the key of their column."""
     low, high = int(numbers.min()), int(numbers.max())
-    if name in _STEPS:
+    if name in _STEPS or low < 1000:
         return None
-    if name in words.TIME_PARTS["year"] and low >= 1000 and high <= 9999:
+    if name in words.TIME_PARTS["year"] and high <= 9999:
         return "yyyy"
     if low >= 1700 and high <= 2100 and name not in ("ds", *_COUNTERS):
         return "yyyy"

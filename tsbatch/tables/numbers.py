@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Bools, Float64s
 from tsbatch.errors import InputError, Notices
-from tsbatch.tables.source import Batch, Source, is_text, quoted
+from tsbatch.tables.source import Batch, Source, as_type, is_text, quoted
 from tsbatch.tables.words import MISSING
 
 
@@ -46,14 +46,16 @@ def looks_like_number(cell: str) -> bool:
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    return any(
-        is_a(kind) for is_a in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return bool(
+        pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
     )
 
 
 def is_missing(column: pa.Array) -> Bools:
     if not is_text(column.type):
-        return np.asarray(pc.is_null(column, nan_is_null=True))
+        if column.null_count or pa.types.is_floating(column.type):
+            return np.asarray(pc.is_null(column, nan_is_null=True))
+        return np.zeros(len(column), np.bool_)
     spelled = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), pa.array(MISSING))
     return np.asarray(pc.or_(spelled, column.is_null()))
 
@@ -80,7 +82,7 @@ class NumberReader:
         if is_text(column.type):
             numbers = self._parse(batch, name, column)
         elif is_numeric(column.type) or pa.types.is_boolean(column.type):
-            numbers = column.cast(pa.float64(), safe=False)
+            numbers = as_type(column, pa.float64(), safe=False)
         else:
             raise InputError(f"Column {quoted(name)} holds {column.type}, not numbers.")
         values: Float64s = numbers.to_numpy(zero_copy_only=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -127,7 +127,7 @@ class _Tabulator:
             rows,
             rows["series"] - series[0],
             positions,
-            asdict(self.reader.habit),
+            vars(self.reader.habit),
         )
 
     def _grid(self, rows: Rows, offsets: Ints) -> Grid:

@@ -121,6 +121,8 @@ class RowReader:
         """Only the layout's columns, under the names that they have in the first file."""
         names = batch.table.column_names
         wanted = self.layout.columns
+        if tuple(names) == wanted:
+            return batch
         if self._is_one_series(names):  # its file names it, so its header need not
             keys = {words.key(name): name for name in wanted}
             spare = (name for name in wanted if words.key(name) not in map(words.key, names))

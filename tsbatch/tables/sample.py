@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,15 +35,28 @@ class Sample:
     def __init__(self, batch: Batch, is_whole: bool) -> None:
         self.batch, self.is_whole = batch, is_whole
         self.names: list[str] = batch.table.column_names
-        self.kind = cache(self._kind)
-        self._distinct = cache(self._count_distinct)
+        self._kinds: dict[str, Kind] = {}
+        self._counts: dict[tuple[str, ...], int] = {}
 
     def __len__(self) -> int:
         return len(self.batch)
 
+    def kind(self, name: str) -> Kind:
+        if name not in self._kinds:
+            self._kinds[name] = self._find_kind(name)
+        return self._kinds[name]
+
+    def is_time_of_day(self, name: str) -> bool:
+        """Asked of every column, so it does not look at the values of those with numbers."""
+        return not is_numeric(self.batch.table[name].type) and self.kind(name) == Kind.TIME_OF_DAY
+
     def distinct(self, names: Sequence[str]) -> int:
         """How many different combinations these columns hold."""
-        return self._distinct(tuple(names)) if names else 1
+        if not names:
+            return 1
+        if (key := tuple(names)) not in self._counts:
+            self._counts[key] = len(distinct_rows([self.batch.column(n) for n in names])[1][0])
+        return self._counts[key]
 
     def is_grouped(self, name: str) -> bool:
         """Whether equal values stand together, and none is missing."""
@@ -74,10 +86,7 @@ class Sample:
         except pa.ArrowException:
             return None
 
-    def _count_distinct(self, names: tuple[str, ...]) -> int:
-        return len(distinct_rows([self.batch.column(name) for name in names])[1][0])
-
-    def _kind(self, name: str) -> Kind:
+    def _find_kind(self, name: str) -> Kind:
         kind = self.batch.table[name].type
         if pa.types.is_temporal(kind):
             is_date = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
@@ -109,8 +118,11 @@ class Sample:
 
 def _spread(column: pa.Array) -> list[Any]:
     """A few values from all over a column, none of them missing."""
-    few = column.take(np.unique(np.linspace(0, len(column) - 1, _LOOKED_AT).astype(np.int64)))
-    if is_missing(few).sum() > len(few) // 2:
+    rows = np.linspace(0, len(column) - 1, min(len(column), _LOOKED_AT)).astype(np.int64)
+    missing = is_missing(column.take(rows))
+    if missing.sum() > len(rows) // 2:
         present = np.flatnonzero(~is_missing(column))
-        few = column.take(present[:: len(present) // _LOOKED_AT + 1])
-    return few.filter(~is_missing(few)).to_pylist()  # type: ignore[no-any-return]
+        rows = present[:: len(present) // _LOOKED_AT + 1]
+    else:
+        rows = rows[~missing]
+    return column.take(rows).to_pylist()  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,7 @@ def upright(source: Source) -> Source:
     return replace(source, batches=batches)
 
 
+@lru_cache(maxsize=1 << 12)
 def _is_time(name: str) -> bool:
     if looks_like_number(name):
         return name.isdecimal() and 1700 <= int(name) <= 2200

@@ -8,6 +8,8 @@ import pyarrow as pa
 from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import InputError, Notices
 
+_TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+
 
 class NoRowsError(InputError):
     """A table has a header and nothing else."""
@@ -32,7 +34,7 @@ class Batch:
             column = column.cast(pa.dictionary(pa.int32(), pa.large_string()))
         if pa.types.is_null(kind) or (is_text(kind) and column.type != pa.string()):
             kind = pa.large_string()
-        column = column.cast(kind)
+        column = as_type(column, kind)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def where(self, row: int) -> str:
@@ -59,7 +61,12 @@ class Source:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXT_TYPES
+
+
+def as_type(column: pa.Array, kind: pa.DataType, safe: bool = True) -> pa.Array:
+    """Arrow's cast takes its time even where there is nothing to do."""
+    return column if column.type == kind else column.cast(kind, safe=safe)
 
 
 def unnamed(position: int) -> str:

@@ -206,15 +206,15 @@ class SeriesTable:
         more_times: Sequence[str] = (),
     ) -> pa.Table:
         ids = self.ids.take(series)
-        fields, arrays = list(ids.schema), list(ids.columns)
+        fields, arrays = dict(zip(ids.column_names, ids.schema, strict=True)), ids.columns
         for name, column in (*times.items(), *columns.items()):
-            if any(other.name == name for other in fields):
+            if name in fields:
                 raise _name_clash(name)
             array = column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
             is_time = name in times or name in more_times
-            fields.append(self.clock.field(name, array) if is_time else pa.field(name, array.type))
+            fields[name] = self.clock.field(name, array) if is_time else pa.field(name, array.type)
             arrays.append(array)
-        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields.values()))
 
 
 def _name_clash(name: str) -> InputError:

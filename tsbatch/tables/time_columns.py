@@ -47,7 +47,7 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
 def overlooked_part(sample: Sample, ids: list[str], time: list[str]) -> str | None:
     """A column named like a time that tells apart rows of the same time."""
     for name in sample.names:
-        if key(name) in words.TIMES and name not in time and sample.kind(name) != Kind.DECIMAL:
+        if name not in time and key(name) in words.TIMES and sample.kind(name) != Kind.DECIMAL:
             rest = [other for other in (*ids, *time) if other != name]
             if sample.distinct([*rest, name]) >= 2 * sample.distinct(rest):
                 return name
@@ -66,17 +66,15 @@ def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
 
 def finer_parts(sample: Sample, free: list[str], ids: list[str], time: list[str]) -> list[str]:
     """A time of day, or an hour and a minute, that goes with a date."""
-    if (
-        not time
-        or not free
-        or not (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")
-    ):
-        return []
-    clocks = [name for name in free if sample.kind(name) == Kind.TIME_OF_DAY][:1]
-    parts = {time_part(name): name for name in free if sample.kind(name) == Kind.WHOLE}
+    clocks = [name for name in free if sample.is_time_of_day(name)][:1]
+    parts = {time_part(n): n for n in free if time_part(n) and sample.kind(n) == Kind.WHOLE}
     if not clocks and "hour" in parts:
         clocks = [parts[part] for part in ("hour", "minute") if part in parts]
-    if not clocks or (len(time) == 1 and sample.has_time_of_day(time[0])):
+    if not (
+        clocks and time and (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")
+    ):
+        return []
+    if len(time) == 1 and sample.has_time_of_day(time[0]):
         return []
     finer = sample.distinct([*ids, *time, *clocks]) > sample.distinct([*ids, *time])
     return clocks if finer or key(clocks[0]) in ("time", "hour") else []

@@ -27,7 +27,7 @@ from tsbatch.tables.dates import (
 from tsbatch.tables.number_times import NumberTimes, as_numbers
 from tsbatch.tables.numbers import is_missing, is_numeric
 from tsbatch.tables.options import NUMERIC_TIMES, TableOptions
-from tsbatch.tables.source import Batch, is_text, quoted
+from tsbatch.tables.source import Batch, as_type, is_text, quoted
 
 
 class TimeReader:
@@ -236,7 +236,7 @@ def _read_pattern(texts: pa.Array, pattern: str) -> tuple[Times, Bools]:
 
 def _ticks(column: pa.Array, kind: pa.DataType) -> Ints:
     safe = getattr(column.type, "unit", None) != "ns"
-    return np.asarray(column.cast(kind, safe=safe).view(pa.int64()))
+    return np.asarray(as_type(column, kind, safe).view(pa.int64()))
 
 
 def _all_valid(times: Times) -> tuple[Times, Bools]:
