@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.networks import TOLERANCE, gru, lstm, random_series, reference, small_model
+from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine
 from tsbatch.backends import kernel
 from tsbatch.backends.crew import Crew, usable_cores
 from tsbatch.backends.plan import Span
+from tsbatch.model.network import Dense
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,6 +35,15 @@ def test_error_does_not_build_up_over_a_long_series():
     model, (rows,) = small_model(), random_series([3000])
     with Engine(model) as engine:
         assert_allclose(engine.run([rows])[0], reference(model, rows), **TOLERANCE)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 is slow on denormals")
+def test_denormals_are_flushed_in_the_kernel_and_nowhere_else():
+    rng, tiny = np.random.default_rng(0), np.float32(1e-40)
+    last = Dense(np.zeros((1, 4), np.float32), np.array([tiny]))
+    with Engine(model_of(3, lstm(rng, 3, 4), last), device="cpu") as engine:
+        assert engine.run(random_series([1]))[0].view(np.int32) == 0
+    assert (tiny + tiny).view(np.int32) == 2 * tiny.view(np.int32) > 0
 
 
 def test_interrupted_threads_stop_at_one_tick_and_lose_nothing():

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -71,9 +72,14 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
+    return min(cores, _quota(cgroup) or cores)
+
+
+@cache  # every library call asks, and reading the files takes as long as a small forecast
+def _quota(cgroup: Path) -> int | None:
     for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
         with suppress(OSError, ValueError):  # no such cgroup version, or a quota of "max"
             quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
             if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
+                return math.ceil(quota / period)
+    return None

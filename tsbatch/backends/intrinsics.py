@@ -13,6 +13,10 @@ from numba.extending import intrinsic, models, overload, register_model
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
 
+FLUSH_DENORMALS = 0x9FC0
+"""For `swap_float_mode`: the default mode, but with denormal operands and results taken as 0."""
+_TRIPLE = codegen.ll.get_process_triple()
+
 
 def _tile_shape() -> tuple[int, int, int]:
     """Lanes in a register, then the rows and registers per row that fill the register file."""
@@ -22,7 +26,7 @@ def _tile_shape() -> tuple[int, int, int]:
         return 16, 6, 4
     if "+avx2" in features:
         return 8, 6, 2
-    if codegen.ll.get_process_triple().startswith(("aarch64", "arm64")):
+    if _TRIPLE.startswith(("aarch64", "arm64")):
         return 4, 5, 4
     return 4, 4, 2
 
@@ -89,6 +93,15 @@ def _fmuladd(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.call(function, [a, b, c])
 
 
+@_lowered(types.int64, types.int64, types.int64)
+def address_in(builder: Any, table: Any, index: Any) -> Any:
+    return _address_in(builder, table, index)
+
+
+def _address_in(builder: Any, table: Any, index: Any) -> Any:
+    return builder.load(builder.gep(builder.inttoptr(table, table.type.as_pointer()), [index]))
+
+
 floats_at = _lowered(_POINTER, types.int64)(_pointer_to)
 multiply_add = _lowered(_VECTOR, _VECTOR, _VECTOR, _VECTOR)(_fmuladd)
 
@@ -140,15 +153,30 @@ def compare_and_swap(builder: Any, address: Any, old: Any, new: Any) -> None:
     builder.cmpxchg(builder.inttoptr(address, address.type.as_pointer()), old, new, "seq_cst")
 
 
-@_lowered(types.void, *[types.int64] * 8)
+@_lowered(types.int64, types.int64)
+def swap_float_mode(builder: Any, mode: Any) -> Any:
+    """Set this thread's MXCSR register, and give its old value. Only x86 is slow on denormals."""
+    if not _TRIPLE.startswith("x86_64"):
+        return mode
+    word = ir.IntType(32)
+    old = cgutils.alloca_once(builder, word)
+    new = cgutils.alloca_once_value(builder, builder.trunc(mode, word))
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+    for name, cell in ("stmxcsr", old), ("ldmxcsr", new):
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}")
+        builder.call(function, [builder.bitcast(cell, cgutils.voidptr_t)])
+    return builder.zext(builder.load(old), mode.type)
+
+
+@_lowered(types.void, *[types.int64] * 9)
 def multiply_tile(builder: Any, rows: Any, vectors: Any, *operands: Any) -> None:
-    """(rows, vectors, addresses, source, depth, target, weights, bias): for each of `rows` rows,
+    """(rows, vectors, reading, source, depth, writing, target, weights, bias): for each row,
 
-        row[target:][:width] = bias + row[source:][:depth] @ weights
+        writing[row][target:][:width] = bias + reading[row][source:][:depth] @ weights
 
-    where `width` is `vectors` registers, `addresses` points at the rows' addresses, and a bias of
-    0 adds to what the target holds. Each shape gets its own loop, with all its sums in registers.
-    Every sum runs in the order of the depth, so a row's bits do not depend on its neighbours.
+    where `width` is `vectors` registers, `reading` and `writing` are tables of addresses, and a
+    bias of 0 adds to what the target holds. Each shape gets its own loop, with all its sums in
+    registers. Every sum runs in the order of the depth, so a row's bits do not depend on others.
     """
     done = builder.append_basic_block()
     shapes = builder.switch(builder.add(builder.shl(rows, rows.type(8)), vectors), done)
@@ -163,14 +191,14 @@ def multiply_tile(builder: Any, rows: Any, vectors: Any, *operands: Any) -> None
 
 
 def _emit_tile(builder: Any, height: int, width: int, *operands: Any) -> None:
-    addresses, source, depth, target, weights, bias = operands
+    reading, source, depth, writing, target, weights, bias = operands
     integer = depth.type
-    table = builder.inttoptr(addresses, integer.as_pointer())
-    rows = [builder.load(builder.gep(table, [integer(row)])) for row in range(height)]
-    sources = [builder.gep(_pointer_to(builder, row), [source]) for row in rows]
-    targets = [builder.gep(_pointer_to(builder, row), [target]) for row in rows]
     biases = _pointer_to(builder, bias)
     has_bias = cgutils.is_not_null(builder, bias)
+
+    def columns(table: Any, column: Any) -> list[Any]:
+        rows = (_address_in(builder, table, integer(row)) for row in range(height))
+        return [builder.gep(_pointer_to(builder, row), [column]) for row in rows]
 
     def vectors_at(pointer: Any) -> list[Any]:
         return [_vector_at(builder, pointer, integer(LANES * column)) for column in range(width)]
@@ -178,6 +206,7 @@ def _emit_tile(builder: Any, height: int, width: int, *operands: Any) -> None:
     def read(pointer: Any) -> list[Any]:
         return [builder.load(vector, align=4) for vector in vectors_at(pointer)]
 
+    sources, targets = columns(reading, source), columns(writing, target)
     starts = [read(builder.select(has_bias, biases, pointer)) for pointer in targets]
     sums = [[cgutils.alloca_once_value(builder, value) for value in row] for row in starts]
     with cgutils.for_range(builder, depth) as loop:

@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
-from tsbatch.backends.intrinsics import Pointer, atomic_load, compare_and_swap, floats_at
+from tsbatch.backends.intrinsics import (
+    FLUSH_DENORMALS,
+    Pointer,
+    atomic_load,
+    compare_and_swap,
+    floats_at,
+    swap_float_mode,
+)
 from tsbatch.backends.operations import apply
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, ZERO
 from tsbatch.jit import inline, jit
 
 # The words that a span's threads share. FRONTIER is twice the number of ticks that any of them
-# has begun, plus one once they have agreed to stop there.
+# has claimed, plus one once they have agreed to stop there.
 INTERRUPT, FRONTIER = range(2)
 _NONE = -1
 
@@ -24,55 +31,93 @@ def run_share(
     inputs: int,
     outputs: int,
     output_column: int,
-    rows: Float32s,
+    slot_rows: Float32s,
+    spare_rows: Float32s,
     segments: Records,
     signals: Ints,
     shortest: int,
     share: int,
     shares: int,
 ) -> None:
-    current, successors, lanes = _claim_slots(segments, len(rows), share, shares)
-    live_rows, head_rows = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
-    tick = 0
-    while lanes and _may_begin(signals, tick, shortest):
-        live = with_head = 0
-        for lane in range(lanes):
-            segment: Any = segments[current[lane]]
-            step = tick - segment.tick
-            if step < 0:
-                continue
-            address = rows.ctypes.data + segment.slot * rows.strides[0]
-            row = floats_at(address)
-            if step == 0 and segment.load != HELD:
-                _load_state(row, state_columns, segment.load)
-            if segment.source == FEEDBACK:
-                _copy(row, output_column, row, 0, inputs)
-            else:
-                _copy(floats_at(segment.source), step * inputs, row, 0, inputs)
-            live_rows[live] = address
-            live += 1
-            if step >= segment.skip or step == segment.steps - 1 or segment.source == FEEDBACK:
-                head_rows[with_head] = address
-                with_head += 1
+    """Advance in blocks, of one tick when many slots are live and of more when few are.
 
-        apply(body, live_rows, live)
-        apply(head, head_rows, with_head)
+    A block reads the weights outside the recurrences once for all its steps. A slot's last step in
+    a block is done in the slot's own row, and its earlier ones in `spare_rows`.
+    """
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    current, successors, lanes = _claim_slots(segments, len(slot_rows), share, shares)
+    live = np.empty(lanes, np.int64)
+    rows = np.empty(2 * lanes + len(spare_rows), np.int64)
+    head_rows = np.empty_like(rows)
+    tick = granted = 0
+    while lanes:
+        if tick == granted:
+            granted = _claim_ticks(signals, tick, shortest, len(spare_rows) // lanes)
+            if tick == granted:
+                break
+        count, ticks = _find_block(segments, current, lanes, tick, granted, len(spare_rows), live)
 
-        for lane in range(lanes - 1, -1, -1):
-            segment = segments[current[lane]]
-            step = tick - segment.tick
-            row = floats_at(rows.ctypes.data + segment.slot * rows.strides[0])
-            if step >= segment.skip:
-                kept = (step - segment.skip) * outputs
-                _copy(row, output_column, floats_at(segment.sink), kept, outputs)
-            if step == segment.steps - 1:
-                if segment.save != NOWHERE:
-                    _save_state(row, state_columns, segment.save)
-                current[lane] = successors[current[lane]]
-                if current[lane] == _NONE:
-                    lanes -= 1
-                    current[lane] = current[lanes]
-        tick += 1
+        with_head = 0
+        for lane in range(count):
+            segment: Any = segments[live[lane]]
+            rows[lane] = home = _address(slot_rows, segment.slot)
+            if tick == segment.tick and segment.load != HELD:
+                _load_state(floats_at(home), state_columns, segment.load)
+            for ahead in range(ticks):
+                step, at = tick + ahead - segment.tick, ahead * count + lane
+                rows[count + at] = row = home if ahead == ticks - 1 else _address(spare_rows, at)
+                if segment.source == FEEDBACK:
+                    _copy(floats_at(row), output_column, floats_at(row), 0, inputs)
+                else:
+                    _copy(floats_at(segment.source), step * inputs, floats_at(row), 0, inputs)
+                if step >= segment.skip or step == segment.steps - 1 or segment.source == FEEDBACK:
+                    head_rows[with_head] = row
+                    with_head += 1
+
+        apply(body, _address(rows, count), count, ticks)
+        apply(head, _address(head_rows, 0), with_head, 1)
+
+        for lane in range(count):
+            segment = segments[live[lane]]
+            kept = tick - segment.tick - segment.skip
+            for ahead in range(max(-kept, 0), ticks):
+                output, sink = floats_at(rows[count * (ahead + 1) + lane]), floats_at(segment.sink)
+                _copy(output, output_column, sink, (kept + ahead) * outputs, outputs)
+            if tick + ticks == segment.tick + segment.steps and segment.save != NOWHERE:
+                _save_state(floats_at(rows[lane]), state_columns, segment.save)
+        tick += ticks
+        lanes = _move_on(segments, current, successors, lanes, tick)
+    swap_float_mode(mode)
+
+
+@inline
+def _find_block(
+    segments: Any, current: Ints, lanes: int, tick: int, end: int, spare: int, live: Ints
+) -> tuple[int, int]:
+    """Put the segments that are under way in `live`. Give their number, and the block's ticks."""
+    count = 0
+    for lane in range(lanes):
+        segment = segments[current[lane]]
+        if segment.tick > tick:
+            end = min(end, segment.tick)
+        else:
+            live[count] = current[lane]
+            count += 1
+            end = min(end, tick + 1 if segment.source == FEEDBACK else segment.tick + segment.steps)
+    return count, min(end - tick, 1 + spare // max(count, 1))
+
+
+@inline
+def _move_on(segments: Any, current: Ints, successors: Ints, lanes: int, tick: int) -> int:
+    """Replace the segments that have ended, and give the number of lanes that have any left."""
+    for lane in range(lanes - 1, -1, -1):
+        segment = segments[current[lane]]
+        if segment.tick + segment.steps == tick:
+            current[lane] = successors[current[lane]]
+            if current[lane] == _NONE:
+                lanes -= 1
+                current[lane] = current[lanes]
+    return lanes
 
 
 @inline
@@ -105,17 +150,23 @@ def _claim_slots(segments: Any, slots: int, share: int, shares: int) -> tuple[In
 
 
 @inline
-def _may_begin(signals: Ints, tick: int, shortest: int) -> bool:
-    """Threads run at their own pace, yet after an interruption all stop at the same tick."""
-    interrupt, frontier = signals.ctypes.data + 8 * INTERRUPT, signals.ctypes.data + 8 * FRONTIER
+def _claim_ticks(signals: Ints, tick: int, shortest: int, block: int) -> Any:
+    """The tick that this thread may run up to.
+
+    Threads run at their own pace, yet after an interruption all stop at the same tick.
+    """
+    interrupt, frontier = _address(signals, INTERRUPT), _address(signals, FRONTIER)
     while True:
         seen = atomic_load(frontier)
-        if tick < seen // 2:
-            return True
-        if seen % 2:
-            return False
+        if tick < seen // 2 or seen % 2:
+            return seen // 2
         stop = tick >= shortest and atomic_load(interrupt) != 0
-        compare_and_swap(frontier, seen, seen + 1 if stop else seen + 2)
+        compare_and_swap(frontier, seen, seen + 1 if stop else seen + 2 * max(shortest, block + 1))
+
+
+@inline
+def _address(array: Any, index: int) -> Any:
+    return np.int64(array.ctypes.data) + index * array.strides[0]
 
 
 @inline

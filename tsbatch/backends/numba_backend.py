@@ -1,6 +1,7 @@
 """The `numba` backend: plans run by the CPU kernel, shared among threads."""
 
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,12 +12,17 @@ from tsbatch.backends.program import Translation
 from tsbatch.model.network import Network
 
 _SLOTS_PER_THREAD = 24
+_SPARE_ROWS = 23  # so that a block of steps has about as many rows, however few slots are live
 # Work is counted in multiply-adds, of which a core does some tens of millions per millisecond.
 _SHORTEST_SPAN = 8_000_000
+_BRIEF_SPAN = 100_000_000
 _LONGEST_SPAN = 500_000_000
 _STEP_OVERHEAD = 2_000
 # With fewer rows a thread waits for the weights, and takes about as long as with this many.
 _FEWEST_ROWS = 3
+
+# A library call opens an engine of its own, and packing the weights can take longer than its work.
+_TRANSLATIONS: WeakKeyDictionary[Network, Translation] = WeakKeyDictionary()
 
 
 class NumbaBackend:
@@ -28,8 +34,10 @@ class NumbaBackend:
     def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:
         self._crew = Crew(threads or usable_cores())
         self.slots = slots or _SLOTS_PER_THREAD * self._crew.size
-        self._translation = Translation(network)
+        self._translation = _TRANSLATIONS.get(network) or Translation(network)
+        _TRANSLATIONS[network] = self._translation
         self._rows = self._translation.new_rows(self.slots)
+        self._spare_rows = [self._translation.new_rows(_SPARE_ROWS) for _ in range(self._crew.size)]
         self._signals = np.zeros(2, np.int64)
         self._step_work = network.weight_count + _STEP_OVERHEAD
 
@@ -37,15 +45,18 @@ class NumbaBackend:
         tick_work = self._step_work * max(live // self._crew.size, _FEWEST_ROWS)
         return Span(_SHORTEST_SPAN // tick_work + 1, _LONGEST_SPAN // tick_work + 1)
 
+    def is_brief(self, plan: Plan) -> bool:
+        return plan.steps * self._step_work <= _BRIEF_SPAN and self._shares(plan) == 1
+
     def execute(self, plan: Plan) -> int:
-        worth_waking = plan.steps * self._step_work // _SHORTEST_SPAN
-        kept_busy = -(-plan.steps // (plan.ticks * _FEWEST_ROWS))
-        shares = max(1, min(self._crew.size, worth_waking, kept_busy))
+        shares = self._shares(plan)
         self._signals[FRONTIER] = 0
-        program = self._translation.program
-        run = partial(run_share, *program, self._rows, plan.segments, self._signals, plan.shortest)
-        self._crew.run([partial(run, share, shares) for share in range(shares)])
-        return int(self._signals[FRONTIER]) // 2
+        run = partial(run_share, *self._translation.program, self._rows)
+        span = plan.segments, self._signals, plan.shortest
+        self._crew.run(
+            [partial(run, self._spare_rows[share], *span, share, shares) for share in range(shares)]
+        )
+        return min(int(self._signals[FRONTIER]) // 2, plan.ticks)
 
     def wait(self) -> None:
         pass
@@ -55,3 +66,8 @@ class NumbaBackend:
 
     def close(self) -> None:
         self._crew.close()
+
+    def _shares(self, plan: Plan) -> int:
+        worth_waking = plan.steps * self._step_work // _SHORTEST_SPAN
+        kept_busy = -(-plan.steps // (plan.ticks * _FEWEST_ROWS))
+        return max(1, min(self._crew.size, worth_waking, kept_busy))

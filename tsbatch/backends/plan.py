@@ -57,6 +57,9 @@ class Backend(Protocol):
     def span(self, live: int) -> Span:
         """How far to plan ahead when about `live` slots are in use."""
 
+    def is_brief(self, plan: Plan) -> bool:
+        """Whether any thread may execute the plan, in one short call that Ctrl-C cannot tear."""
+
     def execute(self, plan: Plan) -> int:
         """Run the plan and return the number of ticks done, fewer only when interrupted."""
 

@@ -1,9 +1,12 @@
 """A network translated for the CPU kernel: packed weights and a list of operations on a row.
 
-Each slot owns one row of floats that holds its input, state, gates and output. The shape of the
-network is data here, not code, so one compilation of the kernel serves every model.
+A step has one row of floats that holds its input, gates, new state and output, and it reads the
+old state from the row of the step before. The two may be the same row. The shape of the network is
+data here, not code, so one compilation of the kernel serves every model.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -15,10 +18,11 @@ from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, 
 OPERATION = np.dtype(
     [
         ("code", np.int64),
-        ("source", np.int64),  # source, target and state are columns of the row
+        ("source", np.int64),  # source and target are columns of the row
         ("target", np.int64),
-        ("state", np.int64),
-        ("depth", np.int64),  # floats read by AFFINE
+        ("state", np.int64),  # a column of the row before
+        ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
+        ("depth", np.int64),  # floats read by an affine operation
         ("width", np.int64),  # floats written; whole vectors, except by ACTIVATE
         ("weights", np.int64),  # address
         ("bias", np.int64),  # address, or 0 to add to the target
@@ -26,7 +30,7 @@ OPERATION = np.dtype(
         ("alpha", np.float64),
     ]
 )
-AFFINE, ACTIVATE, LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(6)
+AFFINE, AFFINE_OF_STATE, ACTIVATE, LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(7)
 ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
 PANEL = TILE_VECTORS * LANES
 _CACHE_LINE = 16  # floats
@@ -48,6 +52,7 @@ class Translation:
 
     def __init__(self, network: Network) -> None:
         self._operations: list[tuple[float, ...]] = []
+        self._recurrences: dict[int, int] = {}
         self._buffers: list[Float32s] = []
         self._state_columns: list[int] = []
         self._columns = 0
@@ -70,15 +75,17 @@ class Translation:
             self._state_columns += range(column, column + network.outputs)
 
         operations = np.array(self._operations, OPERATION)
+        for first, count in self._recurrences.items():
+            operations["recurrence"][first] = count
         states = np.array(self._state_columns, np.int64)
         self.program = Program(
             operations[:body], operations[body:], states, network.inputs, network.outputs, column
         )
 
-    def new_rows(self, slots: int) -> Float32s:
+    def new_rows(self, count: int) -> Float32s:
         # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
         lines = -(-self._columns // _CACHE_LINE) | 1
-        return _aligned_zeros(slots * lines * _CACHE_LINE).reshape(slots, -1)
+        return _aligned_zeros(count * lines * _CACHE_LINE).reshape(count, -1)
 
     def _dense(self, layer: Dense, x: int) -> int:
         y = self._reserve(len(layer.bias))
@@ -94,11 +101,12 @@ class Translation:
         h, c = map(self._reserve_state, layer.state_widths)
         cell_output = h if layer.projection is None else self._reserve(layer.units)
         self._affine(x, self._gates, layer.input_weight, layer.bias, gates=4)
-        self._affine(h, self._gates, layer.hidden_weight, None, gates=4)
-        units = _padded(layer.units)
-        self._emit(LSTM_CELL, self._gates, cell_output, units, c, activation=layer.activation)
-        if layer.projection is not None:
-            self._affine(cell_output, h, layer.projection, np.zeros_like(layer.projection[:, 0]))
+        with self._recurrence():
+            self._affine(h, self._gates, layer.hidden_weight, None, 4, AFFINE_OF_STATE)
+            units = _padded(layer.units)
+            self._emit(LSTM_CELL, self._gates, cell_output, units, c, activation=layer.activation)
+            if (projection := layer.projection) is not None:
+                self._affine(cell_output, h, projection, np.zeros_like(projection[:, 0]))
         return h
 
     def _gru(self, layer: GRU, x: int) -> int:
@@ -108,18 +116,32 @@ class Translation:
         bias = layer.input_bias.copy()
         bias[:candidate] += layer.hidden_bias[:candidate]
         self._affine(x, self._gates, layer.input_weight, bias, gates=3)
-        self._affine(h, self._gates, layer.hidden_weight[:candidate], None, gates=2)
-        hidden, cell = h, GRU_CELL
-        if not layer.reset_after:
-            hidden, cell = self._reserve(layer.units), GRU_CELL_ALREADY_RESET
-            self._emit(GRU_RESET, self._gates, hidden, units, h)
-        part = self._gates + 3 * units
-        self._affine(hidden, part, layer.hidden_weight[candidate:], layer.hidden_bias[candidate:])
-        self._emit(cell, self._gates, h, units, h, activation=layer.activation)
+        with self._recurrence():
+            self._affine(h, self._gates, layer.hidden_weight[:candidate], None, 2, AFFINE_OF_STATE)
+            hidden, product, cell = h, AFFINE_OF_STATE, GRU_CELL
+            if not layer.reset_after:
+                hidden, product, cell = self._reserve(layer.units), AFFINE, GRU_CELL_ALREADY_RESET
+                self._emit(GRU_RESET, self._gates, hidden, units, h)
+            weight, bias = layer.hidden_weight[candidate:], layer.hidden_bias[candidate:]
+            self._affine(hidden, self._gates + 3 * units, weight, bias, code=product)
+            self._emit(cell, self._gates, h, units, h, activation=layer.activation)
         return h
 
+    @contextmanager
+    def _recurrence(self) -> Iterator[None]:
+        """What is emitted within needs the step before. All else can do many steps at once."""
+        first = len(self._operations)
+        yield
+        self._recurrences[first] = len(self._operations) - first
+
     def _affine(
-        self, source: int, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
+        self,
+        source: int,
+        target: int,
+        weight: Float32s,
+        bias: Float32s | None,
+        gates: int = 1,
+        code: int = AFFINE,
     ) -> None:
         """Weights are cut into panels a tile wide, each stored in the order it is read."""
         weight = _pad_gates(weight, gates)
@@ -127,7 +149,7 @@ class Translation:
         weights = self._keep(np.concatenate(panels))
         biases = 0 if bias is None else self._keep(_pad_gates(bias, gates))
         width, depth = weight.shape
-        self._emit(AFFINE, source, target, width, depth=depth, weights=weights, bias=biases)
+        self._emit(code, source, target, width, depth=depth, weights=weights, bias=biases)
 
     def _emit(
         self,
@@ -145,7 +167,7 @@ class Translation:
     ) -> None:
         function = ACTIVATIONS.index(activation)
         self._operations.append(
-            (code, source, target, state, depth, width, weights, bias, function, alpha)
+            (code, source, target, state, 0, depth, width, weights, bias, function, alpha)
         )
 
     def _reserve(self, width: int) -> int:

@@ -72,6 +72,9 @@ class DeviceBackend(ABC):
     def span(self, live: int) -> Span:
         return Span(min(_SHORTEST_SPAN, self._most_ticks), self._most_ticks)
 
+    def is_brief(self, plan: Plan) -> bool:
+        return False
+
     def execute(self, plan: Plan) -> int:
         first = 0
         while first < plan.ticks:
