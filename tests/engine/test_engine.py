@@ -1,4 +1,5 @@
 import gc
+import pickle
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 
@@ -149,6 +150,35 @@ def test_many_threads_submit_and_cancel_and_each_gets_its_own_result(mode):
     for index, future in enumerate(futures):
         if index % 3 or not future.cancelled():
             assert_array_equal(future.result(), expected[index])
+
+
+@MODES
+def test_brief_runs_need_no_thread_and_count_like_any_other(mode):
+    series, before = random_series([5, 2, 7]), set(threading.enumerate())
+    with Engine(MODEL, mode, slots=4, device="cpu") as engine:
+        results = engine.run(series)
+        assert set(threading.enumerate()) <= before
+        assert (engine.stats.ticks, engine.stats.steps) == (7, 14)
+        futures = [engine.submit(rows) for rows in series]
+    for outputs, future in zip(results, futures, strict=True):
+        assert_array_equal(outputs, future.result(0))
+    with pytest.raises(RuntimeError, match="closed"):
+        engine.run(series)
+
+
+@MODES
+def test_brief_runs_from_many_threads_keep_out_of_each_others_slots(mode):
+    series = random_series(np.random.default_rng(0).integers(1, 700, 400))
+    with Engine(MODEL, mode, slots=3) as engine, ThreadPoolExecutor(3) as pool:
+        expected = engine.run(series)
+        results = list(pool.map(lambda rows: engine.run([rows])[0], series))
+        assert engine.stats.steps == 2 * sum(map(len, series))
+    assert_array_equal(np.concatenate(results), np.concatenate(expected))
+
+
+def test_an_engine_says_why_it_cannot_be_pickled():
+    with Engine(MODEL) as engine, pytest.raises(TypeError, match="Send its Model"):
+        pickle.dumps(engine)
 
 
 def test_a_static_batch_waits_for_a_flush_and_a_dynamic_one_does_not():

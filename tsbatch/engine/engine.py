@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable
 from concurrent.futures import Future
 from itertools import pairwise
-from typing import Literal, Self, overload
+from typing import Literal, NoReturn, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from tsbatch.arguments import as_count, is_number
 from tsbatch.arrays import Float32s, offsets_of
 from tsbatch.backends.choice import open_backend
+from tsbatch.backends.crew import usable_cores
 from tsbatch.engine.admission import Admission
 from tsbatch.engine.inputs import as_rows, stack_series
 from tsbatch.engine.jobs import Jobs
@@ -59,6 +60,7 @@ class Engine:
         slots = None if slots is None else as_count("slots", slots)
         threads = None if threads is None else as_count("threads", threads)
         self._backend = open_backend(network, backend, str(device), slots, threads)
+        self._threads = threads or usable_cores()
         self._closed = False
         self._loops: dict[int, Loop] = {}
         self._warm_up()
@@ -119,8 +121,17 @@ class Engine:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._close(abort=isinstance(error, KeyboardInterrupt))
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "An Engine cannot be pickled. Send its Model instead, and open an Engine where it "
+            "is needed."
+        )
+
     def _submit(self, jobs: Jobs, flush: bool = False) -> Request:
-        request, loop = Request(jobs, self._widths), self._loop
+        return self._post(Request(jobs, self._widths), flush)
+
+    def _post(self, request: Request, flush: bool) -> Request:
+        loop = self._loop
         is_bulk = len(request.records) > _BULK_JOBS_PER_SLOT * self._backend.slots
         if is_bulk and not self._admission.batched:
             request.put_longest_first()
@@ -130,9 +141,12 @@ class Engine:
         return request
 
     def _run(self, jobs: Jobs) -> Float32s:
-        if self._loop.is_current_thread:
+        request, loop = Request(jobs, self._widths), self._loop
+        if loop.is_current_thread:
             raise RuntimeError("A future's callback cannot wait for its own engine. Use submit.")
-        request = self._submit(jobs, flush=True)
+        if loop.run_if_brief(request):
+            return request.outputs
+        self._post(request, flush=True)
         try:
             return request.result()
         finally:
@@ -146,7 +160,6 @@ class Engine:
             loop = Loop(self._new_scheduler(), self._backend)
             # setdefault picks one winner if threads race; a lock could be held during a fork.
             if self._loops.setdefault(process, loop) is loop:
-                loop.start()
                 weakref.finalize(self, loop.stop).atexit = False
                 if self._closed:
                     loop.stop()

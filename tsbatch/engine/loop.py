@@ -23,7 +23,7 @@ class _Order(Enum):
 
 
 class Loop:
-    """Only the loop's thread touches the scheduler. Other threads post orders to it."""
+    """Other threads post orders to the loop's thread, which starts with the first request."""
 
     def __init__(self, scheduler: Scheduler, backend: Backend) -> None:
         self.scheduler = scheduler
@@ -35,13 +35,10 @@ class Loop:
         self._in_flight: list[Request] = []  # ended in a span that the device may still be running
         # Reentrant, because the garbage collector may stop the loop from any thread at any time.
         self._door = threading.RLock()
+        self._baton = threading.Lock()  # held by the thread that uses the backend
         self._accepting = True
         self._finishing = self._aborted = False
         self._thread = threading.Thread(target=self._serve, name="tsbatch-engine", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-        _LOOPS.add(self)
 
     @property
     def is_current_thread(self) -> bool:
@@ -53,20 +50,39 @@ class Loop:
                 raise RuntimeError(f"The engine has failed: {self.failure!r}") from self.failure
             if not self._accepting:
                 raise RuntimeError("The engine is closed.")
+            if self._thread.ident is None:
+                _LOOPS.add(self)
+                self._thread.start()
             request.arrived = self.scheduler.clock()
             request.add_done_callback(self._withdraw_if_cancelled)
             self._unsettled.add(request)
             self._post(_Order.ADD, request, urgent=not self.scheduler.admission.batched)
 
+    def run_if_brief(self, request: Request) -> bool:
+        """Run a brief request on the calling thread, if the engine is idle.
+
+        Waking the loop's thread, and being woken by it, would take longer than the work.
+        """
+        if self._unsettled or self._baton.locked():  # requests that meet should share ticks
+            return False
+        with self._baton:
+            is_idle = self._accepting and not (self._unsettled or self.failure)
+            return is_idle and self.scheduler.run_if_brief(request, self._backend)
+
     def flush(self) -> None:
-        self._post(_Order.FLUSH)
+        if self._unsettled:
+            self._post(_Order.FLUSH)
 
     def stop(self, abort: bool = False) -> None:
         """Accept no more work, and end once what was accepted is done or, on abort, cancelled."""
-        if self._process == os.getpid():
-            with self._door:
-                self._accepting = False
-                self._post(_Order.ABORT if abort else _Order.FINISH, urgent=abort)
+        if self._process != os.getpid():
+            return
+        with self._door:
+            is_unused = self._accepting and self._thread.ident is None
+            self._accepting = False
+            self._post(_Order.ABORT if abort else _Order.FINISH, urgent=abort)
+        if is_unused:
+            self._close_backend()
 
     def join(self) -> None:
         if self._thread.is_alive() and not self.is_current_thread:
@@ -84,15 +100,20 @@ class Loop:
     def _serve(self) -> None:
         try:
             while not self._finishing or self._unsettled:
-                self._take_orders(0.0 if self._in_flight else self.scheduler.idle_time())
-                if self._aborted:
-                    break
-                self._step()
+                orders = self._wait_for_orders()
+                with self._baton:
+                    self._carry_out(orders)
+                    if self._aborted:
+                        break
+                    ready = self._step()
+                for request in ready:
+                    self._unsettled.remove(request)
+                    request.settle()
         except BaseException as error:
             with self._door:
                 self.failure = error
         try:
-            self._backend.close()  # first, since it may still write to the requests' buffers
+            self._close_backend()  # first, since it may still write to the requests' buffers
         finally:
             while self._unsettled:
                 request = self._unsettled.pop()
@@ -100,24 +121,30 @@ class Loop:
                     request.cancel()
                 request.settle(self.failure)
 
-    def _step(self) -> None:
+    def _close_backend(self) -> None:
+        with self._baton:
+            self._backend.close()
+
+    def _step(self) -> list[Request]:
+        """Gives the requests that are ready to deliver."""
         ran = self.scheduler.step(self._backend)
         ready, self._in_flight = self._in_flight, self.scheduler.collect()
         if not (ran and self._backend.overlaps and self.scheduler.idle_time() == 0):
             self._backend.wait()
             ready, self._in_flight = ready + self._in_flight, []
-        for request in ready:
-            self._unsettled.remove(request)
-            request.settle()
+        return ready
 
-    def _take_orders(self, patience: float) -> None:
-        """Wait up to `patience` seconds for an order, then carry out all that have been posted."""
+    def _wait_for_orders(self) -> list[tuple[_Order, Any]]:
+        """All that have been posted, after waiting for one until there is something to run."""
+        patience = 0.0 if self._in_flight else self.scheduler.idle_time()
         try:
             orders = [self._mailbox.get(timeout=min(patience, threading.TIMEOUT_MAX))]
         except Empty:
             orders = []
         self._backend.set_interrupt(False)  # first, so that no later order goes unannounced
-        orders += [self._mailbox.get() for _ in range(self._mailbox.qsize())]
+        return orders + [self._mailbox.get() for _ in range(self._mailbox.qsize())]
+
+    def _carry_out(self, orders: list[tuple[_Order, Any]]) -> None:
         cancelled = []
         for order, request in orders:
             if order is _Order.ADD:

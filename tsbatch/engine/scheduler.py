@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tsbatch.engine.request import Request, Widths
 
 QUANTUM = 256
 """The ticks for which a long job keeps its slot while other requests wait."""
+_TO_THE_END = Span(2**40, 2**40)
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,23 @@ class Scheduler:
         self._take_stock()
         return True
 
+    def run_if_brief(self, request: Request, backend: Backend) -> bool:
+        """Run a request whole, if the backend finds it brief. Nothing else may be under way.
+
+        Only the counts change here, so Ctrl-C at any point leaves the scheduler in order.
+        """
+        jobs = request.records
+        if not 0 < len(jobs) <= len(self._slots):
+            return False
+        jobs["serial"] = np.arange(self._serial, self._serial + len(jobs))
+        plan, _ = self._plan(jobs.copy(), self._line.front(0), np.full(1, len(jobs)), _TO_THE_END)
+        if not backend.is_brief(plan):
+            return False
+        backend.execute(plan)
+        self._serial += len(jobs)
+        self._count(plan)
+        return True
+
     def collect(self) -> list[Request]:
         """The requests that have become ready to deliver, or were cancelled."""
         finished, self._finished = self._finished, []
@@ -142,13 +160,18 @@ class Scheduler:
     def _look_ahead(self, allowed: int, span: Span) -> _Outlook:
         slots, unfinished = self._slots.copy(), self._unfinished.copy()
         line = self._line.front(min(allowed, len(slots) * span.longest))
-        segments = np.empty(2 * (self.running + len(line)), SEGMENT)  # given, then fed back
+        plan, started = self._plan(slots, line, unfinished, span)
+        return _Outlook(plan, slots, unfinished, started)
+
+    def _plan(
+        self, slots: Records, line: Records, unfinished: Ints, span: Span
+    ) -> tuple[Plan, int]:
+        segments = np.empty(2 * (len(slots) + len(line)), SEGMENT)  # given, then fed back
         row_bytes = 4 * self._widths.inputs, 4 * self._widths.outputs
         ticks, steps, started, written = lay_out(
             slots, line, unfinished, segments, span.shortest, span.longest, *row_bytes
         )
-        plan = Plan(segments[:written], ticks, steps, span.shortest)
-        return _Outlook(plan, slots, unfinished, started)
+        return Plan(segments[:written], ticks, steps, span.shortest), started
 
     def _adopt(self, outlook: _Outlook, now: float) -> None:
         if outlook.started:
@@ -160,10 +183,11 @@ class Scheduler:
                     self._unstarted.remove(handle)
             self._line.advance(outlook.started)
         self._slots, self._unfinished = outlook.slots, outlook.unfinished
-        plan, before = outlook.plan, self.stats
-        self.stats = replace(
-            before, ticks=before.ticks + plan.ticks, steps=before.steps + plan.steps
-        )
+        self._count(outlook.plan)
+
+    def _count(self, plan: Plan) -> None:
+        before = self.stats
+        self.stats = Stats(before.slots, before.ticks + plan.ticks, before.steps + plan.steps)
         if self.on_span:
             self.on_span(before.ticks, plan.segments)
 
