@@ -67,6 +67,13 @@ def test_results_depend_on_neither_neighbours_nor_rounds(monkeypatch):
     np.testing.assert_array_equal(columns(score(series, seasons)), scores)
 
 
+@pytest.mark.parametrize("lengths", [[3000, 0, 900, 5, 2500, 1200], [9000], [8000, 1, 1]])
+def test_threads_share_the_features_without_changing_a_bit(lengths):
+    series = [messy(seed, steps) for seed, steps in enumerate(lengths)]
+    task = native.NativePredictor(Model.load(), threads=3).score(panel(series, HOURLY), [99], None)
+    np.testing.assert_array_equal(columns(run(task)), columns(score(series, HOURLY)))
+
+
 @pytest.mark.parametrize("seasons", [HOURLY, UNKNOWN])
 @pytest.mark.parametrize("group", [2, 4096])
 def test_a_backtest_equals_forecasts_of_the_truncated_series(monkeypatch, seasons, group):

@@ -58,19 +58,32 @@ class FeatureState:
 
         Covariates must be standardised. One that is NaN keeps its last value.
         """
-        steps = int(lengths.sum())
-        rows = np.zeros((steps, row_width(covariates.shape[1])), np.float32)
-        bases = np.zeros(steps, BASIS)
+        rows, bases = self.blanks(int(lengths.sum()))
+        self.fill(series, values, covariates, starts, lengths, rows, bases)
+        return rows, bases
+
+    def blanks(self, steps: int) -> tuple[Float32s, Records]:
+        width = row_width(self.covariates.shape[1])
+        return np.zeros((steps, width), np.float32), np.zeros(steps, BASIS)
+
+    def fill(
+        self,
+        series: Ints,
+        values: Float64s,
+        covariates: Float64s,
+        starts: Ints,
+        lengths: Ints,
+        rows: Float32s,
+        bases: Records,
+    ) -> None:
+        """`advance` into some `blanks`. Threads may do so at once, each for its own series."""
         state = self.seasons, self.summaries, self.phases, self.covariates
         _fold(*state, series, values, covariates, starts, lengths, rows, bases)
-        return rows, bases
 
     def warm_up(self, series: int, values: Float64s, covariates: Float64s) -> None:
         """Feed one series without making its rows."""
-        state = self.seasons, self.summaries, self.phases, self.covariates
         own, start, length = np.array([[series], [0], [len(values)]])
-        no_rows = np.zeros((0, 0), np.float32), np.zeros(0, BASIS)
-        _fold(*state, own, values, covariates, start, length, *no_rows)
+        self.fill(own, values, covariates, start, length, *self.blanks(0))
 
 
 @jit

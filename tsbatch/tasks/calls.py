@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from tsbatch.backends.choice import device_for_one_call
+from tsbatch.backends.crew import usable_cores
 from tsbatch.engine.engine import Engine, given_or_bundled
 from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.model import Model
@@ -62,7 +63,8 @@ def call(
     options: dict[str, Any] = dict(arguments)
     remarks: list[str] = []
     notices = Notices(on_warning=remarks.append, strict=bool(options.pop("strict", False)))
-    yield Call(model_of(model, engine), TableOptions(**options, cutoff=cutoff), notices, engine)
+    model, table = model_of(model, engine), TableOptions(**options, cutoff=cutoff)
+    yield Call(model, table, notices, engine, threads=engine._threads if engine else usable_cores())
     for remark in remarks:
         warnings.warn(remark, InputWarning, stacklevel=4)
 

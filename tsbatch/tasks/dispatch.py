@@ -24,11 +24,13 @@ class Method:
     needs_future: bool
 
     @staticmethod
-    def of(model: Model, options: TableOptions, notices: Notices, forecast: bool) -> "Method":
+    def of(
+        model: Model, options: TableOptions, notices: Notices, forecast: bool, threads: int = 1
+    ) -> "Method":
         spec = model._spec
         if isinstance(spec, NativeSpec):
             needs = Needs(spec.covariates, forecast=forecast)
-            return Method(NativePredictor(model), options, needs, bool(spec.covariates))
+            return Method(NativePredictor(model, threads), options, needs, bool(spec.covariates))
         targets = as_names(options.target_col)
         predictor = ImportedPredictor(model, notices, *targets[:1])
         if predictor.covariates and len(targets) > 1:
@@ -54,9 +56,8 @@ def network_inputs(model: Model, panel: Panel) -> Float32s:
     if isinstance(spec, NativeSpec):
         features = NativePredictor(model).start(settled_seasons(panel)).features
         columns = panel.values, spec.standardise(panel.covariates)
-        return features.advance(np.arange(len(panel)), *columns, panel.offsets[:-1], panel.lengths)[
-            0
-        ]
+        series, starts = np.arange(len(panel)), panel.offsets[:-1]
+        return features.advance(series, *columns, starts, panel.lengths)[0]
     rows = panel.values[:, None] if model._network.inputs == 1 else panel.covariates
     scaled = (rows - np.array(spec.input_center or 0.0)) / np.array(spec.input_scale or 1.0)
     return np.asarray(scaled, np.float32)

@@ -5,13 +5,16 @@ state is carried between rounds. The future is a run of missing values.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
 
 from tsbatch.arrays import Float32s, Float64s, Ints, Records, offsets_of, ranges
+from tsbatch.backends.crew import Crew
 from tsbatch.engine.jobs import Jobs
 from tsbatch.errors import InputError
 from tsbatch.model.distribution import OUTPUTS
@@ -30,6 +33,7 @@ ROUND_STEPS = 32_768
 """Feature rows in memory at once: about 10 MB."""
 GROUP_SERIES = 4096
 """Series whose state is in memory at once."""
+_STEPS_WORTH_A_THREAD = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +49,7 @@ class SeriesState:
 
 
 class NativePredictor:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, threads: int = 1) -> None:
         spec, network = model._spec, model._network
         assert isinstance(spec, NativeSpec)
         shape = row_width(len(spec.covariates)), OUTPUTS
@@ -54,7 +58,7 @@ class NativePredictor:
                 f"This model was trained for version {spec.features} of the features, and does not "
                 f"fit this tsbatch's version {VERSION}. Upgrade tsbatch, or train the model again."
             )
-        self._spec = spec
+        self._spec, self._threads = spec, threads
         self._state_size = network.state_size
 
     def forecast(
@@ -69,7 +73,7 @@ class NativePredictor:
         for first, offsets, state in self._groups(panel):
             at = first * horizon
             extended = with_future(panel.values, covariates, offsets, horizon, future[at:])
-            yield from _forecast(state, *extended, horizon, quantiles, results, at)
+            yield from self._forecast(state, *extended, horizon, quantiles, results, at)
         return _prediction(results, len(levels), mean)
 
     def score(self, panel: Panel, levels: Sequence[float], threshold: float | None) -> Task[Scores]:
@@ -97,10 +101,10 @@ class NativePredictor:
                 windows = group[ranks[group] == rank]
                 own, ends = readings[windows] - first, positions.copy()
                 ends[own] = starts[windows] + cuts[windows]
-                for jobs, _, _ in _rounds(state, panel.values, covariates, positions, ends, 0):
+                for jobs, _, _ in self._rounds(state, panel.values, covariates, positions, ends, 0):
                     yield jobs
                 future = covariates[ranges(ends[own], np.full(len(own), horizon))]
-                ahead = yield from _look_ahead(state, own, horizon, quantiles, False, future)
+                ahead = yield from self._look_ahead(state, own, horizon, quantiles, False, future)
                 results[:, windows] = ahead.reshape(len(quantiles), len(own), horizon)
         return _prediction(results.reshape(len(quantiles), -1), len(levels), False)
 
@@ -127,7 +131,7 @@ class NativePredictor:
         """Forecast each series of `state`, which stays as it is."""
         series, future = np.arange(len(state.network)), self._spec.standardise(future)
         quantiles = _quantiles(*levels)
-        results = yield from _look_ahead(state, series, horizon, quantiles, mean, future)
+        results = yield from self._look_ahead(state, series, horizon, quantiles, mean, future)
         return _prediction(results, len(levels), mean)
 
     def _groups(self, panel: Panel) -> Iterator[tuple[int, Ints, SeriesState]]:
@@ -151,73 +155,96 @@ class NativePredictor:
         covariates = self._spec.standardise(panel.covariates)
         for offsets, state in groups:
             bounds = offsets[:-1].copy(), offsets[1:]
-            for jobs, pieces, bases in _rounds(state, values, covariates, *bounds, len(values)):
+            for jobs, pieces, bases in self._rounds(
+                state, values, covariates, *bounds, len(values)
+            ):
                 steps = (yield jobs), jobs.inputs, bases, pieces
                 write_scores(*steps, values, state.alarms, quantiles, results, reasons)
         score, nll = results[-2], results[-1]
         anomaly = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
         return Scores(_prediction(results, len(levels), False), score, anomaly, nll, reasons)
 
+    def _rounds(
+        self,
+        state: SeriesState,
+        values: Float64s,
+        covariates: Float64s,
+        positions: Ints,
+        ends: Ints,
+        tail: int,
+    ) -> Iterator[tuple[Jobs, Ints, Records]]:
+        """Move each series from its position to its end, keeping the outputs of its last steps."""
+        more = True
+        while more:
+            pieces, more = next_round(positions, ends, tail, ROUND_STEPS)
+            series, _, lengths, first_rows, keep = pieces
+            if len(series):
+                rows, bases = self._features(state.features, pieces, values, covariates)
+                jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)
+                yield jobs, pieces, bases
+
+    def _features(
+        self, state: FeatureState, pieces: Ints, values: Float64s, covariates: Float64s
+    ) -> tuple[Float32s, Records]:
+        """The rows and bases of a round. They cost half of what the network does."""
+        series, starts, lengths, first_rows, _ = pieces
+        steps = int(first_rows[-1] + lengths[-1])
+        threads = min(self._threads, steps // _STEPS_WORTH_A_THREAD)
+        if threads < 2:
+            return state.advance(series, values, covariates, starts, lengths)
+        rows, bases = state.blanks(steps)
+
+        def fill(first: int, stop: int) -> None:
+            own, at = slice(first, stop), first_rows[first]
+            arguments = values, covariates, starts[own], lengths[own], rows[at:], bases[at:]
+            state.fill(series[own], *arguments)
+
+        cuts = np.unique(first_rows.searchsorted(np.linspace(0, steps, threads + 1)))
+        with closing(Crew(threads)) as crew:
+            crew.run([partial(fill, *bounds) for bounds in pairwise(cuts)])
+        return rows, bases
+
+    def _look_ahead(
+        self,
+        state: SeriesState,
+        series: Ints,
+        horizon: int,
+        quantiles: Float64s,
+        mean: bool,
+        future: Float64s,
+    ) -> Task[Float64s]:
+        """Forecast some of the series, given in order, from a fork of their state."""
+        values = np.full(len(series) * horizon, np.nan)
+        lengths = np.zeros(len(state.network), np.int64)
+        lengths[series] = horizon
+        results = np.empty((len(quantiles) + mean, len(values)))
+        extended = values, future, offsets_of(lengths)
+        yield from self._forecast(state.fork(), *extended, horizon, quantiles, results, 0)
+        return results
+
+    def _forecast(
+        self,
+        state: SeriesState,
+        values: Float64s,
+        covariates: Float64s,
+        offsets: Ints,
+        horizon: int,
+        quantiles: Float64s,
+        results: Float64s,
+        at: int,
+    ) -> Task[None]:
+        """Predict the last `horizon` steps of each series with any, into `results` from `at`."""
+        bounds = offsets[:-1].copy(), offsets[1:]
+        for jobs, pieces, bases in self._rounds(state, values, covariates, *bounds, horizon):
+            outputs = yield jobs
+            write_forecasts(
+                outputs, jobs.inputs, bases, pieces, offsets, horizon, quantiles, results, at
+            )
+
 
 def settled_seasons(panel: Panel) -> Float64s:
     """The panel's seasons, with those that it leaves open found from the values."""
     return settle_seasons(panel.values, panel.offsets[:-1], panel.offsets[1:], panel.seasons)
-
-
-def _rounds(
-    state: SeriesState,
-    values: Float64s,
-    covariates: Float64s,
-    positions: Ints,
-    ends: Ints,
-    tail: int,
-) -> Iterator[tuple[Jobs, Ints, Records]]:
-    """Move each series from its position to its end, keeping the outputs of its last steps."""
-    more = True
-    while more:
-        pieces, more = next_round(positions, ends, tail, ROUND_STEPS)
-        series, starts, lengths, first_rows, keep = pieces
-        if len(series):
-            rows, bases = state.features.advance(series, values, covariates, starts, lengths)
-            jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)
-            yield jobs, pieces, bases
-
-
-def _look_ahead(
-    state: SeriesState,
-    series: Ints,
-    horizon: int,
-    quantiles: Float64s,
-    mean: bool,
-    future: Float64s,
-) -> Task[Float64s]:
-    """Forecast some of the series, given in order, from a fork of their state."""
-    values = np.full(len(series) * horizon, np.nan)
-    lengths = np.zeros(len(state.network), np.int64)
-    lengths[series] = horizon
-    results = np.empty((len(quantiles) + mean, len(values)))
-    extended = values, future, offsets_of(lengths)
-    yield from _forecast(state.fork(), *extended, horizon, quantiles, results, 0)
-    return results
-
-
-def _forecast(
-    state: SeriesState,
-    values: Float64s,
-    covariates: Float64s,
-    offsets: Ints,
-    horizon: int,
-    quantiles: Float64s,
-    results: Float64s,
-    at: int,
-) -> Task[None]:
-    """Predict the last `horizon` steps of each series that has any, into `results` from `at` on."""
-    bounds = offsets[:-1].copy(), offsets[1:]
-    for jobs, pieces, bases in _rounds(state, values, covariates, *bounds, horizon):
-        outputs = yield jobs
-        write_forecasts(
-            outputs, jobs.inputs, bases, pieces, offsets, horizon, quantiles, results, at
-        )
 
 
 @lru_cache(maxsize=64)

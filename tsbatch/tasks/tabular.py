@@ -4,7 +4,7 @@ The library, the command line and the service all come through here, and so agre
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,11 @@ class Setting:
     model: Model
     options: TableOptions
     notices: Notices
+    threads: int = field(default=1, kw_only=True)
+    """For the work around the network."""
 
     def method(self, forecast: bool = False) -> Method:
-        return Method.of(self.model, self.options, self.notices, forecast)
+        return Method.of(self.model, self.options, self.notices, forecast, self.threads)
 
 
 class Forecasting:
