@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+BENCH_VENV ?= .venv-bench
 BIN := $(VENV)/bin
+BENCH := $(BENCH_VENV)/bin/python
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-gpu lint
+.PHONY: demo test test-gpu lint bench
 
 demo: $(VENV)/.installed
 	mkdir -p out
@@ -24,8 +26,21 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+# make bench M4_HOURLY=path/to/m4_hourly.csv.gz
+bench: $(BENCH_VENV)/.installed-bench
+	$(BENCH) -m benchmarks.startup
+ifdef M4_HOURLY
+	$(BENCH) -m benchmarks.forecasters "$(M4_HOURLY)"
+endif
+	$(BENCH) -m benchmarks.throughput --plot docs/throughput.png
+ifndef M4_HOURLY
+	@echo "The forecasters were not compared. Get M4 Hourly from the Monash Time Series Forecasting"
+	@echo "Archive (https://forecastingdata.org), save it as a CSV file of unique_id,ds,y with the"
+	@echo "test part included, and run: make bench M4_HOURLY=FILE"
+endif
+
+$(BIN)/python $(BENCH):
+	$(PYTHON) -m venv $(@:/bin/python=)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
@@ -33,4 +48,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
+	touch $@
+
+# GluonTS needs a pandas older than the one that the tests pin.
+$(BENCH_VENV)/.installed-bench: pyproject.toml constraints.txt | $(BENCH)
+	sed 's/^pandas==.*/pandas==2.3.3/' constraints.txt > $(BENCH_VENV)/constraints.txt
+	$(BENCH) -m pip install --quiet --constraint $(BENCH_VENV)/constraints.txt --editable ".[bench]"
 	touch $@

@@ -18,7 +18,8 @@ def draw(cases: list[Case], path: Path) -> None:
         ratios = [case.ratio_to(case.fastest) for case in chosen]
         colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios]
         bars = panel.barh([case.model for case in chosen], ratios, color=colours)
-        panel.bar_label(bars, fmt="{:.2f}x", padding=3, fontsize=9, backgroundcolor="white")
+        backing = {"color": "white", "pad": 0}
+        panel.bar_label(bars, fmt="{:.2f}x", padding=4, fontsize=9, bbox=backing)
         panel.axvline(1, color="black", linewidth=1, zorder=2)
         panel.set_title(workload, fontsize=11)
         panel.margins(x=0.35)
