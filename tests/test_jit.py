@@ -47,6 +47,15 @@ def test_code_is_cached_until_something_that_it_imports_changes(package):
     assert answer_and_cache_hits(package) == (2, 0)
 
 
+def test_cached_code_runs_without_loading_the_compiler(package):
+    kernel = KERNEL.replace("return ANSWER", "return np.full(3, ANSWER)")
+    (package / "kernel.py").write_text(f"import numpy as np{kernel}")
+    report = "import sys, tsbatch.kernel as k; print(k.answer(), 'numba.np.linalg' in sys.modules)"
+    command = [sys.executable, "-B", "-c", report]
+    runs = [subprocess.check_output(command, cwd=package.parent, text=True) for _ in range(2)]
+    assert runs == ["[1 1 1] True\n", "[1 1 1] False\n"]
+
+
 def test_works_where_no_folder_is_writable(package):
     # A file in the place of each folder stops even root, whom permissions do not.
     blocked = package / "__pycache__"

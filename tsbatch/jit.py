@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,6 +40,12 @@ def inline(function: Function) -> Function:
 class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: object, codegen: Any) -> object:
         return signature, codegen.magic_tuple(), _digest(self._py_func.__module__)
+
+    def load_overload(self, signature: object, context: Any) -> object:
+        # Numba would first import its whole compiler, and SciPy with it. Loading needs neither.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):  # a full disk costs the next start its speed, nothing more

@@ -1,5 +1,7 @@
 """The `tsbatch` command. Commands import the heavy libraries when they run, so help is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -58,6 +60,8 @@ def _about(
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input or usage, and 1 for anything else."""
+    # Python's last search for garbage would visit every object of pandas and Numba.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="tsbatch")
     except InputError as error:

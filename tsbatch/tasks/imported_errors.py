@@ -10,7 +10,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from tsbatch.arrays import Float64s, Ints, Records
 from tsbatch.jit import inline, jit
@@ -61,6 +60,8 @@ def spreads(histories: Records) -> tuple[Float64s, Ints]:
 @lru_cache(maxsize=64)
 def reaches(levels: tuple[float, ...], leads: int) -> Float64s:
     """(levels, number of errors): half an interval, in spreads, by Student's t."""
+    from scipy.special import stdtrit  # slow to load, and the bundled model never needs it
+
     counts = np.arange(2 * block_steps(leads) + 1)
     return np.asarray(stdtrit(counts, 0.5 + np.array(levels)[:, None] / 200), np.float64)
 
