@@ -9,7 +9,6 @@ Name = TypeVar("Name")
 
 _SHORTEST_TURN = 0.1
 _LONGEST_WARM_UP = 1.0
-_FEWEST_ROUNDS = 3
 
 
 def race(
@@ -20,12 +19,13 @@ def race(
 ) -> dict[Name, list[float]]:
     """The seconds that a call took in each round. `check` is given everyone's first result.
 
-    After three rounds, no more are begun once the race has lasted `patience` seconds.
+    A race ends early: after three rounds if it has lasted `patience` seconds, and after two if it
+    has lasted ten times that.
     """
     times: dict[Name, list[float]] = {name: [] for name in contestants}
-    deadline = time.perf_counter() + patience
+    began = time.perf_counter()
     for done in range(rounds):
-        if done >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+        if done >= 2 and time.perf_counter() - began > patience * (10 if done == 2 else 1):
             break
         for name, call in contestants.items():
             wait_for_idle_threads()

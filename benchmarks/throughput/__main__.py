@@ -37,7 +37,7 @@ def parse_options() -> argparse.Namespace:
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     add("--series", type=int, help="use at most this many of a workload's series")
-    add("--repeats", type=int, default=5, help="slow cases stop after three")
+    add("--repeats", type=int, default=5, help="slow cases stop after three, or two")
     add("--thorough", action="store_true", help="run every peer in full, in every repeat")
     add("--json", type=Path, default=Path("out/throughput.json"))
     add("--plot", type=Path, default=Path("out/throughput.png"))

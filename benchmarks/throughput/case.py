@@ -25,7 +25,7 @@ _HEATS = 4
 # If the leader's pass takes less than these seconds: the places in the final, and the share of the
 # leader's rate that earns one.
 _ADMISSION = {0.2: (5, 0.5), 1: (3, 0.8), 5: (2, 0.85), np.inf: (1, 1.0)}
-_PATIENCE = 8  # seconds, after which three rounds are enough
+_PATIENCE = 6
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.throughput import runtimes
 from benchmarks.throughput.network import Network
 from benchmarks.throughput.runtimes import Forward
-from benchmarks.throughput.workloads import Arrays, lengths_of
+from benchmarks.throughput.workloads import INPUTS, Arrays, lengths_of
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,11 @@ class Peer:
     runtime: Callable[[Network, int, int], Forward]
     sorts: bool = True
     computes_padding: bool = True
+    batch_first: bool = False
 
 
 PEERS = {
-    "openvino": Peer("OpenVINO", runtimes.open_vino),
+    "openvino": Peer("OpenVINO", runtimes.open_vino, batch_first=True),
     "onnxruntime": Peer("ONNX Runtime", runtimes.onnx_runtime),
     "sorted": Peer("PyTorch sorted", runtimes.torch_padded),
     "packed": Peer("PyTorch packed", runtimes.torch_packed, computes_padding=False),
@@ -53,17 +54,27 @@ class Setting:
 
         def run_batch(members: np.ndarray) -> None:
             indices, steps = members.tolist(), lengths[members]
-            outputs = forward(_pad([series[index] for index in indices], steps), steps)
-            for lane, (index, length) in enumerate(zip(indices, steps.tolist(), strict=True)):
-                results[index] = outputs[:length, lane]
+            padded = _pad([series[index] for index in indices], steps, self.peer.batch_first)
+            outputs = forward(padded, steps)
+            lanes = outputs if self.peer.batch_first else outputs.swapaxes(0, 1)
+            if steps.min() < steps.max():
+                lanes = [lanes[lane, :length] for lane, length in enumerate(steps.tolist())]
+            for index, lane in zip(indices, lanes, strict=True):
+                results[index] = lane
 
         list((pool.map if self.streams > 1 else map)(run_batch, self.batches(lengths)))
         return results
 
 
-def _pad(series: Arrays, lengths: np.ndarray) -> np.ndarray:
+def _pad(series: Arrays, lengths: np.ndarray, batch_first: bool) -> np.ndarray:
     """One gather. No output depends on later rows, so the padding is whatever rows come next."""
     if len(series) == 1:
-        return series[0][:, None]
-    rows = lengths.cumsum() - lengths + np.arange(lengths.max())[:, None]
-    return np.concatenate(series).take(rows, axis=0, mode="clip")
+        return series[0][None] if batch_first else series[0][:, None]
+    # For short arrays this takes less than half the time of np.concatenate.
+    rows = np.frombuffer(bytearray().join(series), np.float32).reshape(-1, INPUTS)
+    longest = lengths.max()
+    if batch_first and len(rows) == len(series) * longest:
+        return rows.reshape(-1, longest, INPUTS)
+    starts, steps = lengths.cumsum() - lengths, np.arange(longest)
+    index = starts[:, None] + steps if batch_first else starts + steps[:, None]
+    return rows.take(index, axis=0, mode="clip")

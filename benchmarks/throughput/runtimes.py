@@ -1,4 +1,4 @@
-"""Each peer's way to compute one padded (steps, batch, inputs) array, in float32.
+"""Each peer's way to compute one padded batch, given the lengths of its series, in float32.
 
 `streams` threads may call the result at once, and each call uses `threads` threads.
 """
@@ -46,14 +46,13 @@ def onnx_runtime(network: Network, streams: int, threads: int) -> Forward:
 
 
 def open_vino(network: Network, streams: int, threads: int) -> Forward:
-    core = openvino.Core()
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",  # the default is bfloat16 where the processor has it
         "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": streams * threads,
         "ENABLE_CPU_PINNING": False,  # it would pin the callers, which the other peers share
     }
-    compiled = core.compile_model(core.read_model(network.to_onnx()), "CPU", settings)
+    compiled = openvino.Core().compile_model(network.to_openvino(), "CPU", settings)
     nodes = compiled.get_runtime_model().get_ops()
     kinds = [node.get_rt_info()["layerType"].astype(str) for node in nodes]
     if kinds.count("RNNSeq") != network.layers:

@@ -16,7 +16,8 @@ from benchmarks.throughput.workloads import Arrays, Contestant, lengths_of
 USUAL_BATCH = 64
 _FEWEST_STEPS = 30  # a sample's series are not cut shorter, or each call's overhead would show
 _SEARCH_SECONDS = 0.02
-_FAR_BEHIND = 0.88
+_BEHIND = 0.9
+_LARGEST_STATE = 2**17  # batch x units, at which one step's gates are already megabytes
 
 
 class Field:
@@ -24,6 +25,7 @@ class Field:
 
     def __init__(self, network: Network, pool: Executor, cores: int) -> None:
         self._pool, self._cores = pool, cores
+        self._largest_batch = _LARGEST_STATE // network.units
         self._forward = cache(lambda runtime, *threading: runtime(network, *threading))
         # Computed steps a second when last timed, to size the next sample. At first a low guess.
         self._paces = defaultdict[Peer, float](lambda: 1e10 / network.flops_per_step)
@@ -37,7 +39,7 @@ class Field:
         rates: dict[Setting, float] = {}
         other = (self._cores, 1) if len(series) > 1 else (1, 1)
         for streams, threads in dict.fromkeys([other, (1, self._cores)]):
-            largest = -(-len(series) // streams)
+            largest = min(-(-len(series) // streams), self._largest_batch)
             start = Setting(peer, min(USUAL_BATCH, largest), streams, threads)
             rates |= _climb(start, largest, partial(self.rate, series, _SEARCH_SECONDS))
         return rates
@@ -71,15 +73,14 @@ def sample(setting: Setting, series: Arrays, steps: float) -> Arrays:
 
 
 def _climb(start: Setting, largest: int, rate: Callable[[Setting], float]) -> dict[Setting, float]:
-    """Halve the batch size until the rate falls well behind the best, then double it likewise."""
+    """Halve the batch size, then double it, until two in a row fall behind: one may be noise."""
     rates = {start: rate(start)}
     for factor in 0.5, 2:
-        setting = start
-        while 1 <= (batch := int(setting.batch * factor)) < 2 * largest:
+        setting, misses = start, 0
+        while misses < 2 and 1 <= (batch := int(setting.batch * factor)) < 2 * largest:
             setting = replace(setting, batch=batch)
             rates[setting] = rate(setting)
-            if rates[setting] < _FAR_BEHIND * max(rates.values()):
-                break
+            misses = misses + 1 if rates[setting] < _BEHIND * max(rates.values()) else 0
     return rates
 
 

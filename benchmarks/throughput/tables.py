@@ -15,6 +15,12 @@ def tables(cases: list[Case]) -> Iterator[str]:
     for workload in dict.fromkeys(case.workload for case in cases):
         yield f"### {workload}"
         yield _against_peers([case for case in cases if case.workload == workload])
+    for case in cases:
+        if max(entry.rate for entry in case.peers if entry.heat_rate) > 1.1 * case.fastest.rate:
+            yield (
+                f"{case.model}, {case.workload}: a peer was faster on a sample than any in the "
+                "final. Run this case again with `--thorough`."
+            )
     if uneven := [case for case in cases if case.workload in UNEVEN]:
         ratios = [case.ratio_to(case.fastest) for case in uneven]
         yield (
