@@ -63,6 +63,43 @@ def test_one_row_is_read_as_the_table_before_it_was(server):
     assert [(one["id"], one["points"]) for one in streams] == [("7", 21), ("8", 20)]
 
 
+def test_the_order_of_dates_is_remembered_and_a_header_alone_is_no_error(server):
+    def deliver(rows, **headers):
+        content = f"meter;day;load\n{rows}"
+        return server.post("/v1/streams/score", content=content, headers=CSV | headers)
+
+    full = deliver(
+        "".join(f"7;{day}.01.2026;{day},5\n" for day in range(10, 32)) + "8;31.01.2026;1"
+    )
+    assert deliver("").text == full.text.splitlines(keepends=True)[0]
+    assert deliver("", accept="application/json").json()["series"] == []
+    assert deliver("7;01.02.2026;1,250\n").text.splitlines()[1].startswith("7,2026-02-01,1.25,")
+
+
+@pytest.mark.parametrize(
+    ("accept", "for_json", "for_csv"),
+    [
+        ("*/*", "json", "csv"),
+        ("text/csv, application/json", "csv", "csv"),
+        ("text/csv;q=0.1, application/json", "json", "json"),
+        ("application/json; Q=.5, text/csv; charset=utf-8; q=0.9", "csv", "csv"),
+        ("text/csv;q=0, */*", "json", "json"),
+        ("application/json;q=0.2, text/*;q=0.3", "csv", "csv"),
+        ("*/*, application/json", "json", "json"),
+        ("text/csv;q=0", "json", "csv"),
+        ("text/html, text/csv;q=x", "csv", "csv"),
+    ],
+)
+def test_accept_chooses_the_form_of_the_reply(server, accept, for_json, for_csv):
+    headers = {"accept": accept}
+    replies = (
+        server.post("/v1/streams/score", json={"series": [hourly(5)]}, headers=headers),
+        server.post("/v1/streams/score", content="ds,y\n", headers=CSV | headers),
+    )
+    for reply, form in zip(replies, (for_json, for_csv), strict=True):
+        assert (reply.status_code, form in reply.headers["content-type"]) == (200, True)
+
+
 def test_a_delivery_is_applied_once_however_often_it_comes(server):
     server.ask("streams/score", series=[_piece(hourly(90), 0, 70)])
     with ThreadPoolExecutor(4) as callers:

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from tsbatch.arguments import as_threshold
 from tsbatch.arrays import Float64s, Ints, Records, offsets_of
@@ -28,6 +29,7 @@ from tsbatch.server.table_source import TableSource, read_table, table_options
 from tsbatch.server.timelines import Timeline, check_times, joined, name_of, read_times, regular
 from tsbatch.server.workers import Sealed
 from tsbatch.tables.options import TableOptions
+from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.dispatch import Method
 from tsbatch.tasks.predictor import Prediction, Scores
@@ -35,6 +37,7 @@ from tsbatch.tasks.streams.delivery import Delivery
 from tsbatch.tasks.streams.ledger import Appending, groups, look_ahead
 from tsbatch.tasks.streams.record import kind_of
 from tsbatch.tasks.streams.store import Store
+from tsbatch.tasks.tabular import Scoring, Setting
 from tsbatch.tasks.task import Task
 
 
@@ -82,7 +85,11 @@ def read_append(catalog: Catalog, message: Message, habit: Any = None) -> Order:
         write = partial(write_scores, reply, source, panel, levels, given.summary)
     else:
         needs = replace(method.needs, continued=True, habit=habit)
-        table = read_table(message.body, method.options, needs, 0, catalog, notices)
+        try:
+            table = read_table(message.body, method.options, needs, 0, catalog, notices)
+        except NoRowsError:  # for a stream that is no error
+            task = partial(_append_nothing, model, levels)
+            return Order(name, 0, 0, task, Sealed(partial(_write_nothing, reply)), warnings)
         steps, task = len(table.row_series), partial(_append_table, table, method, terms)
         write = partial(_write_table, reply, levels, given.summary)
     numbers = catalog.check_numbers(steps * (3 + 2 * len(levels)), "reply")
@@ -192,6 +199,19 @@ def _write_table(
     table, scores = scored
     source = TableSource(table)
     return write_scores(reply, source, table.panel, levels, only_summary, scores, warnings)
+
+
+def _append_nothing(model: Model, levels: Sequence[float], store: Store) -> Task[pa.Table]:
+    from tsbatch.tasks.streams.tabular import Outlook
+
+    yield from ()
+    return Outlook(store).no_scores(
+        Scoring(Setting(model, TableOptions(), Notices()), levels, None)
+    )
+
+
+def _write_nothing(reply: Envelope, columns: pa.Table, warnings: list[str]) -> Reply:
+    return reply.csv(columns, warnings) if reply.as_table else reply.json((), warnings)
 
 
 def _future(given: schemas.StreamForecastRequest, names: Sequence[str]) -> Float64s:

@@ -1,8 +1,10 @@
 """Taking in a request's body, within the limit on its size however it is sent."""
 
 import asyncio
+import re
 import zlib
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from starlette.types import Receive, Scope
 
@@ -13,6 +15,7 @@ from tsbatch.server.messages import Message
 from tsbatch.server.refusal import Reason, Refusal, check_limit
 
 _TABLES = (b"csv", b"tab-separated-values", b"ndjson", b"jsonl", b"ms-excel")
+_WEIGHT = re.compile(rb";\s*q=(\d*\.\d+|\d+)")
 UNCLAIMED_BYTES = 1 << 18
 _PIECE = 1 << 18  # unpacking this much takes about a millisecond
 
@@ -85,10 +88,23 @@ def _unpacker(encoding: bytes) -> _Unpacker | None:
     return _Unpacker()
 
 
+@lru_cache(maxsize=16)
 def _prefers_table(accepted: bytes, by_default: bool) -> bool:
-    """Whichever of the two Accept names first, and otherwise the form of the request."""
-    table, json = accepted.find(b"text/csv"), accepted.find(b"application/json")
-    return by_default if table == json else json < 0 or 0 <= table < json
+    """Whichever of the two Accept ranks higher, and otherwise the form of the request."""
+    table, json = _rank(accepted, b"text/csv"), _rank(accepted, b"application/json")
+    return by_default if table == json else table > json
+
+
+def _rank(accepted: bytes, kind: bytes) -> tuple[float, int, int]:
+    """A media type's weight, how exactly it is named, and how early. See RFC 9110, 12.5.1."""
+    patterns = [b"*/*", kind.partition(b"/")[0] + b"/*", kind]
+    matches = []
+    for place, entry in enumerate(accepted.split(b",")):
+        if (pattern := entry.partition(b";")[0].strip()) in patterns:
+            weight = _WEIGHT.search(entry)
+            matches.append((patterns.index(pattern), -place, float(weight[1]) if weight else 1))
+    exactness, earliness, quality = max(matches, default=(0, 0, 0))
+    return (quality, exactness, earliness) if quality else (0, 0, 0)
 
 
 def _number(headers: Mapping[bytes, bytes], name: str) -> int | None:
