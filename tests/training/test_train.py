@@ -120,13 +120,15 @@ def test_weights_that_got_worse_are_not_kept(sales, monkeypatch, capsys):
         ({"covariates": ["price"]}, "price"),
         ({"covariates": ["fixed"]}, "'fixed' never changes"),
         ({"covariates": ["y"]}, "'y' is the series itself"),
+        ({"covariates": ["y"], "target_col": "y"}, "'y' is the series itself"),
+        ({"covariates": ["sky"]}, "'sky' holds categories such as 'rain'"),
         ({"target_col": "fixed"}, "nothing to validate on"),
         ({"device": "abacus"}, "abacus"),
     ],
 )
 def test_bad_arguments(sales, arguments, message):
     with pytest.raises(tsbatch.InputError, match=message):
-        train(sales.assign(fixed=1.0), **{"steps": 1} | arguments)
+        train(sales.assign(fixed=1.0, sky="rain"), **{"steps": 1} | arguments)
 
 
 def test_the_command(sales, tmp_path):

@@ -52,8 +52,7 @@ def train(
     with Session(inputs, None, table, EngineFlags(), OutputFlags(quiet=quiet)) as session:
         session.claim(output)
         with replacing(output) as scratch:  # so that a bad path shows now, not after the training
-            (series,) = read_files(
-                inputs, table.options(), Needs(names), session.notices, max_rows=None
-            )
+            needs = Needs(names, training=True)
+            (series,) = read_files(inputs, table.options(), needs, session.notices, max_rows=None)
             train_on(series.panel, settings, quiet).save(scratch)
         session.notices.inform(f"Saved {output}")

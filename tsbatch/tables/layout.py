@@ -77,6 +77,8 @@ def find_layout(
     if not needs.target and covariates:
         values = []
     elif not values:
+        if needs.training and covariates:
+            _refuse_target_as_covariate(sample, free(), covariates, ids, needs, where)
         values = _find_values(sample, free(), ids, needs, where)
     if not needs.target and not covariates:
         values, covariates = [], values
@@ -171,6 +173,18 @@ def _find_values(
             "Set target_col, or separator if the columns were not told apart."
         )
     return likely or numeric[-1:]
+
+
+def _refuse_target_as_covariate(
+    sample: Sample, free: list[str], covariates: list[str], ids: list[str], needs: Needs, where: str
+) -> None:
+    columns = [name for name in sample.names if name in free or name in covariates]
+    targets = _find_values(sample, columns, ids, needs, where)
+    if set(targets) <= set(covariates):
+        raise InputError(
+            f"The covariate {quoted(targets[0])} is the series itself, which is not known in "
+            "advance. Leave it out, or set target_col if another column is to be forecast."
+        )
 
 
 def _is_row_number(sample: Sample, name: str) -> bool:

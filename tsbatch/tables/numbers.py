@@ -77,10 +77,10 @@ class NumberReader:
         self._source, self._names, self._usual, self._notices = source, names, usual, notices
         self.decimal = decimal
 
-    def read(self, batch: Batch, name: str) -> Float64s:
+    def read(self, batch: Batch, name: str, is_covariate: bool = False) -> Float64s:
         column = batch.column(name)
         if is_text(column.type):
-            numbers = self._parse(batch, name, column)
+            numbers = self._parse(batch, name, column, is_covariate)
         elif is_numeric(column.type) or pa.types.is_boolean(column.type):
             numbers = as_type(column, pa.float64(), safe=False)
         else:
@@ -95,7 +95,7 @@ class NumberReader:
             )
         return values
 
-    def _parse(self, batch: Batch, name: str, column: pa.Array) -> pa.Array:
+    def _parse(self, batch: Batch, name: str, column: pa.Array, is_covariate: bool) -> pa.Array:
         if self.decimal is None and _has_marks(column):
             self.decimal = self._find_decimal(batch)
         decimal = self.decimal or "."
@@ -109,6 +109,14 @@ class NumberReader:
         valid = pc.match_substring_regex(texts, _PATTERNS[decimal])
         valid = pc.and_(valid, _has_first_symbol(encoded.dictionary))
         if (row := pc.index(valid.take(encoded.indices), False).as_py()) >= 0:
+            mostly_words = valid.false_count > valid.true_count
+            if is_covariate and mostly_words and not looks_like_number(str(column[row])):
+                raise batch.error(
+                    row,
+                    f"column {quoted(name)} holds categories such as {quoted(column[row])}, but a "
+                    "covariate must be a number. Give each category a column of 0 and 1, as "
+                    "pandas.get_dummies does.",
+                )
             raise batch.error(
                 row,
                 f"{quoted(column[row])} in column {quoted(name)} is not a number like the others "

@@ -85,6 +85,8 @@ class Needs:
     """The series will be continued, so it matters where they end."""
     continued: bool = False
     """The rows continue stored series, so alone they say nothing about those series."""
+    training: bool = False
+    """The user names the covariates, rather than a model, and may name the target by mistake."""
     habit: Mapping[str, Any] | None = None
     """An earlier table's `SeriesTable.habit`, to read this one in the same way."""
 

@@ -186,7 +186,7 @@ class RowReader:
         if layout.time:
             rows |= self._read_times(batch)
         for at, name in enumerate(layout.covariates):
-            rows[f"covariate{at}"] = numbers.read(batch, name)
+            rows[f"covariate{at}"] = numbers.read(batch, name, is_covariate=True)
         values = [numbers.read(batch, name) for name in layout.values]
         if len(values) > 1:
             rows = {name: np.tile(column, len(values)) for name, column in rows.items()}

@@ -50,7 +50,7 @@ def train(
     settings = Settings(horizon, cell, names, minutes, steps, seed, hidden_size, layers, device)
     require_torch()
     with call(None, None, options) as this:
-        panel = read_frame(df, this.options, Needs(names), this.notices).panel
+        panel = read_frame(df, this.options, Needs(names, training=True), this.notices).panel
     return train_on(panel, settings, quiet)
 
 
