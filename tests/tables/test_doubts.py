@@ -155,3 +155,55 @@ def test_an_order_number_is_no_id():
 
 def test_totals_of_a_sideways_table_are_named_once():
     assert len(Read("region,2020,2021,2022\nN,1,2,3\nS,1,2,3\nTotal,2,4,6\n").warnings) == 1
+
+
+DMY, MDY = "%d/%m/%Y", "%m/%d/%Y"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        dates("2024-01-01", 31, pattern=DMY) + dates("2024-02-01", 10, pattern=MDY),
+        dates("2024-01-01", 12, pattern=MDY) + dates("2024-01-13", 40, pattern=DMY),
+        dates("2024-02-20", 14, pattern=MDY) + dates("2024-03-05", 5, pattern=DMY),
+        (dates("2024-03-13", 19, pattern=DMY) + dates("2024-04-01", 9, pattern=MDY))[::-1],
+        dates("2024-01-01", 9, "W-MON", DMY) + dates("2024-03-04", 2, "W-MON", MDY),
+    ],
+)
+def test_a_change_between_day_first_and_month_first_is_noticed(rows):
+    assert Read(table(rows)).warned("day and month change places")
+
+
+def test_the_warning_names_the_line_at_which_the_order_changes():
+    rows = dates("2024-03-13", 19, pattern=DMY) + dates("2024-04-01", 9, pattern=MDY)
+    assert Read(table(rows)).warned("line 21: '04/01/2024' continues")
+
+
+@pytest.mark.parametrize("freq", ["D", "2D", "B", "W", "SMS", "MS", "ME", "QS"])
+@pytest.mark.parametrize("pattern", [DMY, MDY])
+def test_dates_in_one_order_raise_no_doubt(freq, pattern):
+    rows = dates("2001-01-01", 400, freq, pattern)
+    assert not Read(table(rows), dayfirst=pattern == DMY).warned("change places")
+
+
+@pytest.mark.parametrize(("start", "count"), [("2024-01-01", 12), ("2023-11-01", 4)])
+def test_months_that_may_have_the_year_first(start, count):
+    text = table(dates(start, count, "MS", "%y/%m/%d"))
+    assert Read(text).warned("was taken to end in its year")
+    assert not Read(text, dayfirst=True).warned("its year")
+    following = dates(start, count + 1, "MS")[-1:]
+    assert Read(text, time_format="%y/%m/%d").next_times() == following
+
+
+def test_months_that_are_more_recent_with_the_day_first_raise_no_doubt():
+    read = Read(table(f"15/{month:02}/24" for month in range(1, 13)))
+    assert (read.warnings, read.next_times()) == ([], ["2025-01-15"])
+
+
+def test_a_lone_fiscal_year(tmp_path):
+    assert Read(table(["2011/12"])).warned("'2011/12' was taken as a year and a month")
+    assert Read(table(["2015/16"]), freq="YS").next_times() == ["2016-01-01"]
+    for later, following in ("2012/13", "2013-01-01"), ("2012/01", "2012-02-01"):
+        rows = {"a": "id,date,value\nx,2011/12,1\n", "b": f"id,date,value\nx,{later},1\n"}
+        read = Read(files(tmp_path, **rows))
+        assert (read.warnings, read.next_times()) == ([], [following])

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsbatch.arrays import Bools, Ints
+from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.series.frequency import DAY, HOUR, MINUTE, SECOND
 from tsbatch.series.times import Times
 
@@ -88,6 +88,44 @@ def may_lack_years(dates: list[str]) -> bool:
     months = [match[1] for match in found if match]
     same = sum(one == other for one, other in pairwise(months))
     return len(months) == len(found) >= 7 and 2 * same > len(months)
+
+
+def may_be_year_first(dates: list[str]) -> bool:
+    """Whether dates such as 24/01/01, 24/02/01 are evenly spaced months if the year comes first,
+    and then are more recent than otherwise, without lying in the future."""
+    found = [readings(text) for text in dates]
+    if len(found) < 2 or not all(YEAR_FIRST in days for days in found):
+        return False
+    own = [days[YEAR_FIRST] for days in found]
+    latest = max(days.get(order, 0) for days in found for order in (DAY_FIRST, MONTH_FIRST))
+    today = date.today().toordinal() - _EPOCH
+    return _are_months(np.diff(np.unique(own))) and latest < max(own) and min(own) <= today
+
+
+def change_of_order(dates: list[str]) -> int | None:
+    """The first date at which day and month seem to change places.
+
+    It is the third of four that follow each other evenly if two are read in one order and
+    two in the other, but do not in either order alone.
+    """
+    if len(dates) < 4:
+        return None
+    days = np.array([[readings(text).get(o, np.nan) for text in dates] for o in ORDERS[:2]])
+    fours = np.lib.stride_tricks.sliding_window_view(days, 4, axis=1)
+    mixed = np.concatenate([fours[..., :2], fours[::-1, :, 2:]], axis=-1)
+    changes = _run_on(mixed) & ~_run_on(fours).any(axis=0)
+    return int(changes.any(axis=0).argmax()) + 2 if changes.any() else None
+
+
+def _run_on(days: Float64s) -> Bools:
+    """Whether four days keep one step of a week at most. The middle gap may skip a weekend."""
+    first, middle, last = np.moveaxis(np.diff(days), -1, 0)
+    in_step = np.any([middle == steps * first for steps in (1, 2, 3)], axis=0)
+    return np.asarray(in_step & (first == last) & (first != 0) & (abs(first) <= 7))
+
+
+def _are_months(gaps: Ints) -> bool:
+    return bool(len(gaps) and np.ptp(gaps) <= 3 and 28 <= gaps[0] <= 92)
 
 
 def spelling(text: str) -> str:
@@ -225,7 +263,7 @@ def fitting_orders(chunks: Iterable[list[str]]) -> list[str]:
             other = min(span for order, span in spans.items() if order != YEAR_FIRST)
             gaps = {order: np.diff(np.unique(days[order])) for order in orders}
             even = [o for o in orders if len(gaps[o]) >= 6 and np.ptp(gaps[o]) <= 3]
-            monthly = even == [YEAR_FIRST] and 28 <= gaps[YEAR_FIRST][0] <= 92
+            monthly = even == [YEAR_FIRST] and _are_months(gaps[YEAR_FIRST])
             orders = [YEAR_FIRST] if monthly or 20 * spans[YEAR_FIRST] < other else orders[:-1]
         if len(orders) == 1:
             return orders

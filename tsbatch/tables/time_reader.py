@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 
@@ -18,16 +19,37 @@ from tsbatch.tables.clock import VARYING, Clock, in_zone
 from tsbatch.tables.dates import (
     DAY_FIRST,
     MONTH_FIRST,
+    YEAR_FIRST,
     Stamps,
+    change_of_order,
     fitting_orders,
     is_fiscal_year,
+    may_be_year_first,
     may_lack_years,
+    readings,
     spelling,
 )
 from tsbatch.tables.number_times import NumberTimes, as_numbers
 from tsbatch.tables.numbers import is_missing, is_numeric
 from tsbatch.tables.options import NUMERIC_TIMES, TableOptions
 from tsbatch.tables.source import Batch, as_type, is_text, quoted
+
+_NO_YEARS = (
+    "was taken as a month and a year. If it is a day, add the year to the dates. If not, set "
+    "time_format, such as '%b-%y'."
+)
+_YEAR_LAST = (
+    "was taken to end in its year. If it begins with it, set time_format, such as '%y/%m/%d'. "
+    "If not, set dayfirst."
+)
+_CHANGE_OF_ORDER = (
+    "continues the dates before it only if day and month change places there, but all were read "
+    "in one order. Write them all alike, or set time_format if they are."
+)
+_LONE_FISCAL_YEAR = (
+    "was taken as a year and a month. If it is a fiscal year, write only its first year. If not, "
+    "set time_format, such as '%Y/%m'."
+)
 
 
 class TimeReader:
@@ -40,9 +62,10 @@ class TimeReader:
         self._clock: Clock | None = None
         self._numbers = NumberTimes(name, options, notices)
         self.order = {None: usual_order, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
-        self._order_is_stale = False
+        self._order_is_stale = self._is_settled = False
         self._spellings: set[str] = set()  # of the dates that the order was settled for
-        self._has_fiscal_years = self._lacks_years = False
+        self._has_fiscal_years = False
+        self._doubts: frozenset[str] = frozenset()
         self._whole_column: Callable[[], Iterator[pa.Array]] = lambda: iter(())
 
     @property
@@ -52,7 +75,13 @@ class TimeReader:
     def begin(self, whole_column: Callable[[], Iterator[pa.Array]]) -> None:
         """Start on a file. `whole_column` is read only if day and month must be told apart."""
         self._whole_column = whole_column
-        self._order_is_stale = self._options.dayfirst is None
+        self._order_is_stale = self._options.dayfirst is None and not self._is_settled
+
+    def settled(self) -> "TimeReader":
+        """A copy that reads other parts of the same column as this one did, in any process."""
+        other = copy(self)
+        other._is_settled, other._whole_column = True, lambda: iter(())
+        return other
 
     def expect(self, clock: Clock) -> None:
         """Take numbers to mean what they do in another table."""
@@ -142,18 +171,16 @@ class TimeReader:
         return times[rows], valid[rows]
 
     def _read_dates(self, batch: Batch, texts: pa.Array) -> tuple[Times, Bools]:
-        stamps = Stamps.split(texts)
-        if self._has_fiscal_years or len(stamps.dates) > 1:
-            stamps = self._with_fiscal_years(stamps)
-        if not self._lacks_years and may_lack_years(stamps.dates):
-            self._lacks_years = True
-            self._notices.warn(
-                f"{batch.where(0)}: {quoted(texts[0])} was taken as a month and a year. If it is "
-                "a day, add the year to the dates. If not, set time_format, such as '%b-%y'."
-            )
+        stamps = self._with_fiscal_years(batch, texts, Stamps.split(texts))
+        if may_lack_years(stamps.dates):
+            self._doubt(batch, texts, 0, _NO_YEARS)
         if stamps.needs_order and (self.order is None or self._order_is_stale):
             self._settle_order(batch, texts, stamps)
         times, valid = stamps.times(self.order or DAY_FIRST)
+        has_order = self.order in (DAY_FIRST, MONTH_FIRST)
+        if has_order and valid.all() and (changed := change_of_order(stamps.dates)):
+            row = int((stamps.which_date == changed).argmax())
+            self._doubt(batch, texts, row, _CHANGE_OF_ORDER)
         if valid.all() and (odd := stamps.zoned != stamps.zoned[0]).any():
             raise batch.error(
                 int(odd.argmax()),
@@ -162,10 +189,26 @@ class TimeReader:
             )
         return times, valid
 
-    def _with_fiscal_years(self, stamps: Stamps) -> Stamps:
+    def _doubt(self, batch: Batch, texts: pa.Array, row: int, doubt: str) -> None:
+        if doubt not in self._doubts:
+            self._doubts |= {doubt}
+            self._notices.warn(f"{batch.where(row)}: {quoted(texts[row])} {doubt}")
+
+    def _all_dates(self) -> Iterator[list[str]]:
+        for column in self._whole_column():
+            if is_text(column.type):
+                yield Stamps.split(pc.utf8_trim_whitespace(column.drop_null()).unique()).dates
+
+    def _with_fiscal_years(self, batch: Batch, texts: pa.Array, stamps: Stamps) -> Stamps:
         if not self._has_fiscal_years:
             if self._clock or not all(map(is_fiscal_year, stamps.dates)):
                 return stamps
+            if len(stamps.dates) == 1 and readings(lone := stamps.dates[0]):  # such as 2011/12
+                other = next((d for dates in self._all_dates() for d in dates if d != lone), "")
+                if not other:
+                    self._doubt(batch, texts, 0, _LONE_FISCAL_YEAR)
+                if not is_fiscal_year(other):
+                    return stamps
             self._has_fiscal_years = True
             self._notices.inform(f"Years such as {stamps.dates[0]} are dated by their first year.")
         return replace(stamps, dates=[d[:4] if is_fiscal_year(d) else d for d in stamps.dates])
@@ -179,10 +222,8 @@ class TimeReader:
 
         def chunks() -> Iterator[list[str]]:
             yield stamps.dates
-            for column in self._whole_column():
-                if is_text(column.type):
-                    others = Stamps.split(pc.utf8_trim_whitespace(column.drop_null()).unique())
-                    yield [text for text in others.dates if spelling(text) in spellings]
+            for dates in self._all_dates():
+                yield [text for text in dates if spelling(text) in spellings]
 
         orders = fitting_orders(chunks())
         if len(orders) > 1 and self.order not in orders:
@@ -194,6 +235,8 @@ class TimeReader:
                 f"column {quoted(self._name)} tells which. Set dayfirst to true or false "
                 "(--dayfirst or --no-dayfirst).",
             )
+        if self.order is None and orders != [YEAR_FIRST] and may_be_year_first(stamps.dates):
+            self._doubt(batch, texts, 0, _YEAR_LAST)
         self.order = orders[0] if len(orders) == 1 else self.order
         self._order_is_stale = False
 
@@ -217,6 +260,7 @@ def _read_iso(texts: pa.Array) -> Times | None:
                 return Times(ticks)
             endings = pc.utf8_slice_codeunits(texts, -6).dictionary_encode()
             suffixes = pc.replace_substring_regex(endings.dictionary, r"^[^-+Z]*", "")
+            suffixes = suffixes.cast(pa.string())  # a frame's text is large_string
             stamps = Stamps.split(pc.binary_join_element_wise("2000-01-01 00:00", suffixes, ""))
             if stamps.valid.all() and stamps.zoned.all():
                 return Times(ticks, stamps.utc_offsets[np.asarray(endings.indices)])
