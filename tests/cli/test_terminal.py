@@ -33,6 +33,12 @@ def test_a_pipe_gets_csv_and_torch_is_never_loaded():
     assert not imported & {"torch", "matplotlib"}
 
 
+def test_a_second_run_never_loads_scipy():
+    arguments = "forecast", EARTH, "--horizon", "2"
+    run_with_imports(*arguments)  # Numba loads it if it has to compile
+    assert not run_with_imports(*arguments)[1] & {"scipy.special", "scipy.linalg"}
+
+
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs POSIX")
 def test_a_terminal_gets_a_progress_bar_and_a_short_table_with_ids_as_text(tmp_path):
     (tmp_path / "in.csv").write_text(EARTH.read_text().replace("Mauna Loa CO2", "[red]\x1b[2J"))
