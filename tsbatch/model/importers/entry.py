@@ -22,6 +22,7 @@ def import_torch(module: object, head: object, usage: Usage, notices: Notices) -
 
 
 def import_onnx(source: object, usage: Usage, notices: Notices) -> Model:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its uploader starts on import
     require("onnx", "onnxruntime")
     from tsbatch.model.importers.onnx_model import read_onnx
 
