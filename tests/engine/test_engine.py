@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, random_series, reference, small_model
 from tsbatch import Engine, InputError
+from tsbatch.engine.in_place import locate
 from tsbatch.engine.jobs import Jobs
 
 MODEL = small_model()
@@ -51,6 +52,25 @@ def test_nothing_and_empty_series(mode):
         assert engine.submit(np.zeros((0, 3))).result(30).shape == (0, 2)
         with pytest.raises(InputError, match="Series 1 is empty"):
             engine.run(random_series([2, 0]), last=True)
+
+
+def test_only_arrays_of_the_kernels_own_layout_are_read_in_place():
+    (rows,) = random_series([6])
+    fitting = [rows, rows[2:5], rows[:0], np.frombuffer(rows.tobytes(), np.float32).reshape(6, 3)]
+    addresses, lengths = locate(fitting, 3)
+    assert addresses.tolist() == [array.ctypes.data for array in fitting]
+    assert lengths.tolist() == [6, 3, 0, 6]
+
+    unaligned = np.frombuffer(b" " + rows.tobytes(), np.float32, offset=1).reshape(6, 3)
+    others = [rows[::-1], np.asfortranarray(rows), rows.astype(">f4"), rows.astype(float)]
+    others += [unaligned, np.ma.array(rows), rows.tolist(), rows.view(np.int32)]
+    with Engine(MODEL) as engine:
+        for other in others:
+            assert locate([rows, other], 3) is None
+            expected = engine.run([np.array(other, np.float32, order="C")])[0]
+            assert_array_equal(engine.run([rows, other])[1], expected)
+    for misfit in rows[:, :2].copy(), rows[0], rows[:, :, None], rows[0, 0, ...], None, object():
+        assert locate([misfit], 3) is None
 
 
 def test_takes_lists_frames_integers_and_flat_arrays():

@@ -93,16 +93,12 @@ def _fmuladd(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.call(function, [a, b, c])
 
 
-@_lowered(types.int64, types.int64, types.int64)
-def address_in(builder: Any, table: Any, index: Any) -> Any:
-    return _address_in(builder, table, index)
-
-
-def _address_in(builder: Any, table: Any, index: Any) -> Any:
+def _word_at(builder: Any, table: Any, index: Any) -> Any:
     return builder.load(builder.gep(builder.inttoptr(table, table.type.as_pointer()), [index]))
 
 
 floats_at = _lowered(_POINTER, types.int64)(_pointer_to)
+word_at = _lowered(types.int64, types.int64, types.int64)(_word_at)
 multiply_add = _lowered(_VECTOR, _VECTOR, _VECTOR, _VECTOR)(_fmuladd)
 
 
@@ -197,7 +193,7 @@ def _emit_tile(builder: Any, height: int, width: int, *operands: Any) -> None:
     has_bias = cgutils.is_not_null(builder, bias)
 
     def columns(table: Any, column: Any) -> list[Any]:
-        rows = (_address_in(builder, table, integer(row)) for row in range(height))
+        rows = (_word_at(builder, table, integer(row)) for row in range(height))
         return [builder.gep(_pointer_to(builder, row), [column]) for row in rows]
 
     def vectors_at(pointer: Any) -> list[Any]:

@@ -8,11 +8,11 @@ from tsbatch.backends.intrinsics import (
     LANES,
     TILE_ROWS,
     Pointer,
-    address_in,
     floats_at,
     load,
     multiply_tile,
     store,
+    word_at,
 )
 from tsbatch.backends.program import (
     ACTIVATE,
@@ -51,11 +51,11 @@ def _apply_one(operation: Any, before: int, rows: int, count: int, backwards: bo
         _affine(operation, rows if code == AFFINE else before, rows, count, backwards)
         return
     for lane in range(count):
-        row = floats_at(address_in(rows, lane))
+        row = floats_at(word_at(rows, lane))
         if code == ACTIVATE:
             activate(operation, row)
             continue
-        old = floats_at(address_in(before, lane))
+        old = floats_at(word_at(before, lane))
         if code == LSTM_CELL:
             _lstm_cell(operation, old, row)
         elif code == GRU_RESET:

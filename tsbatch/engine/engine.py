@@ -16,7 +16,7 @@ from tsbatch.arrays import Float32s, offsets_of
 from tsbatch.backends.choice import open_backend
 from tsbatch.backends.crew import usable_cores
 from tsbatch.engine.admission import Admission
-from tsbatch.engine.inputs import as_rows, stack_series
+from tsbatch.engine.inputs import as_inputs, as_rows
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.loop import Loop
 from tsbatch.engine.request import Request, Widths
@@ -89,14 +89,13 @@ class Engine:
         """
         if not isinstance(arrays, Iterable):
             raise InputError(f"run takes a list of arrays, not {type(arrays).__name__}.")
-        rows, lengths = stack_series(list(arrays), self._widths.inputs)
-        offsets = offsets_of(lengths)
+        inputs, starts, lengths = as_inputs(list(arrays), self._widths.inputs)
         if last:
             if not lengths.all():
                 raise InputError(f"Series {lengths.argmin()} is empty, so it has no last step.")
-            return self._run(Jobs(rows, offsets[:-1], lengths, keep=np.ones_like(lengths)))
-        outputs = self._run(Jobs(rows, offsets[:-1][lengths > 0], lengths[lengths > 0]))
-        return [outputs[start:end] for start, end in pairwise(offsets.tolist())]
+            return self._run(Jobs(inputs, starts, lengths, keep=np.ones_like(lengths)))
+        outputs = self._run(Jobs(inputs, starts[lengths > 0], lengths[lengths > 0]))
+        return [outputs[start:end] for start, end in pairwise(offsets_of(lengths).tolist())]
 
     def submit(self, array: ArrayLike) -> Future[Float32s]:
         """Queue one series, from any thread. Cancelling the future frees its slot.

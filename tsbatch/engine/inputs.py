@@ -7,11 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tsbatch.arrays import Float32s, Ints
+from tsbatch.arrays import Float32s, Ints, offsets_of
+from tsbatch.engine.in_place import locate
+from tsbatch.engine.jobs import InPlace
 from tsbatch.errors import InputError
 
 
-def stack_series(arrays: Sequence[Any], inputs: int) -> tuple[Float32s, Ints]:
+def as_inputs(arrays: list[Any], inputs: int) -> tuple[Float32s | InPlace, Ints, Ints]:
+    """The inputs, starts and lengths of a job for each array. They may not be copies."""
+    if located := locate(arrays, inputs):
+        return InPlace(arrays), *located
+    rows, lengths = _stacked(arrays, inputs)
+    return rows, offsets_of(lengths)[:-1], lengths
+
+
+def _stacked(arrays: Sequence[Any], inputs: int) -> tuple[Float32s, Ints]:
     """A copy of all the arrays' rows, end to end, and the length of each array."""
     with suppress(TypeError, ValueError, RuntimeError):  # the slow path finds the culprit
         rows = np.concatenate(arrays, dtype=np.float32)

@@ -6,6 +6,13 @@ from tsbatch.arrays import Float32s, Ints
 
 
 @dataclass(frozen=True, eq=False)
+class InPlace:
+    """Arrays that are read where they lie. A job's start is then the address of its first row."""
+
+    arrays: list[Float32s]
+
+
+@dataclass(frozen=True, eq=False)
 class Jobs:
     """Many runs of the network, as arrays with one entry for each job.
 
@@ -16,7 +23,7 @@ class Jobs:
     The result is one (sum of keep, outputs) array: each job's last `keep[i]` outputs, job by job.
     """
 
-    inputs: Float32s
+    inputs: Float32s | InPlace
     """(rows, the network's inputs)."""
     starts: Ints
     lengths: Ints

@@ -1,6 +1,7 @@
 """Jobs that were handed in together, checked and put in the form that the planner reads."""
 
 import math
+import sys
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
 from tsbatch.backends.plan import NOWHERE, ZERO
-from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.jobs import InPlace, Jobs
 from tsbatch.engine.planner import JOB
 from tsbatch.errors import InputError
 from tsbatch.jit import inline, jit
@@ -35,10 +36,8 @@ class Request(Future[Float32s]):
         """When its first job took a slot. Both times are by the scheduler's clock."""
         self.paused_states: dict[int, Float32s] = {}
 
-        inputs = np.require(jobs.inputs, np.float32, ["C", "A", "W"])
+        inputs, first_row, row_bytes, input_rows = _inputs(jobs, widths.inputs)
         states = np.empty((0, widths.state), np.float32) if jobs.states is None else jobs.states
-        if inputs.shape[1:] != (widths.inputs,):
-            raise InputError(f"Inputs of shape {inputs.shape} need {widths.inputs} columns.")
         if states.shape[1:] != (widths.state,) or states.dtype != np.float32:
             raise InputError(f"States must be float32 rows of {widths.state} values.")
         if not states.flags.carray:
@@ -47,13 +46,13 @@ class Request(Future[Float32s]):
         columns = _columns(jobs)
         if widths.inputs != widths.outputs and jobs.fed is not None and jobs.fed.any():
             raise InputError("Only a network with as many outputs as inputs can feed them back.")
-        faulty, kept = _check(columns, len(inputs), len(states))
+        faulty, kept = _check(columns, input_rows, len(states))
         if faulty >= 0:
             raise InputError(f"Job {faulty} has no steps, or reaches beyond its rows or states.")
         self.outputs = np.empty((kept, widths.outputs), np.float32)
         self.records = np.zeros(len(jobs.lengths), JOB)
         self._buffers = inputs, states
-        _fill(self.records, columns, inputs, self.outputs, states)
+        _fill(self.records, columns, first_row, row_bytes, self.outputs, states)
 
     def put_longest_first(self) -> None:
         """Then no long job is left to run alone at the end. The outputs keep their order."""
@@ -69,6 +68,16 @@ class Request(Future[Float32s]):
             self.set_result(outputs)
         else:
             self.set_exception(error)
+
+
+def _inputs(jobs: Jobs, width: int) -> tuple[object, int, int, int]:
+    """What owns the rows; then the address of start 0, the bytes between starts, and the last."""
+    if isinstance(jobs.inputs, InPlace):
+        return jobs.inputs, 0, 1, sys.maxsize
+    rows = np.ascontiguousarray(jobs.inputs, np.float32)
+    if rows.shape[1:] != (width,):
+        raise InputError(f"Inputs of shape {rows.shape} need {width} columns.")
+    return rows, rows.ctypes.data, width * rows.itemsize, len(rows)
 
 
 def _columns(jobs: Jobs) -> Ints:
@@ -98,7 +107,12 @@ def _check(columns: Ints, input_rows: int, state_rows: int) -> tuple[int, int]:
 
 @jit
 def _fill(
-    records: Records, columns: Ints, inputs: Float32s, outputs: Float32s, states: Float32s
+    records: Records,
+    columns: Ints,
+    first_row: int,
+    row_bytes: int,
+    outputs: Float32s,
+    states: Float32s,
 ) -> None:
     kept = 0
     for index in range(len(columns)):
@@ -107,7 +121,7 @@ def _fill(
         job.steps = length + fed
         job.given = length
         job.skip = length + fed - keep
-        job.source = _address(inputs, start)
+        job.source = first_row + start * row_bytes
         job.sink = _address(outputs, kept)
         job.load = ZERO if load < 0 else _address(states, load)
         job.save = NOWHERE if save < 0 else _address(states, save)

@@ -101,7 +101,7 @@ class NativePredictor:
                 windows = group[ranks[group] == rank]
                 own, ends = readings[windows] - first, positions.copy()
                 ends[own] = starts[windows] + cuts[windows]
-                for jobs, _, _ in self._rounds(state, panel.values, covariates, positions, ends, 0):
+                for jobs, _ in self._rounds(state, panel.values, covariates, positions, ends, 0):
                     yield jobs
                 future = covariates[ranges(ends[own], np.full(len(own), horizon))]
                 ahead = yield from self._look_ahead(state, own, horizon, quantiles, False, future)
@@ -155,11 +155,9 @@ class NativePredictor:
         covariates = self._spec.standardise(panel.covariates)
         for offsets, state in groups:
             bounds = offsets[:-1].copy(), offsets[1:]
-            for jobs, pieces, bases in self._rounds(
-                state, values, covariates, *bounds, len(values)
-            ):
-                steps = (yield jobs), jobs.inputs, bases, pieces
-                write_scores(*steps, values, state.alarms, quantiles, results, reasons)
+            for jobs, steps in self._rounds(state, values, covariates, *bounds, len(values)):
+                outputs = yield jobs
+                write_scores(outputs, *steps, values, state.alarms, quantiles, results, reasons)
         score, nll = results[-2], results[-1]
         anomaly = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
         return Scores(_prediction(results, len(levels), False), score, anomaly, nll, reasons)
@@ -172,7 +170,7 @@ class NativePredictor:
         positions: Ints,
         ends: Ints,
         tail: int,
-    ) -> Iterator[tuple[Jobs, Ints, Records]]:
+    ) -> Iterator[tuple[Jobs, tuple[Float32s, Records, Ints]]]:
         """Move each series from its position to its end, keeping the outputs of its last steps."""
         more = True
         while more:
@@ -181,7 +179,7 @@ class NativePredictor:
             if len(series):
                 rows, bases = self._features(state.features, pieces, values, covariates)
                 jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)
-                yield jobs, pieces, bases
+                yield jobs, (rows, bases, pieces)
 
     def _features(
         self, state: FeatureState, pieces: Ints, values: Float64s, covariates: Float64s
@@ -235,11 +233,9 @@ class NativePredictor:
     ) -> Task[None]:
         """Predict the last `horizon` steps of each series with any, into `results` from `at`."""
         bounds = offsets[:-1].copy(), offsets[1:]
-        for jobs, pieces, bases in self._rounds(state, values, covariates, *bounds, horizon):
+        for jobs, steps in self._rounds(state, values, covariates, *bounds, horizon):
             outputs = yield jobs
-            write_forecasts(
-                outputs, jobs.inputs, bases, pieces, offsets, horizon, quantiles, results, at
-            )
+            write_forecasts(outputs, *steps, offsets, horizon, quantiles, results, at)
 
 
 def settled_seasons(panel: Panel) -> Float64s:
