@@ -15,12 +15,13 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.times import Times
 from tsbatch.tables import words
 from tsbatch.tables.ahead import one_ahead
-from tsbatch.tables.findings import Findings, check_ids
+from tsbatch.tables.findings import Findings
 from tsbatch.tables.frames import Frame
 from tsbatch.tables.ids import keys_of
 from tsbatch.tables.inputs import Input, opened
 from tsbatch.tables.layout import Layout
 from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.reading import Reading
 from tsbatch.tables.row_reader import RowReader
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.spool import Spool
@@ -38,7 +39,8 @@ def read_frame(
     with closing(Spool(None)) as spool:
         for rows in reader:
             spool.add(rows)
-        (table,) = _Tabulator(reader, options, needs, notices, None).tables(spool)
+        reading = Reading.of(reader, notices)
+        (table,) = Tabulator(reading, options, needs, notices, None).tables(spool)
     return replace(table, restore=frame.restore)
 
 
@@ -61,7 +63,7 @@ def read_files(
             for rows in reader:
                 spool.add(rows)
                 on_progress("reading", files.bytes_read, files.size)
-            tabulator = _Tabulator(reader, options, needs, notices, max_rows)
+            tabulator = Tabulator(Reading.of(reader, notices), options, needs, notices, max_rows)
         done = 0
         with closing(one_ahead(tabulator.tables(spool))) as tables:
             for table in tables:
@@ -71,23 +73,20 @@ def read_files(
         on_progress("series", done, spool.total)
 
 
-class _Tabulator:
+class Tabulator:
     """Makes tables from the rows of a reader that has reached its end."""
 
     def __init__(
         self,
-        reader: RowReader,
+        reading: Reading,
         options: TableOptions,
         needs: Needs,
         notices: Notices,
         max_rows: int | None,
     ) -> None:
-        self.reader, self.options, self.needs, self.max_rows = reader, options, needs, max_rows
+        self.reading, self.options, self.needs, self.max_rows = reading, options, needs, max_rows
         self.findings = Findings(options, needs, notices)
-        self.ids = reader.ids.finish()
-        if reader.layout.ids:
-            check_ids(self.ids, notices, near_misses=reader.reads_text)
-        self.cutoff = None if options.cutoff is None else reader.times.read_cutoff(options.cutoff)
+        self.cutoff = None if options.cutoff is None else reading.times.read_cutoff(options.cutoff)
 
     def tables(self, spool: Spool) -> Generator[SeriesTable, None, None]:
         done = 0
@@ -103,7 +102,7 @@ class _Tabulator:
         """One table, or several where gaps make the series much longer than their rows."""
         series = np.arange(rows["series"][0], rows["series"][-1] + 1)
         offsets = np.searchsorted(rows["series"], np.append(series, series[-1] + 1))
-        if not self.reader.layout.time:
+        if not self.reading.layout.time:
             rows["tick"] = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
         grid = self._grid(rows, offsets)
         if self.max_rows and grid.offsets[-1] > 2 * self.max_rows and len(series) > 1:
@@ -111,28 +110,28 @@ class _Tabulator:
             for half in (slice(middle), slice(middle, None)):
                 yield from self._split({name: rows[name][half] for name in rows})
             return
-        layout = self.reader.layout
+        layout = self.reading.layout
         columns = max(len(layout.values), 1)
         positions = rows["row"]
         if columns > 1:
-            positions = rows["series"] % columns * self.reader.count + positions
-        own = [column.take(series // columns) for column in self.ids]
+            positions = rows["series"] % columns * self.reading.count + positions
+        own = [column.take(series // columns) for column in self.reading.ids]
         yield SeriesTable(
             self._panel(rows, grid),
             grid,
-            self.reader.times.clock,
+            self.reading.times.clock,
             layout,
             _id_table(layout, own, series % columns),
             own,
             rows,
             rows["series"] - series[0],
             positions,
-            vars(self.reader.habit),
+            vars(self.reading.habit),
         )
 
     def _grid(self, rows: Rows, offsets: Ints) -> Grid:
-        clock, options = self.reader.times.clock, self.options
-        if not self.reader.layout.time and self.cutoff is None:
+        clock, options = self.reading.times.clock, self.options
+        if not self.reading.layout.time and self.cutoff is None:
             return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
         times = Times(rows["tick"], rows.get("utc_offset"), clock.dated)
         freq = clock.frequency(options.frequency)
@@ -141,7 +140,7 @@ class _Tabulator:
                 raise InputError("This model takes rows as they come, so cutoff does not apply.")
             return place_in_order(times, offsets, freq, clock.finest)
         settings = freq, options.fill == "zero", self.cutoff, clock.finest
-        is_wide = len(self.reader.layout.values) > 1 and times.dated and freq is None
+        is_wide = len(self.reading.layout.values) > 1 and times.dated and freq is None
         if not is_wide or not (blank := padding(times, offsets, ~np.isnan(rows["value"]))).any():
             return place(times, offsets, *settings)
         grid = place(times[~blank], np.append(0, np.cumsum(~blank))[offsets], *settings)
@@ -155,7 +154,7 @@ class _Tabulator:
             values = grid.gather(rows["value"], options.duplicates, options.fill)
         else:
             values = np.full(grid.offsets[-1], np.nan)
-        columns = [rows[f"covariate{at}"] for at in range(len(self.reader.layout.covariates))]
+        columns = [rows[f"covariate{at}"] for at in range(len(self.reading.layout.covariates))]
         covariates = grid.gather_columns(columns, options.duplicates)
         seasons = grid.calendars.seasons()
         if implied := options.implied_seasons:
