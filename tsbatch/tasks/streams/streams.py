@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 import pandas as pd
 import pyarrow as pa
@@ -129,6 +129,12 @@ class Streams:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "Streams cannot be pickled, since they hold an open state file and an engine. "
+            "Send the file's path and the model, and open Streams in each process."
+        )
 
     def _chosen(self, ids: Any) -> Iterable[str]:
         return self._store.ids() if ids is None else _as_ids(ids)
