@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tsbatch.cli.flags import (
+    Dask,
     EngineFlags,
     ForecastLevels,
     Horizon,
@@ -26,6 +27,7 @@ def backtest(
     ] = None,
     level: ForecastLevels = None,
     model: ModelPath = None,
+    dask: Dask = None,
     output: OutputFlags,
     table: TableFlags,
     engine: EngineFlags,
@@ -37,7 +39,7 @@ def backtest(
     from tsbatch.tasks.metrics import average
     from tsbatch.tasks.tabular import Backtesting
 
-    with Session(inputs, model, table, engine, output) as session:
+    with Session(inputs, model, table, engine, output, dask=dask) as session:
         backtesting = Backtesting(
             session.setting(), horizon, n_windows, step_size, level or (80, 95)
         )

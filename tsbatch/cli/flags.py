@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tsbatch.errors import InputError
 from tsbatch.tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -28,11 +29,20 @@ ModelPath = Annotated[
 State = Annotated[
     Path | None, typer.Option(help="A state file: continue each series from where it was left.")
 ]
+Dask = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Compute on the workers of this Dask scheduler."),
+]
 Plot = Annotated[Path | None, typer.Option(help="Also draw a picture: .png, .svg or .pdf.")]
 ForecastLevels = Annotated[
     list[float] | None,
     typer.Option(help="An interval, in percent. Repeat for several.", show_default="80 and 95"),
 ]
+
+
+def refuse_state_on_dask(state: Path | None, dask: str | None) -> None:
+    if state and dask is not None:
+        raise InputError("Streams cannot run on a cluster. Give --state or --dask, not both.")
 
 
 def _flag(help: str, *names: str) -> Any:

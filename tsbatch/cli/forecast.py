@@ -7,6 +7,7 @@ import typer
 
 from tsbatch.cli.flags import (
     INPUTS,
+    Dask,
     EngineFlags,
     ForecastLevels,
     Horizon,
@@ -15,6 +16,7 @@ from tsbatch.cli.flags import (
     Plot,
     State,
     TableFlags,
+    refuse_state_on_dask,
 )
 from tsbatch.errors import InputError
 
@@ -30,6 +32,7 @@ def forecast(
     state: State = None,
     model: ModelPath = None,
     plot: Plot = None,
+    dask: Dask = None,
     output: OutputFlags,
     table: TableFlags,
     engine: EngineFlags,
@@ -49,7 +52,8 @@ def forecast(
         raise InputError("Give an INPUT file, or - for standard input, or --state.")
     if state and cutoff:
         raise InputError("A stream is forecast from its last point, so --cutoff does not apply.")
-    with Session(inputs or [], model, table, engine, output, also_reads=[future]) as session:
+    refuse_state_on_dask(state, dask)
+    with Session(inputs or [], model, table, engine, output, [future], dask) as session:
         forecasting = Forecasting(session.setting(cutoff), horizon, level or (80, 95), mean)
         store = session.open_state(state, write=bool(inputs)) if state else None
         results = session.results()

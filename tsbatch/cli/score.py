@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import EngineFlags, Inputs, ModelPath, OutputFlags, Plot, State, TableFlags
+from tsbatch.cli.flags import (
+    Dask,
+    EngineFlags,
+    Inputs,
+    ModelPath,
+    OutputFlags,
+    Plot,
+    State,
+    TableFlags,
+    refuse_state_on_dask,
+)
 
 
 def score(
@@ -24,6 +34,7 @@ def score(
     state: State = None,
     model: ModelPath = None,
     plot: Plot = None,
+    dask: Dask = None,
     output: OutputFlags,
     table: TableFlags,
     engine: EngineFlags,
@@ -35,7 +46,8 @@ def score(
     from tsbatch.tasks.streams.tabular import Outlook
     from tsbatch.tasks.tabular import Scoring
 
-    with Session(inputs, model, table, engine, output) as session:
+    refuse_state_on_dask(state, dask)
+    with Session(inputs, model, table, engine, output, dask=dask) as session:
         scoring = Scoring(session.setting(), level or 99, threshold)
         store = session.open_state(state, write=True) if state else None
         results = session.results()

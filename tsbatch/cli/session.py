@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import asdict, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 from numba.core import event
@@ -31,6 +31,9 @@ from tsbatch.tasks.streams.store import Store
 from tsbatch.tasks.tabular import Setting
 from tsbatch.tasks.task import Result, Task, complete
 
+if TYPE_CHECKING:
+    from tsbatch.tasks.cluster.remote import Cluster
+
 _PREVIEW_ROWS = 20
 _TABLES_AT_ONCE = 2
 
@@ -46,6 +49,7 @@ class Session(ExitStack):
         engine: EngineFlags,
         output: OutputFlags,
         also_reads: Sequence[Path | None] = (),
+        dask: str | None = None,
     ) -> None:
         super().__init__()
         self.model = Model.load(model)
@@ -57,6 +61,8 @@ class Session(ExitStack):
         self.inputs, self._table, self._engine, self._output = inputs, table, engine, output
         self._protected = [path for path in (*inputs, model, *also_reads) if path is not None]
         self._claimed: set[Path] = set()
+        self._dask = dask
+        self._cluster: Cluster | None = None
         self._rows = 0
         self._shows_all = False
         self._progress = Progress(
@@ -72,11 +78,17 @@ class Session(ExitStack):
         self._bar = self._progress.add_task("Starting", total=None)
 
     def __enter__(self) -> Self:
+        if self._dask is not None:
+            from tsbatch.tasks.cluster.remote import Cluster
+
+            cluster = Cluster(self._dask, self.model, asdict(self._engine), self._advance)
+            self._cluster = self.enter_context(cluster)
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(self.notices)))
         return self
 
     def setting(self, cutoff: str | None = None) -> Setting:
-        return Setting(self.model, self._table.options(cutoff), self.notices)
+        local = Setting(self.model, self._table.options(cutoff), self.notices)
+        return self._cluster.setting(local) if self._cluster else local
 
     @cached_property
     def engine(self) -> Engine:
@@ -100,15 +112,23 @@ class Session(ExitStack):
         self, method: Method, predict: Callable[[SeriesTable], Task[Result]]
     ) -> Iterator[tuple[SeriesTable, Result]]:
         """The input's tables in order. One's features are made while the engine runs another's."""
-        pool = ThreadPoolExecutor(_TABLES_AT_ONCE, "tsbatch-task")
+        at_once = self._cluster.tables_at_once if self._cluster else _TABLES_AT_ONCE
+        pool = ThreadPoolExecutor(at_once, "tsbatch-task")
         self.callback(pool.shutdown, wait=False)  # closing the engine ends what is under way
         pending: deque[tuple[SeriesTable, Future[Result]]] = deque()
         for table in self._tables(method.options, method.needs):
-            pending.append((table, pool.submit(complete, predict(table), self.engine, self._count)))
-            if len(pending) == _TABLES_AT_ONCE:
+            pending.append((table, pool.submit(self._completer(), predict(table))))
+            if len(pending) == at_once:
                 yield pending[0][0], pending.popleft()[1].result()
         for table, future in pending:
             yield table, future.result()
+
+    def _completer(self) -> Callable[[Task[Result]], Result]:
+        """Ask once the input has been read, since its size helps to choose a device."""
+        if self._cluster is None:
+            return partial(complete, engine=self.engine, on_round=self._count)
+        self._cluster.steps = self._rows
+        return self._cluster.complete
 
     def open_state(self, path: Path, write: bool) -> Store:
         """Ask before any output, so that the state is committed after all are written."""
@@ -153,7 +173,10 @@ class Session(ExitStack):
             self._progress.update(self._bar, description="Computing", completed=0, total=total)
 
     def _count(self, jobs: Jobs) -> None:
-        self._progress.advance(self._bar, int(jobs.lengths.sum()))
+        self._advance(int(jobs.lengths.sum()))
+
+    def _advance(self, steps: int) -> None:
+        self._progress.advance(self._bar, steps)
 
 
 class Preview:

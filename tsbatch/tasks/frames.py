@@ -1,9 +1,11 @@
 """`forecast`, `score` and `backtest` on data frames.
 
 Each takes a pandas frame or Series, or a Polars or Arrow table, and leaves it unchanged. It runs
-on `engine`, or else opens one for `model`, which is the bundled model by default.
+on `engine`, or else opens one for `model`, which is the bundled model by default. A Dask
+DataFrame gives a lazy one, which the cluster's workers compute.
 """
 
+import sys
 from typing import Any, Unpack
 
 from tsbatch.arguments import Level
@@ -40,6 +42,11 @@ def forecast(
         A long frame: id, time, `forecast` (the median), `forecast-lo-80`, `forecast-hi-80`, ...
     """
     with call(model, engine, options, cutoff) as this:
+        if _is_dask(df):
+            from tsbatch.tasks.cluster import frames
+
+            return frames.forecast(df, this, horizon, level, mean, future)
+        future = future.compute() if _is_dask(future) else future
         forecasting = Forecasting(this, horizon, level, mean)
         table = this.read(df, forecasting.method)
         known = None if future is None else Future(future, this.options, this.notices)
@@ -71,6 +78,10 @@ def score(
         `expected-lo-99`, `expected-hi-99`, `anomaly_score` and `anomaly`.
     """
     with call(model, engine, options) as this:
+        if _is_dask(df):
+            from tsbatch.tasks.cluster import frames
+
+            return frames.score(df, this, level, threshold, summary)
         scoring = Scoring(this, level, threshold)
         table = this.read(df, scoring.method)
         scores = this.complete(scoring.predict(table), len(table.panel.values))
@@ -99,7 +110,17 @@ def backtest(
         A long frame: id, time, `cutoff`, the actual value, then the columns of `forecast`.
     """
     with call(model, engine, options) as this:
+        if _is_dask(df):
+            from tsbatch.tasks.cluster import frames
+
+            return frames.backtest(df, this, horizon, n_windows, step_size, level)
         backtesting = Backtesting(this, horizon, n_windows, step_size, level)
         table = this.read(df, backtesting.method)
         result = this.complete(backtesting.predict(table), len(table.panel.values))
         return table.to_frame(backtesting.rows(table, result))
+
+
+def _is_dask(data: object) -> bool:
+    """Whoever has a Dask frame has imported Dask, and nobody else should wait for it."""
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(data, dask.DataFrame | dask.Series)
