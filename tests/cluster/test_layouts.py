@@ -73,6 +73,8 @@ FRAMES = {
     "two ids and two values": shuffled(two_ids(LONG)).rename(columns={"y": "a"}).assign(b=1.5),
     "categorical": shuffled(LONG).astype({"unique_id": "category"}),
     "nullable ids": LONG.assign(unique_id=LONG.unique_id.str[1].astype("Int64").replace(3, None)),
+    "empty and missing ids": LONG.replace({"unique_id": {"s1": "", "s2": None}}),
+    "blank rows": LONG.mask(LONG.y > 59, axis=0),
     "arrow types": LONG.convert_dtypes(dtype_backend="pyarrow"),
     "zone with a clock change": LONG.assign(ds=LONG.ds.dt.tz_localize("Europe/Paris")),
     "nanoseconds": LONG.astype({"ds": "M8[ns]"}),

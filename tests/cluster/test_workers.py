@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -53,6 +54,8 @@ def client(tmp_path_factory):
         processes = map(psutil.Process, [os.getpid(), *client.run(os.getpid).values()])
         sockets = [found for process in processes for found in process.net_connections()]
         assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+        # Let each worker see more cores than its share, however few this machine has.
+        client.run(lambda: setattr(os, "sched_getaffinity", lambda _: range(8)))
         yield client
 
 
@@ -190,29 +193,31 @@ def test_a_cluster_that_cannot_be_used_is_a_clear_error(cli, client, monkeypatch
 
 
 def killed_in_mid_run(client, folder, work):
-    """Holds one worker inside its engine call, kills it there, and returns what `work` gives."""
+    """Holds the first worker to call its engine, kills it there, and returns what `work` gives."""
     client.wait_for_workers(2)
-    victim = next(iter(client.nthreads()))
     held = folder / "held"
 
-    def hold():
-        def never_ends(engine, jobs):
-            held.touch()
-            time.sleep(300)
+    def lay_trap():
+        run = tsbatch.Engine._run
 
-        tsbatch.Engine._run = never_ends
+        def run_unless_first(engine, jobs):
+            with suppress(FileExistsError):
+                held.symlink_to(str(os.getpid()))
+                time.sleep(300)
+            return run(engine, jobs)
+
+        tsbatch.Engine._run = run_unless_first
         return os.getpid()
 
-    process = client.run(hold, workers=[victim])[victim]
+    addresses = {process: address for address, process in client.run(lay_trap).items()}
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
-        try:
-            wait_until(lambda: held.exists() or running.done())
-            assert not running.done()
-        finally:
-            os.kill(process, signal.SIGKILL)
+        wait_until(lambda: held.is_symlink() or running.done())
+        assert not running.done()
+        victim = int(held.readlink().name)
+        os.kill(victim, signal.SIGKILL)
         result = running.result()
-    assert victim not in client.nthreads()
+    assert addresses[victim] not in client.nthreads()
     return result
 
 

@@ -1,7 +1,7 @@
 """A cluster that runs the network for tables that are read and written in this process."""
 
 import asyncio
-import pickle
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
@@ -34,14 +34,16 @@ class Cluster(ExitStack):
         self, address: str, model: Model, engine: Mapping[str, Any], on_steps: Callable[[int], None]
     ) -> None:
         super().__init__()
-        self._address, self._engine, self._on_steps = address, engine, on_steps
+        self._address, self._model, self._engine, self._on_steps = address, model, engine, on_steps
         with ExitStack() as opened:
             # Tables travel inside their tasks, so that the scheduler can rerun a lost one.
             limit = {"distributed.admin.large-graph-warning-threshold": "1TB"}
             opened.enter_context(dask.config.set(limit))
+            log = logging.getLogger("distributed.client")  # tracebacks of what is reported below
+            opened.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
             self._client = opened.enter_context(_connect(address))
             threads = self._checked_workers()
-            self._model = self._client.submit(pickle.loads, pickle.dumps(model))
             self.push(opened.pop_all())
         self.tables_at_once = min(sum(threads) + len(threads), _MOST_TABLES)
         self.steps = 0
@@ -61,9 +63,11 @@ class Cluster(ExitStack):
         raise RuntimeError("A task of a cluster's setting has no jobs for a local engine.")
 
     def _predict(self, options: TableOptions, name: str, panel: Panel, *rest: object) -> Any:
-        order = partial(_predict, options, name, (panel, *rest), self.steps, self._engine)
+        order = partial(
+            _predict, self._model, options, name, (panel, *rest), self.steps, self._engine
+        )
         try:
-            outcome = self._client.submit(order, self._model, pure=False).result()
+            outcome = self._client.submit(order, pure=False).result()
         except distributed.KilledWorker as error:
             raise OSError(
                 "Several Dask workers died on the same table. Look in their logs, and give them "
@@ -160,12 +164,12 @@ class _RemotePredictor:
 
 
 def _predict(
+    model: Model,
     options: TableOptions,
     name: str,
     arguments: Sequence[object],
     steps: int,
     engine: Mapping[str, Any],
-    model: Model,
 ) -> tuple[object, list[str]]:
     """On a worker: a predictor's result, and its warnings."""
     remarks: list[str] = []

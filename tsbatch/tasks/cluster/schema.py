@@ -106,4 +106,4 @@ def _columns(frame: pd.DataFrame) -> list[str]:
 
 
 def _beyond(columns: list[str], others: list[str]) -> str:
-    return ", ".join(column for column in columns if column not in others) or "no such column"
+    return ", ".join(column for column in columns if column not in others) or "otherwise"
