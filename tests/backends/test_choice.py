@@ -1,6 +1,8 @@
 import logging
 import subprocess
 import sys
+from functools import partial
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -80,12 +82,16 @@ def test_the_choice_and_its_reason_are_logged(no_gpu, caplog):
         (True, "2.13.0", None),
     ],
 )
-def test_a_gpu_is_of_use_only_to_a_cuda_build_of_torch(monkeypatch, installed, version, reason):
+def test_a_gpu_is_of_use_only_to_a_cuda_build_of_torch(
+    monkeypatch, tmp_path, installed, version, reason
+):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(cuda_probe, "_has_driver", lambda: True)
     monkeypatch.setattr(cuda_probe, "is_installed", lambda package: installed)
-    monkeypatch.setattr("importlib.metadata.Distribution.version", version)
-    monkeypatch.setattr("importlib.metadata.PathDistribution.version", version)
+    (tmp_path / "torch.dist-info").mkdir()
+    (tmp_path / "torch.dist-info/METADATA").write_text(f"Name: torch\nVersion: {version}\n")
+    only_there = partial(metadata.distributions, path=[str(tmp_path)])
+    monkeypatch.setattr(metadata, "distributions", only_there)
     assert cuda_probe.why_no_gpu() is None if reason is None else reason in cuda_probe.why_no_gpu()
 
 

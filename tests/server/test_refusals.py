@@ -55,7 +55,7 @@ def test_a_bad_request_is_told_what_to_fix(server, body, words):
         (b"[" * 200_000, {}, 422, "limit of 8 levels"),
         (b'{"series": [{"values": ' + b"[" * 50_000, {}, 422, "limit of 8 levels"),
         (b"{}", {"content-encoding": "gzip"}, 400, "unpacked"),
-        (gzip.compress(b"{}")[:-4], {"content-encoding": "gzip"}, 400, "cut short"),
+        (gzip.compress(b"{}", mtime=0)[:-4], {"content-encoding": "gzip"}, 400, "cut short"),
         (b"{}", {"content-encoding": "br"}, 415, "gzip"),
         (b"--x", {"content-type": "multipart/form-data; boundary=x"}, 415, "--data-binary"),
         (b"ds,y\n1,2\n2,inf\n", CSV, 422, "line 3"),
