@@ -37,6 +37,12 @@ def inline(function: Function) -> Function:
     return function
 
 
+def subroutine(function: Function) -> Function:
+    """Like `inline`, for a helper too large to copy. It counts no references, so makes no array."""
+    register_jitable(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
+    return function
+
+
 class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: object, codegen: Any) -> object:
         return signature, codegen.magic_tuple(), _digest(self._py_func.__module__)

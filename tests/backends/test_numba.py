@@ -7,16 +7,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine
 from tsbatch.backends import kernel
 from tsbatch.backends.crew import Crew, usable_cores
+from tsbatch.backends.host import HAS_SPARE_ADDERS
 from tsbatch.backends.plan import Span
 from tsbatch.model.network import Dense
 
 ROOT = Path(__file__).parents[2]
+HOST_FEATURES = get_host_cpu_features()
+OTHER_AVX512 = "skylake-avx512" if HAS_SPARE_ADDERS else "znver4"
 
 
 @pytest.mark.parametrize("cell", [lstm, gru])
@@ -29,6 +33,32 @@ def test_bits_depend_on_neither_mode_slots_threads_nor_neighbours(cell):
         with Engine(model, mode, slots, threads=threads) as engine:
             for outputs, expected in zip(engine.run(series[::-1]), alone[::-1], strict=True):
                 assert_array_equal(outputs, expected)
+
+
+@pytest.mark.parametrize("partner", ["prompt", "absent"])
+@pytest.mark.parametrize("cell", [lstm, gru])
+def test_a_partner_for_a_lone_series_changes_no_bit(cell, partner):
+    model, series = small_model(cell, units=200), random_series([300, 170])
+    with Engine(model, threads=1, device="cpu") as engine:
+        expected = np.concatenate(engine.run(series))
+    with Engine(model, threads=2, device="cpu") as engine:
+        if partner == "absent":
+            engine._backend._partner = lambda: None
+        assert_array_equal(np.concatenate(engine.run(series)), expected)
+        assert engine._backend._desks["count"] > 0  # something was offered
+
+
+@pytest.mark.parametrize("size", [0, 1e-3, 1, 3, 10, np.r_[100, 100, np.ones(254)]])
+@pytest.mark.parametrize("cell", [lstm, gru])
+def test_accuracy_holds_when_every_unit_saturates_alike(cell, size):
+    """The worst case for paired products, whose corrections then all have one sign."""
+    rng = np.random.default_rng(0)
+    first, second = lstm(rng, 3, 256), cell(rng, 256, 70)
+    first.bias[:] = 4
+    second.input_weight[:] *= size
+    model, (rows,) = model_of(3, first, second), random_series([20])
+    with Engine(model, device="cpu") as engine:
+        assert_allclose(engine.run([rows])[0], reference(model, rows), atol=3e-6)
 
 
 def test_error_does_not_build_up_over_a_long_series():
@@ -76,10 +106,10 @@ CHECK_A_BUILD = """
 import numpy as np
 from tests.networks import *
 from tsbatch import Engine
-from tsbatch.backends.intrinsics import LANES
+from tsbatch.backends.host import LANES
 
 rng = np.random.default_rng(0)
-model = model_of(3, lstm(rng, 3, 37), gru(rng, 37, 21), dense(rng, 21, 3), Activation("silu"))
+model = model_of(3, lstm(rng, 3, 85), gru(rng, 85, 21), dense(rng, 21, 3), Activation("silu"))
 series = random_series(range(1, 15))
 together = Engine(model, slots=13).run(series)
 for rows, outputs, alone in zip(series, together, Engine(model, slots=1).run(series)):
@@ -90,13 +120,13 @@ print(LANES)
 
 
 @pytest.mark.parametrize(
-    ("cpu", "features", "lanes"), [("haswell", "+avx2,+fma", 8), ("generic", "", 4)]
+    ("cpu", "features", "lanes"),
+    [("haswell", "+avx2,+fma", 8), ("generic", "", 4), (OTHER_AVX512, HOST_FEATURES.flatten(), 16)],
+    ids=["avx2", "generic", "other-avx512"],
 )
 def test_builds_for_other_processors(cpu, features, lanes):
-    from llvmlite.binding import get_host_cpu_features
-
-    if features and not (platform.machine() == "x86_64" and get_host_cpu_features()["avx2"]):
-        pytest.skip("this processor cannot run AVX2")
+    if (needed := {8: "avx2", 16: "avx512f"}.get(lanes)) and not HOST_FEATURES.get(needed):
+        pytest.skip(f"this processor cannot run {needed}")
     target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     command = [sys.executable, "-c", CHECK_A_BUILD]
     done = subprocess.run(

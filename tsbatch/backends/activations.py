@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from tsbatch.backends.host import LANES
 from tsbatch.backends.intrinsics import (
-    LANES,
     Pointer,
     Vector,
     at_least,

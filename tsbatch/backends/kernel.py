@@ -11,6 +11,7 @@ from tsbatch.backends.intrinsics import (
     atomic_load,
     compare_and_swap,
     floats_at,
+    prefetch,
     swap_float_mode,
 )
 from tsbatch.backends.operations import apply
@@ -21,6 +22,7 @@ from tsbatch.jit import inline, jit
 # has claimed, plus one once they have agreed to stop there.
 INTERRUPT, FRONTIER = range(2)
 _NONE = -1
+_PREFETCH = 192  # bytes of input; the processor cannot follow so many series by itself
 
 
 @jit
@@ -36,6 +38,7 @@ def run_share(
     segments: Records,
     signals: Ints,
     shortest: int,
+    desks: Records,
     share: int,
     shares: int,
 ) -> None:
@@ -63,19 +66,24 @@ def run_share(
             rows[lane] = home = _address(slot_rows, segment.slot)
             if tick == segment.tick and segment.load != HELD:
                 _load_state(floats_at(home), state_columns, segment.load)
+            if tick == segment.tick and successors[live[lane]] != _NONE:
+                for offset in range(0, _PREFETCH, 64):
+                    prefetch(segments[successors[live[lane]]]["source"] + offset)
             for ahead in range(ticks):
                 step, at = tick + ahead - segment.tick, ahead * count + lane
                 rows[count + at] = row = home if ahead == ticks - 1 else _address(spare_rows, at)
                 if segment.source == FEEDBACK:
                     _copy(floats_at(row), output_column, floats_at(row), 0, inputs)
                 else:
-                    _copy(floats_at(segment.source), step * inputs, floats_at(row), 0, inputs)
+                    source = segment.source + 4 * step * inputs
+                    _copy(floats_at(source), 0, floats_at(row), 0, inputs)
+                    prefetch(source + _PREFETCH)
                 if step >= segment.skip or step == segment.steps - 1 or segment.source == FEEDBACK:
                     head_rows[with_head] = row
                     with_head += 1
 
-        apply(body, _address(rows, count), count, ticks)
-        apply(head, _address(head_rows, 0), with_head, 1)
+        apply(body, _address(rows, count), count, ticks, desks)
+        apply(head, _address(head_rows, 0), with_head, 1, desks[:0])
 
         for lane in range(count):
             segment = segments[live[lane]]

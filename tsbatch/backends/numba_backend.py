@@ -5,9 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tsbatch.arrays import Records
 from tsbatch.backends.crew import Crew, usable_cores
 from tsbatch.backends.kernel import FRONTIER, INTERRUPT, run_share
 from tsbatch.backends.plan import Plan, Span
+from tsbatch.backends.products import CLOSED, DESK, EMPTY, partner
 from tsbatch.backends.program import Translation
 from tsbatch.model.network import Network
 
@@ -20,6 +22,8 @@ _LONGEST_SPAN = 500_000_000
 _STEP_OVERHEAD = 2_000
 # With fewer rows a thread waits for the weights, and takes about as long as with this many.
 _FEWEST_ROWS = 3
+_WEIGHTS_WORTH_A_PARTNER = 120_000
+_NO_DESK = np.zeros(0, DESK)
 
 # A library call opens an engine of its own, and packing the weights can take longer than its work.
 _TRANSLATIONS: WeakKeyDictionary[Network, Translation] = WeakKeyDictionary()
@@ -40,22 +44,27 @@ class NumbaBackend:
         self._spare_rows = [self._translation.new_rows(_SPARE_ROWS) for _ in range(self._crew.size)]
         self._signals = np.zeros(2, np.int64)
         self._step_work = network.weight_count + _STEP_OVERHEAD
+        self._desks = np.zeros(1, DESK)
+        self._can_share = self._crew.size > 1 and network.weight_count >= _WEIGHTS_WORTH_A_PARTNER
+        if self._can_share:
+            self._partner()  # compiles it, and returns since the desk is closed
 
     def span(self, live: int) -> Span:
         tick_work = self._step_work * max(live // self._crew.size, _FEWEST_ROWS)
         return Span(_SHORTEST_SPAN // tick_work + 1, _LONGEST_SPAN // tick_work + 1)
 
     def is_brief(self, plan: Plan) -> bool:
-        return plan.steps * self._step_work <= _BRIEF_SPAN and self._shares(plan) == 1
+        is_short = plan.steps * self._step_work <= _BRIEF_SPAN
+        return is_short and self._shares(plan) == 1 and not self._wants_partner(plan)
 
     def execute(self, plan: Plan) -> int:
         shares = self._shares(plan)
         self._signals[FRONTIER] = 0
-        run = partial(run_share, *self._translation.program, self._rows)
-        span = plan.segments, self._signals, plan.shortest
-        self._crew.run(
-            [partial(run, self._spare_rows[share], *span, share, shares) for share in range(shares)]
-        )
+        if shares == 1 and self._wants_partner(plan):
+            self._desks["state"] = EMPTY
+            self._crew.run([partial(self._lead, plan), self._partner])
+        else:
+            self._crew.run([partial(self._run, plan, _NO_DESK, n, shares) for n in range(shares)])
         return min(int(self._signals[FRONTIER]) // 2, plan.ticks)
 
     def wait(self) -> None:
@@ -66,6 +75,23 @@ class NumbaBackend:
 
     def close(self) -> None:
         self._crew.close()
+
+    def _run(self, plan: Plan, desks: Records, share: int, shares: int) -> None:
+        rows = self._rows, self._spare_rows[share]
+        span = plan.segments, self._signals, plan.shortest
+        run_share(*self._translation.program, *rows, *span, desks, share, shares)
+
+    def _lead(self, plan: Plan) -> None:
+        try:
+            self._run(plan, self._desks, 0, 1)
+        finally:
+            self._desks["state"] = CLOSED
+
+    def _partner(self) -> None:
+        partner(self._translation.program.body, self._desks)
+
+    def _wants_partner(self, plan: Plan) -> bool:
+        return self._can_share and plan.steps * self._step_work >= 2 * _SHORTEST_SPAN
 
     def _shares(self, plan: Plan) -> int:
         worth_waking = plan.steps * self._step_work // _SHORTEST_SPAN

@@ -4,30 +4,29 @@ from typing import Any
 
 from tsbatch.arrays import Records
 from tsbatch.backends.activations import RELU, activate, gated, gated_tanh, relu, tanh
+from tsbatch.backends.host import LANES
 from tsbatch.backends.intrinsics import (
-    LANES,
-    TILE_ROWS,
     Pointer,
     floats_at,
     load,
-    multiply_tile,
     store,
     word_at,
 )
+from tsbatch.backends.pairing import copy_for_pairing
+from tsbatch.backends.products import multiply
 from tsbatch.backends.program import (
     ACTIVATE,
     AFFINE,
-    AFFINE_OF_STATE,
+    COPY_FOR_PAIRING,
     GRU_CELL,
     GRU_RESET,
     LSTM_CELL,
-    PANEL,
 )
-from tsbatch.jit import inline, jit
+from tsbatch.jit import inline, subroutine
 
 
-@jit
-def apply(operations: Records, table: int, lanes: int, ticks: int) -> None:
+@subroutine
+def apply(operations: Records, table: int, lanes: int, ticks: int, desks: Records) -> None:
     """`table` holds the address of a row for each lane at each tick, tick by tick.
 
     A recurrence also reads the `lanes` entries before `table`: the rows that it starts from.
@@ -40,46 +39,29 @@ def apply(operations: Records, table: int, lanes: int, ticks: int) -> None:
         for tick in range(passes):
             rows = table + 8 * lanes * tick
             for index in range(first, end):
-                _apply_one(operations[index], rows - 8 * lanes, rows, count, tick % 2 == 1)
+                operation: Any = operations[index]
+                reading = rows - 8 * lanes if operation.looks_back else rows
+                if operation.code == AFFINE:
+                    multiply(operations, index, reading, rows, count, tick % 2 == 1, desks)
+                    continue
+                for lane in range(count):
+                    old, row = floats_at(word_at(reading, lane)), floats_at(word_at(rows, lane))
+                    _on_row(operation, old, row)
         first = end
 
 
 @inline
-def _apply_one(operation: Any, before: int, rows: int, count: int, backwards: bool) -> None:
-    code = operation.code
-    if code == AFFINE or code == AFFINE_OF_STATE:  # noqa: SIM109
-        _affine(operation, rows if code == AFFINE else before, rows, count, backwards)
-        return
-    for lane in range(count):
-        row = floats_at(word_at(rows, lane))
-        if code == ACTIVATE:
-            activate(operation, row)
-            continue
-        old = floats_at(word_at(before, lane))
-        if code == LSTM_CELL:
-            _lstm_cell(operation, old, row)
-        elif code == GRU_RESET:
-            _gru_reset(operation, old, row)
-        else:
-            _gru_cell(operation, old, row)
-
-
-@inline
-def _affine(operation: Any, reading: int, writing: int, count: int, backwards: bool) -> None:
-    """Going `backwards` every other tick starts on the weights that are still in the cache."""
-    source, depth, panels = operation.source, operation.depth, -(-operation.width // PANEL)
-    # Panels outermost: one stays in the first-level cache while every tile of rows uses it.
-    for panel in range(panels):
-        column = PANEL * (panels - 1 - panel if backwards else panel)
-        vectors = min(PANEL, operation.width - column) // LANES
-        target = operation.target + column
-        weights = operation.weights + 4 * column * depth
-        bias = operation.bias + 4 * column if operation.bias else 0
-        for first in range(0, count, TILE_ROWS):
-            rows, at = min(TILE_ROWS, count - first), 8 * first
-            multiply_tile(
-                rows, vectors, reading + at, source, depth, writing + at, target, weights, bias
-            )
+def _on_row(operation: Any, old: Pointer, row: Pointer) -> None:
+    if operation.code == LSTM_CELL:
+        _lstm_cell(operation, old, row)
+    elif operation.code == COPY_FOR_PAIRING:
+        copy_for_pairing(operation, old, row)
+    elif operation.code == ACTIVATE:
+        activate(operation, row)
+    elif operation.code == GRU_RESET:
+        _gru_reset(operation, old, row)
+    else:
+        _gru_cell(operation, old, row)
 
 
 @inline

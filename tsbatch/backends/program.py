@@ -12,25 +12,30 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
-from tsbatch.backends.intrinsics import LANES, TILE_VECTORS
+from tsbatch.backends import pairing
+from tsbatch.backends.host import LANES, TILE_VECTORS
 from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, Network
 
 OPERATION = np.dtype(
     [
         ("code", np.int64),
-        ("source", np.int64),  # source and target are columns of the row
+        ("source", np.int64),  # source, target and state are columns of a row
         ("target", np.int64),
-        ("state", np.int64),  # a column of the row before
+        ("looks_back", np.int64),  # whether `state`, or else `source`, is in the row before
+        ("state", np.int64),
         ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
-        ("depth", np.int64),  # floats read by an affine operation
+        ("depth", np.int64),  # floats read by AFFINE and COPY_FOR_PAIRING
+        ("quads", np.int64),  # how many groups of four of them hold a pair
         ("width", np.int64),  # floats written; whole vectors, except by ACTIVATE
         ("weights", np.int64),  # address
         ("bias", np.int64),  # address, or 0 to add to the target
         ("activation", np.int64),  # index into ACTIVATIONS
-        ("alpha", np.float64),
+        ("alpha", np.float64),  # the activation's, or the scale of a copy
     ]
 )
-AFFINE, AFFINE_OF_STATE, ACTIVATE, LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(7)
+AFFINE, COPY_FOR_PAIRING, ACTIVATE, LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(
+    7
+)
 ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
 PANEL = TILE_VECTORS * LANES
 _CACHE_LINE = 16  # floats
@@ -47,12 +52,18 @@ class Program(NamedTuple):
     output_column: int
 
 
+class _Source(NamedTuple):
+    column: int
+    looks_back: bool = False
+    pairing_scale: float | None = None
+
+
 class Translation:
     """Builds a program, and owns the weights that its operations point at."""
 
     def __init__(self, network: Network) -> None:
-        self._operations: list[tuple[float, ...]] = []
-        self._recurrences: dict[int, int] = {}
+        self._operations: list[dict[str, float]] = []
+        self._bounded: set[int] = set()  # columns whose values lie within ±1
         self._buffers: list[Float32s] = []
         self._state_columns: list[int] = []
         self._columns = 0
@@ -74,9 +85,10 @@ class Translation:
         if network.can_feed_back:
             self._state_columns += range(column, column + network.outputs)
 
-        operations = np.array(self._operations, OPERATION)
-        for first, count in self._recurrences.items():
-            operations["recurrence"][first] = count
+        operations = np.zeros(len(self._operations), OPERATION)
+        for operation, fields in zip(operations, self._operations, strict=True):
+            for name, value in fields.items():
+                operation[name] = value
         states = np.array(self._state_columns, np.int64)
         self.program = Program(
             operations[:body], operations[body:], states, network.inputs, network.outputs, column
@@ -89,86 +101,91 @@ class Translation:
 
     def _dense(self, layer: Dense, x: int) -> int:
         y = self._reserve(len(layer.bias))
-        self._affine(x, y, layer.weight, layer.bias)
+        self._affine(_Source(x), y, layer.weight, layer.bias)
         return y
 
     def _activation(self, layer: Activation, x: int, width: int) -> int:
         y = self._reserve(width)
-        self._emit(ACTIVATE, x, y, width, activation=layer.name, alpha=layer.alpha)
+        function = ACTIVATIONS.index(layer.name)
+        self._emit(ACTIVATE, x, y, width=width, activation=function, alpha=layer.alpha)
         return y
 
     def _lstm(self, layer: LSTM, x: int) -> int:
         h, c = map(self._reserve_state, layer.state_widths)
         cell_output = h if layer.projection is None else self._reserve(layer.units)
-        self._affine(x, self._gates, layer.input_weight, layer.bias, gates=4)
+        if layer.activation == "tanh":
+            self._bounded.add(cell_output)
+        source = self._source(x, layer.input_weight)
+        self._affine(source, self._gates, layer.input_weight, layer.bias, gates=4)
         with self._recurrence():
-            self._affine(h, self._gates, layer.hidden_weight, None, 4, AFFINE_OF_STATE)
-            units = _padded(layer.units)
-            self._emit(LSTM_CELL, self._gates, cell_output, units, c, activation=layer.activation)
+            source = self._source(h, layer.hidden_weight, looks_back=True)
+            self._affine(source, self._gates, layer.hidden_weight, None, gates=4)
+            self._cell(LSTM_CELL, layer, cell_output, c)
             if (projection := layer.projection) is not None:
-                self._affine(cell_output, h, projection, np.zeros_like(projection[:, 0]))
+                self._affine(_Source(cell_output), h, projection, np.zeros_like(projection[:, 0]))
         return h
 
     def _gru(self, layer: GRU, x: int) -> int:
         """The gate columns hold reset, update, and the candidate's input and hidden parts."""
         h = self._reserve_state(layer.units)
+        if layer.activation == "tanh":
+            self._bounded.add(h)
         units, candidate = _padded(layer.units), 2 * layer.units
         bias = layer.input_bias.copy()
         bias[:candidate] += layer.hidden_bias[:candidate]
-        self._affine(x, self._gates, layer.input_weight, bias, gates=3)
+        source = self._source(x, layer.input_weight)
+        self._affine(source, self._gates, layer.input_weight, bias, gates=3)
         with self._recurrence():
-            self._affine(h, self._gates, layer.hidden_weight[:candidate], None, 2, AFFINE_OF_STATE)
-            hidden, product, cell = h, AFFINE_OF_STATE, GRU_CELL
+            source = self._source(h, layer.hidden_weight, looks_back=True)
+            self._affine(source, self._gates, layer.hidden_weight[:candidate], None, gates=2)
             if not layer.reset_after:
-                hidden, product, cell = self._reserve(layer.units), AFFINE, GRU_CELL_ALREADY_RESET
-                self._emit(GRU_RESET, self._gates, hidden, units, h)
+                source = _Source(self._reserve(layer.units))
+                self._cell(GRU_RESET, layer, source.column, h)
             weight, bias = layer.hidden_weight[candidate:], layer.hidden_bias[candidate:]
-            self._affine(hidden, self._gates + 3 * units, weight, bias, code=product)
-            self._emit(cell, self._gates, h, units, h, activation=layer.activation)
+            self._affine(source, self._gates + 3 * units, weight, bias)
+            self._cell(GRU_CELL if layer.reset_after else GRU_CELL_ALREADY_RESET, layer, h, h)
         return h
+
+    def _cell(self, code: int, layer: LSTM | GRU, target: int, state: int) -> None:
+        units, function = _padded(layer.units), ACTIVATIONS.index(layer.activation)
+        fields = {"width": units, "state": state, "activation": function}
+        self._emit(code, self._gates, target, looks_back=True, **fields)
 
     @contextmanager
     def _recurrence(self) -> Iterator[None]:
         """What is emitted within needs the step before. All else can do many steps at once."""
         first = len(self._operations)
         yield
-        self._recurrences[first] = len(self._operations) - first
+        self._operations[first]["recurrence"] = len(self._operations) - first
+
+    def _source(self, column: int, weight: Float32s, looks_back: bool = False) -> _Source:
+        """Where a product with `weight` reads: the column, or a copy where pairing repays one."""
+        scale = pairing.scale_for(weight) if column in self._bounded else None
+        if scale is None:
+            return _Source(column, looks_back)
+        depth = weight.shape[1]
+        copy = self._reserve(depth + pairing.EXTRA_INPUTS)
+        fields = {"depth": depth, "quads": pairing.quads_in(depth), "looks_back": looks_back}
+        self._emit(COPY_FOR_PAIRING, column, copy, alpha=scale, **fields)
+        return _Source(copy, pairing_scale=scale)
 
     def _affine(
-        self,
-        source: int,
-        target: int,
-        weight: Float32s,
-        bias: Float32s | None,
-        gates: int = 1,
-        code: int = AFFINE,
+        self, source: _Source, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
     ) -> None:
         """Weights are cut into panels a tile wide, each stored in the order it is read."""
+        fields: dict[str, float] = {"looks_back": source.looks_back}
+        if source.pairing_scale:
+            fields["quads"] = pairing.quads_in(weight.shape[1])
+            weight = pairing.paired_weights(weight, source.pairing_scale)
         weight = _pad_gates(weight, gates)
         panels = [weight[top : top + PANEL].T.ravel() for top in range(0, len(weight), PANEL)]
-        weights = self._keep(np.concatenate(panels))
-        biases = 0 if bias is None else self._keep(_pad_gates(bias, gates))
-        width, depth = weight.shape
-        self._emit(code, source, target, width, depth=depth, weights=weights, bias=biases)
+        fields["weights"] = self._keep(np.concatenate(panels))
+        fields["bias"] = 0 if bias is None else self._keep(_pad_gates(bias, gates))
+        fields["width"], fields["depth"] = weight.shape
+        self._emit(AFFINE, source.column, target, **fields)
 
-    def _emit(
-        self,
-        code: int,
-        source: int,
-        target: int,
-        width: int,
-        state: int = 0,
-        *,
-        depth: int = 0,
-        weights: int = 0,
-        bias: int = 0,
-        activation: ActivationName = "tanh",
-        alpha: float = 0.0,
-    ) -> None:
-        function = ACTIVATIONS.index(activation)
-        self._operations.append(
-            (code, source, target, state, 0, depth, width, weights, bias, function, alpha)
-        )
+    def _emit(self, code: int, source: int, target: int, **fields: float) -> None:
+        self._operations.append({"code": code, "source": source, "target": target, **fields})
 
     def _reserve(self, width: int) -> int:
         column = self._columns

@@ -1,0 +1,27 @@
+"""What the CPU kernel needs to know of the processor that it is compiled for."""
+
+from numba.core import codegen, config
+
+_TRIPLE = codegen.ll.get_process_triple()
+_NAME = config.CPU_NAME or codegen.ll.get_host_cpu_name()
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+IS_X86 = _TRIPLE.startswith("x86_64")
+HAS_SPARE_ADDERS = _NAME in ("znver4", "znver5") and "+avx512f" in _FEATURES
+"""Whether vector additions run beside multiply-adds, rather than in their place."""
+
+
+def _tile_shape() -> tuple[int, int, int]:
+    """Lanes in a register, then the rows and registers per row that fill the register file."""
+    if HAS_SPARE_ADDERS:
+        return 16, 6, 3  # a pair holds two lines of weights
+    if "+avx512f" in _FEATURES:
+        return 16, 6, 4
+    if "+avx2" in _FEATURES:
+        return 8, 6, 2
+    if _TRIPLE.startswith(("aarch64", "arm64")):
+        return 4, 5, 4
+    return 4, 4, 2
+
+
+LANES, TILE_ROWS, TILE_VECTORS = _tile_shape()

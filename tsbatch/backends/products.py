@@ -1,0 +1,103 @@
+"""Rows times a weight matrix, by one thread or with a partner.
+
+A few series cannot be dealt out among threads, and wait for their weights to arrive. A partner that
+takes half of each large matrix brings its own cache. The leader offers each half on a desk, and
+takes it back if the partner is late, so it waits only for work that has begun.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tsbatch.arrays import Records
+from tsbatch.backends.host import LANES, TILE_ROWS
+from tsbatch.backends.intrinsics import (
+    FLUSH_DENORMALS,
+    compare_and_swap,
+    swap_float_mode,
+    wait_while,
+)
+from tsbatch.backends.program import PANEL
+from tsbatch.backends.tile import multiply_tile
+from tsbatch.jit import inline, jit, subroutine
+
+DESK = np.dtype(
+    [
+        ("state", np.int64),
+        ("operation", np.int64),  # an index; the rest are as `multiply` is given them
+        ("reading", np.int64),
+        ("writing", np.int64),
+        ("count", np.int64),
+        ("backwards", np.int64),
+    ]
+)
+CLOSED, EMPTY, OFFERED, TAKEN = range(4)
+_WORTH_SHARING = 60_000
+"""Multiply-adds that take longer than two threads take to agree."""
+
+
+@inline
+def multiply(
+    operations: Records,
+    index: int,
+    reading: int,
+    writing: int,
+    count: int,
+    backwards: bool,
+    desks: Records,
+) -> None:
+    """`reading` and `writing` are tables of `count` addresses. `desks` has one, or none."""
+    operation: Any = operations[index]
+    end, state = _panels(operation), desks.ctypes.data
+    if not len(desks) or count * operation.depth * operation.width < _WORTH_SHARING:
+        _multiply_panels(operation, reading, writing, count, backwards, 0, end)
+        return
+    desk: Any = desks[0]
+    desk.operation, desk.reading, desk.writing = index, reading, writing
+    desk.count, desk.backwards = count, backwards
+    compare_and_swap(state, EMPTY, OFFERED)
+    _multiply_panels(operation, reading, writing, count, backwards, 0, end // 2)
+    if compare_and_swap(state, OFFERED, EMPTY):
+        _multiply_panels(operation, reading, writing, count, backwards, end // 2, end)
+    else:
+        wait_while(state, TAKEN)
+
+
+@jit
+def partner(operations: Records, desks: Records) -> None:
+    """Take up the offers on a desk until it is closed."""
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    desk: Any = desks[0]
+    state = desks.ctypes.data
+    while wait_while(state, EMPTY) != CLOSED:
+        if compare_and_swap(state, OFFERED, TAKEN):
+            operation = operations[desk.operation]
+            end, backwards = _panels(operation), desk.backwards != 0
+            _multiply_panels(
+                operation, desk.reading, desk.writing, desk.count, backwards, end // 2, end
+            )
+            compare_and_swap(state, TAKEN, EMPTY)
+    swap_float_mode(mode)
+
+
+@inline
+def _panels(operation: Any) -> Any:
+    return -(-operation.width // PANEL)
+
+
+@subroutine
+def _multiply_panels(
+    operation: Any, reading: int, writing: int, count: int, backwards: bool, first: int, end: int
+) -> None:
+    """Going `backwards` every other tick starts on the weights that are still in the cache."""
+    source, depth, quads = operation.source, operation.depth, operation.quads
+    # Panels outermost: one stays in the first-level cache while every tile of rows uses it.
+    for panel in range(first, end):
+        column = PANEL * (first + end - 1 - panel if backwards else panel)
+        vectors = min(PANEL, operation.width - column) // LANES
+        target = operation.target + column
+        weights = operation.weights + 4 * column * depth
+        bias = operation.bias + 4 * column if operation.bias else 0
+        for row in range(0, count, TILE_ROWS):
+            rows, x, y = min(TILE_ROWS, count - row), reading + 8 * row, writing + 8 * row
+            multiply_tile(rows, vectors, x, source, depth, quads, y, target, weights, bias)
