@@ -77,9 +77,8 @@ class NumbaBackend:
         self._crew.close()
 
     def _run(self, plan: Plan, desks: Records, share: int, shares: int) -> None:
-        rows = self._rows, self._spare_rows[share]
-        span = plan.segments, self._signals, plan.shortest
-        run_share(*self._translation.program, *rows, *span, desks, share, shares)
+        run = partial(run_share, *self._translation.program, self._rows, self._spare_rows[share])
+        run(plan.segments, self._signals, plan.shortest, desks, share, shares)
 
     def _lead(self, plan: Plan) -> None:
         try:
