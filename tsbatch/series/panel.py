@@ -1,10 +1,11 @@
 """Many series as flat arrays: what tables and requests become, and what tasks work on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Ints
+from tsbatch.arrays import Float64s, Ints, offsets_of
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,21 @@ class Panel:
     covariates: Float64s
     """(steps, columns): the other columns that the model asks for, in its order."""
 
+    @staticmethod
+    def joined(panels: Sequence["Panel"]) -> "Panel":
+        return Panel(
+            np.concatenate([panel.values for panel in panels]),
+            offsets_of(np.concatenate([panel.lengths for panel in panels])),
+            np.concatenate([panel.seasons for panel in panels]),
+            np.concatenate([panel.covariates for panel in panels]),
+        )
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     @property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def points(self) -> Ints:

@@ -31,6 +31,8 @@ _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'
 _UNWANTED_BODY = 1024  # bytes that a route without a body puts up with
 # The engine's thread needs the GIL for a moment between spans, and by default waits 5 ms for it.
 _SWITCH_INTERVAL = 0.0005
+# Requests in flight hold more objects than the default of 700, and would be walked again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Text(PathConvertor):
@@ -81,6 +83,8 @@ async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     service.callback(sys.setswitchinterval, sys.getswitchinterval())
     service.callback(gc.unfreeze)
+    service.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     warming = asyncio.create_task(service.warm_up())
     # A full collection would walk all of Numba, and stall every request for a tenth of a second.

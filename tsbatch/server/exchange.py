@@ -23,7 +23,7 @@ from tsbatch.server.upload import receive_message
 Handler: TypeAlias = Callable[[Message, Ticket], Awaitable[Reply]]
 
 _PIECE = 1 << 20
-_WATCH_AFTER = 0.02  # most requests end sooner, and are spared a task that listens for their caller
+_WATCH_AFTER = 0.1  # seconds, within which most requests end
 _log = logging.getLogger("uvicorn.error")
 
 
@@ -50,19 +50,19 @@ class Endpoint:
             ticket.release()
 
     async def _answer(self, scope: Scope, receive: Receive, ticket: Ticket) -> Reply:
-        service, limits, watch = self.service, self.service.limits, None
+        service, seconds = self.service, self.service.limits.deadline
+        watch = _Watch(receive, seconds)
         try:
-            async with asyncio.timeout(limits.deadline) as deadline:
+            async with watch.deadline:
                 message = await receive_message(
                     scope, receive, self.max_body, lambda size: ticket.take(service.bodies, size)
                 )
-                watch = _Watch(receive, deadline)
+                watch.note_body()
                 return await self.handler(message, ticket)
         except TimeoutError:
-            raise _why_stopped(watch, ticket, limits.deadline) from None
+            raise _why_stopped(watch, ticket, seconds) from None
         finally:
-            if watch:
-                watch.stop()
+            watch.stop()
 
 
 async def send_reply(reply: Reply, send: Send, patience: float | None = None) -> None:
@@ -86,31 +86,46 @@ async def send_reply(reply: Reply, send: Send, patience: float | None = None) ->
 
 
 class _Watch:
-    """Brings the deadline forward to now if the caller leaves."""
+    """Ends a request at its deadline, or when its caller leaves. A quick one costs it one timer."""
 
-    def __init__(self, receive: Receive, deadline: asyncio.Timeout) -> None:
-        self.caller_left = False
-        self._receive, self._deadline = receive, deadline
-        self._pending: asyncio.TimerHandle | asyncio.Task[None]
-        self._pending = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._start)
+    def __init__(self, receive: Receive, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        self.deadline = asyncio.timeout(None)
+        self.has_body = self.caller_left = False
+        self._receive = receive
+        self._listener: asyncio.Task[None] | None = None
+        self._timer = loop.call_later(
+            min(seconds, _WATCH_AFTER), self._start, loop.time() + seconds
+        )
+
+    def note_body(self) -> None:
+        self.has_body = True
+        self._listen_if_due()
 
     def stop(self) -> None:
-        self._pending.cancel()
+        self._timer.cancel()
+        if self._listener:
+            self._listener.cancel()
 
-    def _start(self) -> None:
-        self._pending = asyncio.create_task(self._listen())
+    def _start(self, due: float) -> None:
+        self.deadline.reschedule(due)
+        self._listen_if_due()
+
+    def _listen_if_due(self) -> None:
+        if self.has_body and self.deadline.when() is not None:
+            self._listener = asyncio.create_task(self._listen())
 
     async def _listen(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
         self.caller_left = True
-        if not self._deadline.expired():
-            self._deadline.reschedule(0)
+        if not self.deadline.expired():
+            self.deadline.reschedule(0)
 
 
-def _why_stopped(watch: _Watch | None, ticket: Ticket, seconds: float) -> Refusal:
+def _why_stopped(watch: _Watch, ticket: Ticket, seconds: float) -> Refusal:
     passed = f"The deadline of {seconds:g} seconds passed"
-    if watch is None:
+    if not watch.has_body:
         return Refusal(Reason.slow_upload, f"{passed} before all of the body had arrived.")
     if watch.caller_left:
         return Refusal(Reason.disconnected, Reason.disconnected.meaning)

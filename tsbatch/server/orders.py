@@ -20,6 +20,7 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.summary import FEW_POINTS
 from tsbatch.server import schemas
 from tsbatch.server.catalog import Catalog
+from tsbatch.server.inquiry import Inquiry, Question
 from tsbatch.server.json_source import read_series, read_steps, some_of
 from tsbatch.server.messages import Message, Reply, from_query
 from tsbatch.server.replies import Envelope, write_forecast, write_run, write_scores
@@ -63,7 +64,7 @@ def read_forecast(catalog: Catalog, message: Message) -> Order:
         raise InputError("A covariate is null within the horizon. Fill it in.")
     ahead = len(panel) * horizon
     numbers = catalog.check_numbers(ahead * (2 + 2 * len(levels)), "reply")
-    task = partial(method.predictor.forecast, panel, horizon, levels, given.mean, future)
+    task = Inquiry(method.predictor, Question(levels, horizon, given.mean), panel, future)
     write = partial(write_forecast, envelope(name, message, given), source, horizon, levels)
     return Order(name, len(panel.values) + ahead, numbers, task, Sealed(write), warnings)
 
@@ -73,9 +74,9 @@ def read_score(catalog: Catalog, message: Message) -> Order:
     (name, model), threshold = catalog.find(given.model), as_threshold(given.threshold)
     levels, (warnings, notices) = catalog.levels(given.level), noting(given.strict)
     method = Method.of(model, table_options(given), notices, forecast=False)
-    source, panel, _ = _read(message, given, method, 0, catalog, notices)
+    source, panel, future = _read(message, given, method, 0, catalog, notices)
     numbers = catalog.check_numbers(len(panel.values) * (3 + 2 * len(levels)), "reply")
-    task = partial(method.predictor.score, panel, levels, threshold)
+    task = Inquiry(method.predictor, Question(levels, threshold=threshold), panel, future)
     reply = envelope(name, message, given)
     write = partial(write_scores, reply, source, panel, levels, given.summary)
     return Order(name, len(panel.values), numbers, task, Sealed(write), warnings)

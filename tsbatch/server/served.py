@@ -1,8 +1,9 @@
 """One model's engine, driven from the event loop."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from tsbatch.arrays import Float32s
@@ -12,6 +13,8 @@ from tsbatch.engine.request import Request
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.server.budget import Budget
+from tsbatch.server.inquiry import Answer, Inquiry, together
+from tsbatch.server.pools import Pools
 from tsbatch.server.refusal import Reason, Refusal
 from tsbatch.server.schemas import ModelInfo
 from tsbatch.server.settings import Limits
@@ -19,6 +22,8 @@ from tsbatch.server.trace import Trace
 from tsbatch.tasks.imported_run import output_names
 from tsbatch.tasks.task import Result, Task
 
+SHORT_STEPS = 5000
+"""A request of up to this many steps is short: its task runs on the event loop."""
 # Each holds a round of feature rows, some 20 MB. The others wait with only their values.
 _LONG_REQUESTS_AT_ONCE = 32
 
@@ -43,6 +48,10 @@ class ServedModel:
         batch = self._slots if self.scheduler.admission.batched else 0
         self.long_turns = asyncio.Semaphore(max(_LONG_REQUESTS_AT_ONCE, batch))
         self._draining = False
+        # A batched mode has its own rule on who goes together, and an imported model may fail or
+        # warn on one request's series.
+        can_pool = not batch and isinstance(model._spec, NativeSpec)
+        self.pools = Pools(self._complete_together, SHORT_STEPS) if can_pool else None
 
     @property
     def failure(self) -> str | None:
@@ -65,7 +74,11 @@ class ServedModel:
         self.engine.flush()
 
     async def complete(
-        self, start: Callable[[], Task[Result]], threads: Executor | None, first: list[Request]
+        self,
+        start: Callable[[], Task[Result]],
+        threads: Executor | None,
+        first: list[Request],
+        requests: int = 1,
     ) -> Result:
         """Run a task, with its own code on `threads` if given. Its first round goes in `first`."""
         loop, task, outputs = asyncio.get_running_loop(), _deferred(start), None
@@ -86,7 +99,11 @@ class ServedModel:
                 first.append(request)
             outputs = await self._outputs(request, loop)
             if request is first[0]:
-                self._on_start(request.started - request.arrived)
+                for _ in range(requests):
+                    self._on_start(request.started - request.arrived)
+
+    async def _complete_together(self, inquiries: Sequence[Inquiry]) -> list[Answer]:
+        return await self.complete(partial(together, inquiries), None, [], len(inquiries))
 
     async def _outputs(self, request: Request, loop: asyncio.AbstractEventLoop) -> Float32s:
         done: asyncio.Future[None] = loop.create_future()

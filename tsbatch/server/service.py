@@ -10,19 +10,18 @@ from tsbatch.engine.request import Request
 from tsbatch.errors import InputError
 from tsbatch.server.budget import Budget, Claims
 from tsbatch.server.catalog import Catalog, load_models
+from tsbatch.server.inquiry import Inquiry
 from tsbatch.server.keeper import Keeper
 from tsbatch.server.messages import Message, Reply
 from tsbatch.server.metrics import Metrics
 from tsbatch.server.orders import Order, Reader, write_reply
 from tsbatch.server.refusal import Reason, Refusal
-from tsbatch.server.served import ServedModel
+from tsbatch.server.served import SHORT_STEPS, ServedModel
 from tsbatch.server.settings import Limits, Settings
 from tsbatch.server.upload import UNCLAIMED_BYTES
 from tsbatch.server.warm_up import warm_up, warm_up_tables
 from tsbatch.server.workers import Workers
 
-SHORT_STEPS = 5000
-"""A request of up to this many steps is short: its task runs on the event loop."""
 # What the event loop may read or write itself, in a few milliseconds at worst.
 _SMALL_BODY, _FEW_OBJECTS, _FEW_NUMBERS = 1 << 16, 32, 30_000
 # Beyond these a call takes a worker for long, so it goes to others than the quick calls do.
@@ -110,8 +109,12 @@ class Service(ExitStack):
         order, model = await self._accept(reader, message, is_small, ticket)
         is_short = order.steps <= SHORT_STEPS
         threads = None if is_small and is_short else self._threads
-        async with nullcontext() if is_short else model.long_turns:
-            result = await model.complete(order.task, threads, ticket.first_jobs)
+        has_company = model.short_queue.used > order.steps
+        if threads is None and has_company and model.pools and isinstance(order.task, Inquiry):
+            result = await model.pools.answer(order.task, order.steps)
+        else:
+            async with nullcontext() if is_short else model.long_turns:
+                result = await model.complete(order.task, threads, ticket.first_jobs)
         return await self._write(order, result, message, is_small)
 
     async def answer_from_streams(

@@ -23,6 +23,10 @@ class Prediction:
     upper: Float64s
     mean: Float64s | None = None
 
+    def __getitem__(self, steps: slice) -> "Prediction":
+        mean = None if self.mean is None else self.mean[steps]
+        return Prediction(self.median[steps], self.lower[:, steps], self.upper[:, steps], mean)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -35,6 +39,11 @@ class Scores:
     """Each value's negative log-likelihood; NaN where the value or its prediction is missing."""
     reason: NDArray[np.int8] | None = None
     """What each score is for, as an index into `tsbatch.series.alarms.REASONS`."""
+
+    def __getitem__(self, steps: slice) -> "Scores":
+        columns = self.anomaly_score[steps], self.anomaly[steps], self.nll[steps]
+        reason = None if self.reason is None else self.reason[steps]
+        return Scores(self.expected[steps], *columns, reason)
 
     @staticmethod
     def empty(steps: int, levels: int) -> "Scores":

@@ -1,0 +1,116 @@
+"""Short requests that arrive together."""
+
+import asyncio
+import json
+import os
+import signal
+from contextlib import ExitStack
+from http.client import HTTPResponse
+
+import pytest
+
+from tests.server.support import hourly, wave
+from tsbatch.server.inquiry import Inquiry, Question
+from tsbatch.server.pools import Pools
+
+
+def _reply_on(connection):
+    with HTTPResponse(connection) as reply:
+        reply.begin()
+        return json.load(reply)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX")
+def test_requests_of_one_turn_get_what_each_gets_alone(server):
+    kinds = [
+        ("forecast", {"horizon": 3}),
+        ("forecast", {"horizon": 3, "mean": True, "level": [50]}),
+        ("forecast", {"horizon": 3, "model": "priced"}),
+        ("score", {}),
+        ("score", {"threshold": 0.1, "summary": True}),
+    ]
+    requests = []
+    for seed, (route, options) in enumerate(kinds * 6):
+        series = [hourly(9 * seed + 1, seed), {"values": wave(30, seed)}, {"values": []}]
+        series = series[: 1 + seed % 3]
+        for one in series if "model" in options else []:
+            one["covariates"] = {"price": wave(len(one["values"]) + 3, seed + 1)}
+        requests.append((route, {"series": series, **options}))
+    alone = [server.ask(route, **body) for route, body in requests]
+    started = server.metric("queue_time_seconds_count")
+
+    with ExitStack() as stack:
+        os.kill(server.process.pid, signal.SIGSTOP)
+        try:
+            callers = [stack.enter_context(server.begin(route, **body)) for route, body in requests]
+        finally:
+            os.kill(server.process.pid, signal.SIGCONT)
+        assert list(map(_reply_on, callers)) == alone
+    assert server.metric("queue_time_seconds_count") == started + len(requests)
+
+
+class Stage:
+    """Pools whose tasks answer each inquiry with its panel, once the gate is open."""
+
+    def __init__(self):
+        self.pools, self.gate = Pools(self.complete, most_steps=10), asyncio.Event()
+        self.begun, self.cancelled = [], []
+
+    async def complete(self, inquiries):
+        names = [inquiry.panel for inquiry in inquiries]
+        self.begun.append("".join(names))
+        try:
+            await self.gate.wait()
+        except asyncio.CancelledError:
+            self.cancelled.append("".join(names))
+            raise
+        if "!" in names:
+            raise OSError("the engine has failed")
+        return names
+
+    def ask(self, name, steps=1, horizon=1):
+        inquiry = Inquiry(None, Question((), horizon), name, None)
+        return asyncio.create_task(self.pools.answer(inquiry, steps))
+
+
+async def _a_few_turns():
+    for _ in range(5):
+        await asyncio.sleep(0)
+
+
+def test_a_pool_holds_one_question_one_turn_and_few_steps():
+    async def play():
+        stage = Stage()
+        callers = [stage.ask("a", 4), stage.ask("b", 1, 2), stage.ask("c", 6), stage.ask("d")]
+        await _a_few_turns()
+        callers.append(stage.ask("e"))
+        stage.gate.set()
+        assert await asyncio.gather(*callers) == list("abcde")
+        assert stage.begun == ["ac", "b", "d", "e"]
+
+    asyncio.run(play())
+
+
+def test_a_pool_ends_when_its_last_caller_leaves_and_no_sooner():
+    async def play():
+        stage = Stage()
+        a, b, c, d = stage.ask("a"), stage.ask("b"), stage.ask("c", 9), stage.ask("d")
+        await _a_few_turns()
+        for caller in a, c, d:
+            caller.cancel()
+        await _a_few_turns()
+        stage.gate.set()
+        assert await b == "b"
+        assert stage.cancelled == ["cd"]
+
+    asyncio.run(play())
+
+
+def test_a_failure_of_the_engine_reaches_every_caller():
+    async def play():
+        stage = Stage()
+        stage.gate.set()
+        outcomes = await asyncio.gather(stage.ask("a"), stage.ask("!"), return_exceptions=True)
+        assert [type(outcome) for outcome in outcomes] == [OSError, OSError]
+
+    asyncio.run(play())
