@@ -61,6 +61,13 @@ def test_accuracy_holds_when_every_unit_saturates_alike(cell, size):
         assert_allclose(engine.run([rows])[0], reference(model, rows), atol=3e-6)
 
 
+@pytest.mark.parametrize("units", [16, 48, 50])
+def test_a_head_with_one_output(units):
+    model, (rows,) = small_model(units=units, outputs=1), random_series([30])
+    with Engine(model, device="cpu") as engine:
+        assert_allclose(engine.run([rows])[0], reference(model, rows), **TOLERANCE)
+
+
 def test_error_does_not_build_up_over_a_long_series():
     model, (rows,) = small_model(), random_series([3000])
     with Engine(model) as engine:

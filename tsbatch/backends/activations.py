@@ -36,14 +36,31 @@ _EXP_POLYNOMIAL = (0.00829023452, 0.0418984113, 0.166676401, 0.49999146, 0.99999
 
 
 @inline
-def exp(x: Vector) -> Vector:
-    """Saturates at e^±40, so that the product of two results is still finite."""
-    x = at_most(at_least(x, -40.0), 40.0)
-    rounded = multiply_add(x, 1 / _LN2, _ROUNDER)
-    r = multiply_add(rounded - _ROUNDER, -_LN2, x)
+def _exp(k: float, x: Vector) -> tuple[Vector, Vector]:
+    """Two factors of exp(k x), whose product can share an instruction with the sum that follows.
+
+    `k` is a constant, and so costs nothing. The result saturates at e^±40, so that the product of
+    two is still finite.
+    """
+    x = at_most(at_least(x, -40 / abs(k)), 40 / abs(k))
+    rounded = multiply_add(x, k / _LN2, _ROUNDER)
+    r = multiply_add(rounded - _ROUNDER, -_LN2 / k, x)
     a, b, c, d, e = _EXP_POLYNOMIAL
-    series = multiply_add(multiply_add(multiply_add(multiply_add(a, r, b), r, c), r, d), r, e)
-    return multiply_add(series, r, 1.0) * low_bits_as_exponent(rounded)
+    series = multiply_add(multiply_add(a * k**5, r, b * k**4), r, c * k**3)
+    series = multiply_add(multiply_add(multiply_add(series, r, d * k**2), r, e * k), r, 1.0)
+    return series, low_bits_as_exponent(rounded)
+
+
+@inline
+def _one_over_sigmoid(x: Vector) -> Vector:
+    series, power = _exp(-1.0, x)
+    return multiply_add(series, power, 1.0)
+
+
+@inline
+def _tanh_as_fraction(x: Vector) -> tuple[Vector, Vector]:
+    series, power = _exp(2.0, x)
+    return multiply_add(series, power, -1.0), multiply_add(series, power, 1.0)
 
 
 @inline
@@ -53,21 +70,21 @@ def relu(x: Vector) -> Vector:
 
 @inline
 def tanh(x: Vector) -> Vector:
-    e = exp(x + x)
-    return (e - 1.0) / (e + 1.0)
+    above, below = _tanh_as_fraction(x)
+    return above / below
 
 
 @inline
 def gated(gate: Vector, x: Vector) -> Vector:
     """sigmoid(gate) * x"""
-    return x / (1.0 + exp(0.0 - gate))
+    return x / _one_over_sigmoid(gate)
 
 
 @inline
 def gated_tanh(gate: Vector, x: Vector) -> Vector:
     """sigmoid(gate) * tanh(x) with one division, the slowest instruction in a cell."""
-    e = exp(x + x)
-    return (e - 1.0) / ((e + 1.0) * (1.0 + exp(0.0 - gate)))
+    above, below = _tanh_as_fraction(x)
+    return above / (below * _one_over_sigmoid(gate))
 
 
 @inline

@@ -80,6 +80,13 @@ def add_every_fourth(builder: Any, x: Any) -> Any:
     return reduce(builder.fadd, (builder.extract_element(x, INT(i)) for i in range(0, LANES, 4)))
 
 
+@lowered(types.float32, VECTOR)
+def add_lanes(builder: Any, x: Any) -> Any:
+    for half in (LANES >> level for level in range(1, LANES.bit_length())):
+        x = builder.fadd(x, builder.shuffle_vector(x, x, INTS([i ^ half for i in range(LANES)])))
+    return builder.extract_element(x, INT(0))
+
+
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     apply = lowered(VECTOR, VECTOR, VECTOR)(getattr(ir.IRBuilder, instruction))
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if VECTOR in (a, b) else None)

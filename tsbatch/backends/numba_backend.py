@@ -38,6 +38,7 @@ class NumbaBackend:
     def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:
         self._crew = Crew(threads or usable_cores())
         self.slots = slots or _SLOTS_PER_THREAD * self._crew.size
+        self.is_warm = network in _TRANSLATIONS
         self._translation = _TRANSLATIONS.get(network) or Translation(network)
         _TRANSLATIONS[network] = self._translation
         self._rows = self._translation.new_rows(self.slots)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import numpy as np
+
 from tsbatch.arrays import Records
 from tsbatch.backends.activations import RELU, activate, gated, gated_tanh, relu, tanh
 from tsbatch.backends.host import LANES
 from tsbatch.backends.intrinsics import (
     Pointer,
+    add_lanes,
     floats_at,
     load,
+    multiply_add,
     store,
     word_at,
 )
@@ -18,6 +22,7 @@ from tsbatch.backends.program import (
     ACTIVATE,
     AFFINE,
     COPY_FOR_PAIRING,
+    DOT,
     GRU_CELL,
     GRU_RESET,
     LSTM_CELL,
@@ -56,12 +61,23 @@ def _on_row(operation: Any, old: Pointer, row: Pointer) -> None:
         _lstm_cell(operation, old, row)
     elif operation.code == COPY_FOR_PAIRING:
         copy_for_pairing(operation, old, row)
+    elif operation.code == DOT:
+        _dot(operation, row)
     elif operation.code == ACTIVATE:
         activate(operation, row)
     elif operation.code == GRU_RESET:
         _gru_reset(operation, old, row)
     else:
         _gru_cell(operation, old, row)
+
+
+@inline
+def _dot(operation: Any, row: Pointer) -> None:
+    x, weights = operation.source, floats_at(operation.weights)
+    total = load(row, x) * load(weights, 0)
+    for unit in range(LANES, operation.depth, LANES):
+        total = multiply_add(load(row, x + unit), load(weights, unit), total)
+    row[operation.target] = add_lanes(total) + np.float32(operation.alpha)
 
 
 @inline

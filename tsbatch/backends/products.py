@@ -17,7 +17,6 @@ from tsbatch.backends.intrinsics import (
     swap_float_mode,
     wait_while,
 )
-from tsbatch.backends.program import PANEL
 from tsbatch.backends.tile import multiply_tile
 from tsbatch.jit import inline, jit, subroutine
 
@@ -48,7 +47,7 @@ def multiply(
 ) -> None:
     """`reading` and `writing` are tables of `count` addresses. `desks` has one, or none."""
     operation: Any = operations[index]
-    end, state = _panels(operation), desks.ctypes.data
+    end, state = operation.panels, desks.ctypes.data
     if not len(desks) or count * operation.depth * operation.width < _WORTH_SHARING:
         _multiply_panels(operation, reading, writing, count, backwards, 0, end)
         return
@@ -72,17 +71,12 @@ def partner(operations: Records, desks: Records) -> None:
     while wait_while(state, EMPTY) != CLOSED:
         if compare_and_swap(state, OFFERED, TAKEN):
             operation = operations[desk.operation]
-            end, backwards = _panels(operation), desk.backwards != 0
+            end, backwards = operation.panels, desk.backwards != 0
             _multiply_panels(
                 operation, desk.reading, desk.writing, desk.count, backwards, end // 2, end
             )
             compare_and_swap(state, TAKEN, EMPTY)
     swap_float_mode(mode)
-
-
-@inline
-def _panels(operation: Any) -> Any:
-    return -(-operation.width // PANEL)
 
 
 @subroutine
@@ -92,9 +86,10 @@ def _multiply_panels(
     """Going `backwards` every other tick starts on the weights that are still in the cache."""
     source, depth, quads = operation.source, operation.depth, operation.quads
     # Panels outermost: one stays in the first-level cache while every tile of rows uses it.
-    for panel in range(first, end):
-        column = PANEL * (first + end - 1 - panel if backwards else panel)
-        vectors = min(PANEL, operation.width - column) // LANES
+    for turn in range(first, end):
+        panel = first + end - 1 - turn if backwards else turn
+        vectors = operation.panel_vectors + (panel < operation.wider_panels)
+        column = LANES * (panel * operation.panel_vectors + min(panel, operation.wider_panels))
         target = operation.target + column
         weights = operation.weights + 4 * column * depth
         bias = operation.bias + 4 * column if operation.bias else 0

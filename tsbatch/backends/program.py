@@ -24,20 +24,21 @@ OPERATION = np.dtype(
         ("looks_back", np.int64),  # whether `state`, or else `source`, is in the row before
         ("state", np.int64),
         ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
-        ("depth", np.int64),  # floats read by AFFINE and COPY_FOR_PAIRING
+        ("depth", np.int64),  # floats read by AFFINE, DOT and COPY_FOR_PAIRING
         ("quads", np.int64),  # how many groups of four of them hold a pair
         ("width", np.int64),  # floats written; whole vectors, except by ACTIVATE
+        ("panels", np.int64),
+        ("panel_vectors", np.int64),
+        ("wider_panels", np.int64),  # how many of the first panels have one vector more
         ("weights", np.int64),  # address
         ("bias", np.int64),  # address, or 0 to add to the target
         ("activation", np.int64),  # index into ACTIVATIONS
-        ("alpha", np.float64),  # the activation's, or the scale of a copy
+        ("alpha", np.float64),  # an activation's slope, DOT's bias, or a copy's scale
     ]
 )
-AFFINE, COPY_FOR_PAIRING, ACTIVATE, LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(
-    7
-)
+AFFINE, DOT, COPY_FOR_PAIRING, ACTIVATE = range(4)
+LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(4, 8)
 ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
-PANEL = TILE_VECTORS * LANES
 _CACHE_LINE = 16  # floats
 
 
@@ -101,7 +102,13 @@ class Translation:
 
     def _dense(self, layer: Dense, x: int) -> int:
         y = self._reserve(len(layer.bias))
-        self._affine(_Source(x), y, layer.weight, layer.bias)
+        outputs, depth = layer.weight.shape
+        if outputs == 1 and depth % LANES == 0:  # a tile would use one lane of each vector
+            self._emit(
+                DOT, x, y, depth=depth, weights=self._keep(layer.weight[0]), alpha=layer.bias[0]
+            )
+        else:
+            self._affine(_Source(x), y, layer.weight, layer.bias)
         return y
 
     def _activation(self, layer: Activation, x: int, width: int) -> int:
@@ -172,14 +179,18 @@ class Translation:
     def _affine(
         self, source: _Source, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
     ) -> None:
-        """Weights are cut into panels a tile wide, each stored in the order it is read."""
+        """Weights are cut into even panels that fit a tile, each stored in the order it is read."""
         fields: dict[str, float] = {"looks_back": source.looks_back}
         if source.pairing_scale:
             fields["quads"] = pairing.quads_in(weight.shape[1])
             weight = pairing.paired_weights(weight, source.pairing_scale)
         weight = _pad_gates(weight, gates)
-        panels = [weight[top : top + PANEL].T.ravel() for top in range(0, len(weight), PANEL)]
-        fields["weights"] = self._keep(np.concatenate(panels))
+        vectors = weight.reshape(-1, LANES, weight.shape[1])
+        panels = np.array_split(vectors, -(-len(vectors) // TILE_VECTORS))
+        fields["panels"] = len(panels)
+        fields["panel_vectors"], fields["wider_panels"] = divmod(len(vectors), len(panels))
+        lines = [panel.transpose(2, 0, 1).ravel() for panel in panels]
+        fields["weights"] = self._keep(np.concatenate(lines))
         fields["bias"] = 0 if bias is None else self._keep(_pad_gates(bias, gates))
         fields["width"], fields["depth"] = weight.shape
         self._emit(AFFINE, source.column, target, **fields)

@@ -47,6 +47,7 @@ class DeviceBackend(ABC):
 
     name: str
     reason = ""
+    is_warm = False
 
     def __init__(self, network: Network, queue: Queue, slots: int) -> None:
         self.device = str(queue.device)

@@ -16,6 +16,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from tsbatch.arrays import Ints
 from tsbatch.backends.choice import device_for_one_call
+from tsbatch.backends.crew import usable_cores
 from tsbatch.cli.flags import EngineFlags, OutputFlags, TableFlags
 from tsbatch.cli.terminal import console, say, show_table
 from tsbatch.engine.engine import Engine
@@ -87,7 +88,8 @@ class Session(ExitStack):
         return self
 
     def setting(self, cutoff: str | None = None) -> Setting:
-        local = Setting(self.model, self._table.options(cutoff), self.notices)
+        threads = self._engine.threads or usable_cores()
+        local = Setting(self.model, self._table.options(cutoff), self.notices, threads=threads)
         return self._cluster.setting(local) if self._cluster else local
 
     @cached_property

@@ -63,7 +63,8 @@ class Engine:
         self._threads = threads or usable_cores()
         self._closed = False
         self._loops: dict[int, Loop] = {}
-        self._warm_up()
+        if not self._backend.is_warm:
+            self._warm_up()
 
     @property
     def device(self) -> str:

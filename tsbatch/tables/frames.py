@@ -190,6 +190,8 @@ def _ids_like(column: pa.ChunkedArray, original: "pd.Series[Any]") -> Any:
 
     if isinstance(original.dtype, pd.StringDtype):
         return original.dtype.__from_arrow__(column)  # type: ignore[attr-defined]
+    if original.dtype == object and pd.api.types.infer_dtype(original.values) == "string":
+        return pd.Series(column.to_numpy(), dtype=object)
     ids = column.to_pandas(integer_object_nulls=True)  # not as floats
     # Objects that Arrow has no type for, such as tuples, travelled as text.
     if original.dtype.kind == "O" and ids.dtype.kind == "O":
