@@ -85,14 +85,23 @@ def _multiply_panels(
 ) -> None:
     """Going `backwards` every other tick starts on the weights that are still in the cache."""
     source, depth, quads = operation.source, operation.depth, operation.quads
+    tiles = -(-count // TILE_ROWS)
+    tile_rows, taller_tiles = divmod(count, max(tiles, 1))  # even, since a thin tile is slow
     # Panels outermost: one stays in the first-level cache while every tile of rows uses it.
     for turn in range(first, end):
         panel = first + end - 1 - turn if backwards else turn
-        vectors = operation.panel_vectors + (panel < operation.wider_panels)
-        column = LANES * (panel * operation.panel_vectors + min(panel, operation.wider_panels))
+        vectors, vector = _part(panel, operation.panel_vectors, operation.wider_panels)
+        column = LANES * vector
         target = operation.target + column
         weights = operation.weights + 4 * column * depth
         bias = operation.bias + 4 * column if operation.bias else 0
-        for row in range(0, count, TILE_ROWS):
-            rows, x, y = min(TILE_ROWS, count - row), reading + 8 * row, writing + 8 * row
+        for tile in range(tiles):
+            rows, row = _part(tile, tile_rows, taller_tiles)
+            x, y = reading + 8 * row, writing + 8 * row
             multiply_tile(rows, vectors, x, source, depth, quads, y, target, weights, bias)
+
+
+@inline
+def _part(index: int, size: int, larger: int) -> tuple[int, int]:
+    """The size and start of one of some parts of `size`, of which the first `larger` hold more."""
+    return size + (index < larger), index * size + min(index, larger)
