@@ -2,6 +2,7 @@ import os
 import platform
 import subprocess
 import sys
+import threading
 from itertools import product
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine
-from tsbatch.backends import kernel
+from tsbatch.backends import kernel, numba_backend
 from tsbatch.backends.crew import Crew, usable_cores
 from tsbatch.backends.host import HAS_SPARE_ADDERS
 from tsbatch.backends.plan import Span
@@ -37,15 +38,29 @@ def test_bits_depend_on_neither_mode_slots_threads_nor_neighbours(cell):
 
 @pytest.mark.parametrize("partner", ["prompt", "absent"])
 @pytest.mark.parametrize("cell", [lstm, gru])
-def test_a_partner_for_a_lone_series_changes_no_bit(cell, partner):
+def test_a_partner_for_a_lone_series_changes_no_bit(monkeypatch, cell, partner):
+    monkeypatch.setattr(numba_backend, "_ALONE_SECONDS", 0)
     model, series = small_model(cell, units=200), random_series([300, 170])
     with Engine(model, threads=1, device="cpu") as engine:
         expected = np.concatenate(engine.run(series))
     with Engine(model, threads=2, device="cpu") as engine:
         if partner == "absent":
             engine._backend._partner = lambda: None
-        assert_array_equal(np.concatenate(engine.run(series)), expected)
+        for _ in range(20):  # on a busy machine, a partner often gives up
+            assert_array_equal(np.concatenate(engine.run(series)), expected)
         assert engine._backend._desks["count"] > 0  # something was offered
+
+
+def test_a_partner_that_is_kept_waiting_gives_up_and_is_not_asked_again_at_once(monkeypatch):
+    monkeypatch.setattr(numba_backend, "_ALONE_SECONDS", 3600)
+    model, series = small_model(units=200), random_series([100])
+    with Engine(model, threads=2, device="cpu") as engine:
+        backend, calls, gone = engine._backend, [], threading.Event()
+        lead, partner = backend._lead, backend._partner
+        backend._lead = lambda plan: gone.wait(30) and lead(plan)
+        backend._partner = lambda: (partner(), calls.append(1), gone.set())
+        assert_array_equal(engine.run(series)[0], engine.run(series)[0])
+    assert calls == [1]
 
 
 @pytest.mark.parametrize("size", [0, 1e-3, 1, 3, 10, np.r_[100, 100, np.ones(254)]])

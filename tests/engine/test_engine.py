@@ -1,7 +1,9 @@
 import gc
 import pickle
+import sys
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -194,6 +196,47 @@ def test_brief_runs_from_many_threads_keep_out_of_each_others_slots(mode):
         results = list(pool.map(lambda rows: engine.run([rows])[0], series))
         assert engine.stats.steps == 2 * sum(map(len, series))
     assert_array_equal(np.concatenate(results), np.concatenate(expected))
+
+
+class CtrlC:
+    """A profiler that interrupts the package at one of the calls where a signal could."""
+
+    def __init__(self, position):
+        self.remaining = position
+
+    def __call__(self, frame, event, argument):
+        module = frame.f_globals.get("__name__", "")
+        if event in ("call", "c_return") and module.startswith("tsbatch."):
+            self.remaining -= 1
+            if self.remaining == 0:
+                raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("lengths", [[5, 2], [5, 2, 3, 4, 1]], ids=["brief", "through the loop"])
+def test_ctrl_c_at_any_point_of_a_first_run_leaves_the_engine_right(lengths):
+    model, series, later = small_model(units=64), random_series(lengths), random_series([90] * 8)
+    with Engine(model, device="cpu") as engine:
+        expected = np.concatenate(engine.run(later))
+    for position in range(1, 500):
+        with Engine(model, slots=4, threads=2, device="cpu") as engine:
+            ctrl_c = CtrlC(position)
+            with suppress(KeyboardInterrupt):
+                sys.setprofile(ctrl_c)
+                engine.run(series)
+            sys.setprofile(None)
+            assert_array_equal(np.concatenate(engine.run(later)), expected)
+        if ctrl_c.remaining:
+            break
+    assert 15 < position < 499
+
+
+def test_a_signal_handler_may_close_the_engine_during_a_brief_run():
+    series = random_series([5])
+    with Engine(MODEL, device="cpu") as engine:
+        expected, execute = engine.submit(series[0]).result(30), engine._backend.execute_if_brief
+        engine._backend.execute_if_brief = lambda plan: engine.close() or execute(plan)
+        assert_array_equal(engine.run(series)[0], expected)
+        assert engine._closed
 
 
 def test_an_engine_says_why_it_cannot_be_pickled():

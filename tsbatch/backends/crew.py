@@ -25,6 +25,9 @@ class Crew:
 
     def run(self, shares: list[Share]) -> None:
         """Return when every share has ended, since each may be writing to the caller's memory."""
+        if len(shares) == 1:
+            shares[0]()
+            return
         if self._process != os.getpid():
             self._reset()
         while len(self._helpers) < len(shares) - 1:

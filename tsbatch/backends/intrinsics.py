@@ -110,9 +110,11 @@ def swap_float_mode(builder: Any, mode: Any) -> Any:
     return builder.zext(builder.load(old), mode.type)
 
 
-@lowered(types.int64, types.int64)
-def atomic_load(builder: Any, address: Any) -> Any:
+def _load_atomically(builder: Any, address: Any) -> Any:
     return builder.load_atomic(builder.inttoptr(address, address.type.as_pointer()), "seq_cst", 8)
+
+
+atomic_load = lowered(types.int64, types.int64)(_load_atomically)
 
 
 @lowered(types.boolean, types.int64, types.int64, types.int64)
@@ -122,15 +124,9 @@ def compare_and_swap(builder: Any, address: Any, old: Any, new: Any) -> Any:
     return builder.extract_value(builder.cmpxchg(word, old, new, "seq_cst"), 1)
 
 
-@lowered(types.int64, types.int64, types.int64)
-def wait_while(builder: Any, address: Any, value: Any) -> Any:
-    """Spin until the word holds another value, and give that."""
-    spin, done = builder.append_basic_block(), builder.append_basic_block()
-    builder.branch(spin)
-    builder.position_at_end(spin)
-    if IS_X86:  # leaves the core to its other hardware thread
+@lowered(types.int64, types.int64)
+def poll(builder: Any, address: Any) -> Any:
+    """`atomic_load` for a loop that spins. It leaves the core to its other hardware thread."""
+    if IS_X86:
         call_builtin(builder, "llvm.x86.sse2.pause", ir.VoidType())
-    seen = builder.load_atomic(builder.inttoptr(address, address.type.as_pointer()), "seq_cst", 8)
-    builder.cbranch(builder.icmp_signed("==", seen, value), spin, done)
-    builder.position_at_end(done)
-    return seen
+    return _load_atomically(builder, address)

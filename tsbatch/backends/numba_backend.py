@@ -1,5 +1,7 @@
 """The `numba` backend: plans run by the CPU kernel, shared among threads."""
 
+import math
+import time
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -23,6 +25,7 @@ _STEP_OVERHEAD = 2_000
 # With fewer rows a thread waits for the weights, and takes about as long as with this many.
 _FEWEST_ROWS = 3
 _WEIGHTS_WORTH_A_PARTNER = 120_000
+_ALONE_SECONDS = 0.05  # after a partner found no free core
 _NO_DESK = np.zeros(0, DESK)
 
 # A library call opens an engine of its own, and packing the weights can take longer than its work.
@@ -46,24 +49,32 @@ class NumbaBackend:
         self._signals = np.zeros(2, np.int64)
         self._step_work = network.weight_count + _STEP_OVERHEAD
         self._desks = np.zeros(1, DESK)
-        self._can_share = self._crew.size > 1 and network.weight_count >= _WEIGHTS_WORTH_A_PARTNER
-        if self._can_share:
+        self._alone_until = math.inf
+        if self._crew.size > 1 and network.weight_count >= _WEIGHTS_WORTH_A_PARTNER:
+            self._alone_until = -math.inf
             self._partner()  # compiles it, and returns since the desk is closed
 
     def span(self, live: int) -> Span:
         tick_work = self._step_work * max(live // self._crew.size, _FEWEST_ROWS)
         return Span(_SHORTEST_SPAN // tick_work + 1, _LONGEST_SPAN // tick_work + 1)
 
-    def is_brief(self, plan: Plan) -> bool:
-        is_short = plan.steps * self._step_work <= _BRIEF_SPAN
-        return is_short and self._shares(plan) == 1 and not self._wants_partner(plan)
+    def execute_if_brief(self, plan: Plan) -> bool:
+        is_long = plan.steps * self._step_work > _BRIEF_SPAN
+        if is_long or self._shares(plan) > 1 or self._wants_partner(plan):
+            return False
+        rows = self._translation.new_rows(_SPARE_ROWS + len(plan.segments))
+        run = partial(run_share, *self._translation.program, rows[_SPARE_ROWS:], rows[:_SPARE_ROWS])
+        run(plan.segments, np.zeros_like(self._signals), plan.shortest, _NO_DESK, 0, 1)
+        return True
 
     def execute(self, plan: Plan) -> int:
         shares = self._shares(plan)
         self._signals[FRONTIER] = 0
         if shares == 1 and self._wants_partner(plan):
-            self._desks["state"] = EMPTY
+            self._desks["state"], self._desks["abandoned"] = EMPTY, False
             self._crew.run([partial(self._lead, plan), self._partner])
+            if self._desks["abandoned"][0]:
+                self._alone_until = time.monotonic() + _ALONE_SECONDS
         else:
             self._crew.run([partial(self._run, plan, _NO_DESK, n, shares) for n in range(shares)])
         return min(int(self._signals[FRONTIER]) // 2, plan.ticks)
@@ -91,7 +102,8 @@ class NumbaBackend:
         partner(self._translation.program.body, self._desks)
 
     def _wants_partner(self, plan: Plan) -> bool:
-        return self._can_share and plan.steps * self._step_work >= 2 * _SHORTEST_SPAN
+        is_long = plan.steps * self._step_work >= 2 * _SHORTEST_SPAN
+        return is_long and time.monotonic() >= self._alone_until
 
     def _shares(self, plan: Plan) -> int:
         worth_waking = plan.steps * self._step_work // _SHORTEST_SPAN

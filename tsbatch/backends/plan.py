@@ -59,8 +59,8 @@ class Backend(Protocol):
     def span(self, live: int) -> Span:
         """How far to plan ahead when about `live` slots are in use."""
 
-    def is_brief(self, plan: Plan) -> bool:
-        """Whether any thread may execute the plan, in one short call that Ctrl-C cannot tear."""
+    def execute_if_brief(self, plan: Plan) -> bool:
+        """Run whole jobs at once, from any thread and on slots of their own, or else decline."""
 
     def execute(self, plan: Plan) -> int:
         """Run the plan and return the number of ticks done, fewer only when interrupted."""

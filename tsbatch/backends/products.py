@@ -2,7 +2,8 @@
 
 A few series cannot be dealt out among threads, and wait for their weights to arrive. A partner that
 takes half of each large matrix brings its own cache. The leader offers each half on a desk, and
-takes it back if the partner is late, so it waits only for work that has begun.
+takes it back if the partner is late, so it waits only for work that has begun. If either is kept
+waiting, the two have not a core each, and they abandon the desk.
 """
 
 from typing import Any
@@ -14,8 +15,8 @@ from tsbatch.backends.host import LANES, TILE_ROWS
 from tsbatch.backends.intrinsics import (
     FLUSH_DENORMALS,
     compare_and_swap,
+    poll,
     swap_float_mode,
-    wait_while,
 )
 from tsbatch.backends.tile import multiply_tile
 from tsbatch.jit import inline, jit, subroutine
@@ -23,6 +24,7 @@ from tsbatch.jit import inline, jit, subroutine
 DESK = np.dtype(
     [
         ("state", np.int64),
+        ("abandoned", np.int64),
         ("operation", np.int64),  # an index; the rest are as `multiply` is given them
         ("reading", np.int64),
         ("writing", np.int64),
@@ -33,6 +35,7 @@ DESK = np.dtype(
 CLOSED, EMPTY, OFFERED, TAKEN = range(4)
 _WORTH_SHARING = 60_000
 """Multiply-adds that take longer than two threads take to agree."""
+_PATIENCE = 10_000  # spins, which take a few tenths of a millisecond
 
 
 @inline
@@ -48,7 +51,8 @@ def multiply(
     """`reading` and `writing` are tables of `count` addresses. `desks` has one, or none."""
     operation: Any = operations[index]
     end, state = operation.panels, desks.ctypes.data
-    if not len(desks) or count * operation.depth * operation.width < _WORTH_SHARING:
+    is_small = count * operation.depth * operation.width < _WORTH_SHARING
+    if is_small or not len(desks) or desks[0]["abandoned"]:
         _multiply_panels(operation, reading, writing, count, backwards, 0, end)
         return
     desk: Any = desks[0]
@@ -58,17 +62,19 @@ def multiply(
     _multiply_panels(operation, reading, writing, count, backwards, 0, end // 2)
     if compare_and_swap(state, OFFERED, EMPTY):
         _multiply_panels(operation, reading, writing, count, backwards, end // 2, end)
-    else:
-        wait_while(state, TAKEN)
+    while _wait_while(state, TAKEN) == TAKEN:
+        desk.abandoned = True
 
 
 @jit
 def partner(operations: Records, desks: Records) -> None:
-    """Take up the offers on a desk until it is closed."""
+    """Take up the offers on a desk until it is closed or abandoned."""
     mode = swap_float_mode(FLUSH_DENORMALS)
     desk: Any = desks[0]
     state = desks.ctypes.data
-    while wait_while(state, EMPTY) != CLOSED:
+    seen = OFFERED
+    while seen == OFFERED:
+        seen = _wait_while(state, EMPTY)
         if compare_and_swap(state, OFFERED, TAKEN):
             operation = operations[desk.operation]
             end, backwards = operation.panels, desk.backwards != 0
@@ -76,7 +82,18 @@ def partner(operations: Records, desks: Records) -> None:
                 operation, desk.reading, desk.writing, desk.count, backwards, end // 2, end
             )
             compare_and_swap(state, TAKEN, EMPTY)
+    if seen == EMPTY:
+        desk.abandoned = True
     swap_float_mode(mode)
+
+
+@inline
+def _wait_while(address: int, value: int) -> Any:
+    """The word's next value, or the same one if patience runs out."""
+    seen, spins = value, 0
+    while seen == value and spins < _PATIENCE:
+        seen, spins = poll(address), spins + 1
+    return seen
 
 
 @subroutine

@@ -73,7 +73,7 @@ class DeviceBackend(ABC):
     def span(self, live: int) -> Span:
         return Span(min(_SHORTEST_SPAN, self._most_ticks), self._most_ticks)
 
-    def is_brief(self, plan: Plan) -> bool:
+    def execute_if_brief(self, plan: Plan) -> bool:
         return False
 
     def execute(self, plan: Plan) -> int:

@@ -21,6 +21,7 @@ from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.loop import Loop
 from tsbatch.engine.request import Request, Widths
 from tsbatch.engine.scheduler import Scheduler, Stats
+from tsbatch.engine.shortcut import Shortcut
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 
@@ -61,6 +62,7 @@ class Engine:
         threads = None if threads is None else as_count("threads", threads)
         self._backend = open_backend(network, backend, str(device), slots, threads)
         self._threads = threads or usable_cores()
+        self._shortcut = Shortcut(self._backend, self._widths)
         self._closed = False
         self._loops: dict[int, Loop] = {}
         if not self._backend.is_warm:
@@ -77,7 +79,8 @@ class Engine:
     @property
     def stats(self) -> Stats:
         """`ticks`, `steps` and `occupancy` so far, and the number of `slots`."""
-        return self._loop.scheduler.stats
+        stats, brief = self._loop.scheduler.stats, self._shortcut
+        return Stats(stats.slots, stats.ticks + brief.ticks, stats.steps + brief.steps)
 
     @overload
     def run(self, arrays: Iterable[ArrayLike], last: Literal[False] = False) -> list[Float32s]: ...
@@ -144,11 +147,10 @@ class Engine:
         request, loop = Request(jobs, self._widths), self._loop
         if loop.is_current_thread:
             raise RuntimeError("A future's callback cannot wait for its own engine. Use submit.")
-        if loop.run_if_brief(request):
+        if loop.is_idle and not loop.scheduler.on_span and self._shortcut.run(request):
             return request.outputs
-        self._post(request, flush=True)
         try:
-            return request.result()
+            return self._post(request, flush=True).result()
         finally:
             request.cancel()  # stops the work after Ctrl-C, and does nothing otherwise
 

@@ -35,14 +35,19 @@ class Loop:
         self._in_flight: list[Request] = []  # ended in a span that the device may still be running
         # Reentrant, because the garbage collector may stop the loop from any thread at any time.
         self._door = threading.RLock()
-        self._baton = threading.Lock()  # held by the thread that uses the backend
         self._accepting = True
         self._finishing = self._aborted = False
-        self._thread = threading.Thread(target=self._serve, name="tsbatch-engine", daemon=True)
+        self._thread: threading.Thread | None = None
+        self._seat = threading.Lock()  # Ctrl-C during a start can leave two threads; one gets this
 
     @property
     def is_current_thread(self) -> bool:
         return threading.current_thread() is self._thread
+
+    @property
+    def is_idle(self) -> bool:
+        """And able to take work."""
+        return self._accepting and not (self._unsettled or self.failure) and self._mailbox.empty()
 
     def submit(self, request: Request) -> None:
         with self._door:
@@ -50,27 +55,17 @@ class Loop:
                 raise RuntimeError(f"The engine has failed: {self.failure!r}") from self.failure
             if not self._accepting:
                 raise RuntimeError("The engine is closed.")
-            if self._thread.ident is None:
+            if self._thread is None:
                 _LOOPS.add(self)
-                self._thread.start()
+                thread = threading.Thread(target=self._serve, name="tsbatch-engine", daemon=True)
+                thread.start()
+                self._thread = self._thread or thread
             request.arrived = self.scheduler.clock()
             request.add_done_callback(self._withdraw_if_cancelled)
-            self._unsettled.add(request)
             self._post(_Order.ADD, request, urgent=not self.scheduler.admission.batched)
 
-    def run_if_brief(self, request: Request) -> bool:
-        """Run a brief request on the calling thread, if the engine is idle.
-
-        Waking the loop's thread, and being woken by it, would take longer than the work.
-        """
-        if self._unsettled or self._baton.locked():  # requests that meet should share ticks
-            return False
-        with self._baton:
-            is_idle = self._accepting and not (self._unsettled or self.failure)
-            return is_idle and self.scheduler.run_if_brief(request, self._backend)
-
     def flush(self) -> None:
-        if self._unsettled:
+        if self._thread:
             self._post(_Order.FLUSH)
 
     def stop(self, abort: bool = False) -> None:
@@ -78,14 +73,14 @@ class Loop:
         if self._process != os.getpid():
             return
         with self._door:
-            is_unused = self._accepting and self._thread.ident is None
+            is_unused = self._accepting and self._thread is None
             self._accepting = False
             self._post(_Order.ABORT if abort else _Order.FINISH, urgent=abort)
         if is_unused:
-            self._close_backend()
+            self._backend.close()
 
     def join(self) -> None:
-        if self._thread.is_alive() and not self.is_current_thread:
+        if self._thread and self._thread.is_alive() and not self.is_current_thread:
             self._thread.join()
 
     def _withdraw_if_cancelled(self, request: Future[Any]) -> None:
@@ -98,22 +93,22 @@ class Loop:
             self._backend.set_interrupt(True)
 
     def _serve(self) -> None:
+        if not self._seat.acquire(blocking=False):
+            return
+        self._thread = threading.current_thread()
         try:
             while not self._finishing or self._unsettled:
-                orders = self._wait_for_orders()
-                with self._baton:
-                    self._carry_out(orders)
-                    if self._aborted:
-                        break
-                    ready = self._step()
-                for request in ready:
-                    self._unsettled.remove(request)
-                    request.settle()
+                patience = 0.0 if self._in_flight else self.scheduler.idle_time()
+                self._carry_out(self._take_orders(patience))
+                if self._aborted:
+                    break
+                self._step()
         except BaseException as error:
             with self._door:
                 self.failure = error
         try:
-            self._close_backend()  # first, since it may still write to the requests' buffers
+            self._take_orders(0.0)
+            self._backend.close()  # first, since it may still write to the requests' buffers
         finally:
             while self._unsettled:
                 request = self._unsettled.pop()
@@ -121,28 +116,26 @@ class Loop:
                     request.cancel()
                 request.settle(self.failure)
 
-    def _close_backend(self) -> None:
-        with self._baton:
-            self._backend.close()
-
-    def _step(self) -> list[Request]:
-        """Gives the requests that are ready to deliver."""
+    def _step(self) -> None:
         ran = self.scheduler.step(self._backend)
         ready, self._in_flight = self._in_flight, self.scheduler.collect()
         if not (ran and self._backend.overlaps and self.scheduler.idle_time() == 0):
             self._backend.wait()
             ready, self._in_flight = ready + self._in_flight, []
-        return ready
+        for request in ready:
+            self._unsettled.remove(request)
+            request.settle()
 
-    def _wait_for_orders(self) -> list[tuple[_Order, Any]]:
-        """All that have been posted, after waiting for one until there is something to run."""
-        patience = 0.0 if self._in_flight else self.scheduler.idle_time()
+    def _take_orders(self, patience: float) -> list[tuple[_Order, Any]]:
+        """All that have been posted, after waiting up to `patience` seconds for one."""
         try:
             orders = [self._mailbox.get(timeout=min(patience, threading.TIMEOUT_MAX))]
         except Empty:
             orders = []
         self._backend.set_interrupt(False)  # first, so that no later order goes unannounced
-        return orders + [self._mailbox.get() for _ in range(self._mailbox.qsize())]
+        orders += [self._mailbox.get() for _ in range(self._mailbox.qsize())]
+        self._unsettled.update(request for order, request in orders if order is _Order.ADD)
+        return orders
 
     def _carry_out(self, orders: list[tuple[_Order, Any]]) -> None:
         cancelled = []

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Ints, Records
-from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE
+from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, SEGMENT, Plan, Span
 from tsbatch.jit import inline, jit
 
 # What is left of a job. A slot whose job has no steps left is free.
@@ -27,8 +27,19 @@ JOB = np.dtype(
 )
 
 
+def make_plan(
+    slots: Records, line: Records, unfinished: Ints, span: Span, inputs: int, outputs: int
+) -> tuple[Plan, int]:
+    """The plan that `_lay_out` makes for rows of these widths, and how many jobs it starts."""
+    segments = np.empty(2 * (len(slots) + len(line)), SEGMENT)  # given, then fed back
+    ticks, steps, started, written = _lay_out(
+        slots, line, unfinished, segments, span.shortest, span.longest, 4 * inputs, 4 * outputs
+    )
+    return Plan(segments[:written], ticks, steps, span.shortest), started
+
+
 @jit
-def lay_out(
+def _lay_out(
     slots: Records,
     line: Records,
     unfinished: Ints,

@@ -73,7 +73,7 @@ class Request(Future[Float32s]):
 def _inputs(jobs: Jobs, width: int) -> tuple[object, int, int, int]:
     """What owns the rows; then the address of start 0, the bytes between starts, and the last."""
     if isinstance(jobs.inputs, InPlace):
-        return jobs.inputs, 0, 1, sys.maxsize
+        return jobs.inputs, 0, 1, sys.maxsize  # starts and lengths come from the arrays themselves
     rows = np.ascontiguousarray(jobs.inputs, np.float32)
     if rows.shape[1:] != (width,):
         raise InputError(f"Inputs of shape {rows.shape} need {width} columns.")

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsbatch.arrays import Ints, Records
-from tsbatch.backends.plan import SEGMENT, Backend, Plan, Span
+from tsbatch.backends.plan import Backend, Plan, Span
 from tsbatch.engine.admission import Admission
 from tsbatch.engine.line import Line
-from tsbatch.engine.planner import JOB, lay_out
+from tsbatch.engine.planner import JOB, make_plan
 from tsbatch.engine.request import Request, Widths
 
 QUANTUM = 256
 """The ticks for which a long job keeps its slot while other requests wait."""
-_TO_THE_END = Span(2**40, 2**40)
 
 
 @dataclass(frozen=True)
@@ -132,23 +131,6 @@ class Scheduler:
         self._take_stock()
         return True
 
-    def run_if_brief(self, request: Request, backend: Backend) -> bool:
-        """Run a request whole, if the backend finds it brief. Nothing else may be under way.
-
-        Only the counts change here, so Ctrl-C at any point leaves the scheduler in order.
-        """
-        jobs = request.records
-        if not 0 < len(jobs) <= len(self._slots):
-            return False
-        jobs["serial"] = np.arange(self._serial, self._serial + len(jobs))
-        plan, _ = self._plan(jobs.copy(), self._line.front(0), np.full(1, len(jobs)), _TO_THE_END)
-        if not backend.is_brief(plan):
-            return False
-        backend.execute(plan)
-        self._serial += len(jobs)
-        self._count(plan)
-        return True
-
     def collect(self) -> list[Request]:
         """The requests that have become ready to deliver, or were cancelled."""
         finished, self._finished = self._finished, []
@@ -160,18 +142,9 @@ class Scheduler:
     def _look_ahead(self, allowed: int, span: Span) -> _Outlook:
         slots, unfinished = self._slots.copy(), self._unfinished.copy()
         line = self._line.front(min(allowed, len(slots) * span.longest))
-        plan, started = self._plan(slots, line, unfinished, span)
+        widths = self._widths.inputs, self._widths.outputs
+        plan, started = make_plan(slots, line, unfinished, span, *widths)
         return _Outlook(plan, slots, unfinished, started)
-
-    def _plan(
-        self, slots: Records, line: Records, unfinished: Ints, span: Span
-    ) -> tuple[Plan, int]:
-        segments = np.empty(2 * (len(slots) + len(line)), SEGMENT)  # given, then fed back
-        row_bytes = 4 * self._widths.inputs, 4 * self._widths.outputs
-        ticks, steps, started, written = lay_out(
-            slots, line, unfinished, segments, span.shortest, span.longest, *row_bytes
-        )
-        return Plan(segments[:written], ticks, steps, span.shortest), started
 
     def _adopt(self, outlook: _Outlook, now: float) -> None:
         if outlook.started:
@@ -183,10 +156,7 @@ class Scheduler:
                     self._unstarted.remove(handle)
             self._line.advance(outlook.started)
         self._slots, self._unfinished = outlook.slots, outlook.unfinished
-        self._count(outlook.plan)
-
-    def _count(self, plan: Plan) -> None:
-        before = self.stats
+        plan, before = outlook.plan, self.stats
         self.stats = Stats(before.slots, before.ticks + plan.ticks, before.steps + plan.steps)
         if self.on_span:
             self.on_span(before.ticks, plan.segments)

@@ -18,10 +18,10 @@ _GAUGES: dict[str, tuple[str, Callable[[ServedModel], float]]] = {
         "Timesteps of the requests that were accepted and are not yet answered.",
         lambda m: m.short_queue.used + m.long_queue.used,
     ),
-    "slots": ("Slots in the engine.", lambda m: m.scheduler.stats.slots),
+    "slots": ("Slots in the engine.", lambda m: m.engine.stats.slots),
     "slot_occupancy": (
         "The share of slots that held a series, over all ticks so far.",
-        lambda m: m.scheduler.stats.occupancy,
+        lambda m: m.engine.stats.occupancy,
     ),
 }
 
@@ -69,5 +69,5 @@ class _Engines(Collector):
         for name, meaning in ("steps", "Timesteps computed."), ("ticks", "Ticks run."):
             counter = CounterMetricFamily(f"tsbatch_{name}", meaning, labels=["model"])
             for model in self._models.values():
-                counter.add_metric([model.name], getattr(model.scheduler.stats, name))
+                counter.add_metric([model.name], getattr(model.engine.stats, name))
             yield counter
