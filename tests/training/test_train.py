@@ -121,6 +121,10 @@ def test_weights_that_got_worse_are_not_kept(sales, monkeypatch, capsys):
         ({"covariates": ["fixed"]}, "'fixed' never changes"),
         ({"covariates": ["y"]}, "'y' is the series itself"),
         ({"covariates": ["y"], "target_col": "y"}, "'y' is the series itself"),
+        ({"covariates": ["unique_id"]}, "'unique_id' is the id column"),
+        ({"covariates": ["unique_id"], "id_col": "unique_id"}, "'unique_id' is the id column"),
+        ({"covariates": ["promo", "ds"]}, "'ds' is the time column"),
+        ({"covariates": ["ds"], "time_col": "ds"}, "'ds' is the time column"),
         ({"covariates": ["sky"]}, "'sky' holds categories such as 'rain'"),
         ({"target_col": "fixed"}, "nothing to validate on"),
         ({"device": "abacus"}, "abacus"),
@@ -129,6 +133,18 @@ def test_weights_that_got_worse_are_not_kept(sales, monkeypatch, capsys):
 def test_bad_arguments(sales, arguments, message):
     with pytest.raises(tsbatch.InputError, match=message):
         train(sales.assign(fixed=1.0, sky="rain"), **{"steps": 1} | arguments)
+
+
+def test_a_covariate_is_refused_as_an_id_only_if_it_tells_series_apart(sales):
+    shops = sales.assign(store=sales.unique_id // 3, item=sales.unique_id % 3)
+    with pytest.raises(tsbatch.InputError, match="'store' is the id column"):
+        train(shops.drop(columns="unique_id"), covariates="store", steps=1)
+    train(shops.rename(columns={"unique_id": "sku"}), covariates="store", steps=1, quiet=True)
+
+
+def test_dates_are_refused_as_a_covariate_where_a_year_could_stand_in(sales):
+    with pytest.raises(tsbatch.InputError, match="'ds' is the time column"):
+        train(sales.assign(year=2025), covariates="ds", steps=1)
 
 
 def test_the_command(sales, tmp_path):

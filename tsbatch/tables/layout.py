@@ -74,6 +74,8 @@ def find_layout(
         if not time and not ids and len(sample.names) > 1:
             first = [name for name in free() if words.is_unnamed(name)][:1]
             time = [name for name in first if sample.counts_up(name)]
+    if needs.training and covariates:
+        _refuse_id_or_time_as_covariate(sample, free(), covariates, ids, time, options)
     if not needs.target and covariates:
         values = []
     elif not values:
@@ -173,6 +175,33 @@ def _find_values(
             "Set target_col, or separator if the columns were not told apart."
         )
     return likely or numeric[-1:]
+
+
+def _refuse_id_or_time_as_covariate(
+    sample: Sample,
+    free: list[str],
+    covariates: list[str],
+    ids: list[str],
+    time: list[str],
+    options: TableOptions,
+) -> None:
+    """Covariates are kept from inference, so see whether it would have needed one of them."""
+    columns = [name for name in sample.names if name in (*free, *covariates, *ids)]
+    has_dates = any(sample.kind(name) == Kind.DATE for name in covariates)
+    if options.time_col is None and (has_dates or not time):
+        time = find_time(sample, [*time, *columns])
+    if options.id_col is None:
+        others = [name for name in columns if name not in time]
+        found = find_ids(sample, others, time, has_target=options.target_col is not None)
+        if sample.distinct([*found, *time]) > sample.distinct([*ids, *time]):
+            ids = found
+    # One part of a time, such as its hour, is a fair covariate.
+    for role, names in {"id": ids, "time": time if len(time) == 1 else []}.items():
+        if both := [name for name in names if name in covariates]:
+            raise InputError(
+                f"The covariate {quoted(both[0])} is the {role} column. Leave it out, or set "
+                f"{role}_col if another column is the {role}."
+            )
 
 
 def _refuse_target_as_covariate(
