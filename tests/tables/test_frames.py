@@ -38,10 +38,12 @@ def echoed(data, **options):
         pd.Series([3, 1] * 2, dtype="category"),
         pd.Series([1, "a"] * 2),
         pd.Series([(1, "a"), (2, "b")] * 2),
+        pd.Series([pd.Interval(0, 1), pd.Interval(1, 2)] * 2),
         pd.Series([uuid.UUID(int=1), uuid.UUID(int=2)] * 2),
     ],
     ids=lambda ids: repr(ids[0]),
 )
+@pytest.mark.filterwarnings("error")
 def test_ids_keep_their_type_and_rows_their_order(ids):
     frame = long_frame(ids)
     before = frame.copy()

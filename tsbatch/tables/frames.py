@@ -102,6 +102,10 @@ def _library_of(data: object) -> str:
             return library
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray):
         return "arrow"
+    if hasattr(data, "__dask_graph__"):
+        raise InputError(
+            "Only forecast, score and backtest take a Dask DataFrame. Give df.compute() instead."
+        )
     raise InputError(
         f"Expected a pandas DataFrame or Series, or a Polars or Arrow table, not "
         f"{type(data).__name__}. Wrap values in pandas.Series, or read a file with pandas.read_csv."
@@ -155,8 +159,9 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
     # Arrow would put datetimes with different UTC offsets into the zone of the first.
     if column.dtype != object or not (len(column) and hasattr(column.iloc[0], "tzinfo")):
         with suppress(pa.ArrowException, OverflowError, TypeError):
-            has_zone = isinstance(column.dtype, pd.DatetimeTZDtype)  # `values` would drop it
-            array = pa.array(column if has_zone else column.values, from_pandas=True)
+            # `values` is quicker to convert, but loses other types, such as a time's zone.
+            is_plain = isinstance(column.dtype, np.dtype | pd.StringDtype)
+            array = pa.array(column.values if is_plain else column, from_pandas=True)
             if not pa.types.is_nested(array.type) and not isinstance(
                 array.type, pa.BaseExtensionType
             ):
