@@ -230,6 +230,16 @@ def test_parts_of_a_result_are_those_of_the_whole():
     assert lazy[lazy.y > 50].expected.count().compute() == whole[whole.y > 50].expected.count()
 
 
+@pytest.mark.parametrize("call", [forecast, tsbatch.score, backtest])
+def test_columns_of_a_result_combine_row_by_row(call):
+    def combined(result):
+        last, other = result[result.columns[-2]], result[result.columns[3]]
+        return result.assign(gap=last - other)[last != other].reset_index(drop=True)
+
+    frame = split(shuffled(LONG))
+    assert_same(combined(call(frame)).compute(), combined(call(frame.compute())))
+
+
 def test_parquet_files_with_some_columns_chosen(tmp_path):
     split(shuffled(LONG).assign(a=1.0, b=2.0, c=3.0, d=4.0, e=5.0), 6).to_parquet(tmp_path)
     check(tsbatch.score, dd.read_parquet(tmp_path)[["unique_id", "ds", "y"]])
@@ -258,6 +268,8 @@ def test_refusals():
         forecast(split(LONG), future="future.csv")
     with pytest.raises(InputError, match="horizon"):
         tsbatch.forecast(split(LONG), horizon=0)
+    with pytest.raises(InputError, match=r"Give df.compute\(\)"):
+        tsbatch.train(split(LONG), horizon=2)
 
 
 def test_dask_is_not_imported_for_pandas():

@@ -83,6 +83,16 @@ def test_rows_equal_the_local_result(client, name):
     assert_same(CALLS[name](frame).compute(), CALLS[name](frame.compute()))
 
 
+def test_a_merged_input_whose_columns_are_inferred(client):
+    notes = split(ROWS[["unique_id", "ds"]].assign(note="x"), 4)
+    merged = split(ROWS, 4).merge(notes, on=["unique_id", "ds"])
+    computed, local = (
+        result.sort_values(["unique_id", "ds"], ignore_index=True)
+        for result in (tsbatch.forecast(merged, 2).compute(), tsbatch.forecast(merged.compute(), 2))
+    )
+    assert_same(computed, local)
+
+
 def test_nothing_runs_until_asked_and_each_worker_keeps_one_engine(client):
     def forecast_on_each_worker():
         for at, address in enumerate(client.nthreads()):

@@ -69,10 +69,14 @@ def spread(data: Any, rules: Rules, work: Work, future: object = None) -> dd.Dat
     groups = delivered(each(_route, read, census), plan.groups)
     known = each(_whole, gathered(future)) if isinstance(future, dd.DataFrame) else shared(future)
     context = each(_reading, census), survey, planned, shared(work), known
-    if not work.in_input_order:
-        return each(_compute, groups, *context, meta=meta)
-    returned = delivered(each(_compute, groups, *context), plan.groups)
-    return each(_reorder, returned, planned, meta=meta)
+    if work.in_input_order:
+        returned = delivered(each(_compute, groups, *context), plan.groups)
+        result = each(_reorder, returned, planned, meta=meta)
+    else:
+        result = each(_compute, groups, *context, meta=meta)
+    # Dask takes columns to be aligned only if they stem from one frame, and these stem from
+    # several. Without this step, which moves nothing, `a - b` would join them by their index.
+    return result.repartition(npartitions=plan.groups)
 
 
 def _with_named_index(data: Any, rules: Rules) -> tuple[dd.DataFrame, Rules]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +13,7 @@ from dask.dataframe.utils import (
     meta_nonempty,
     strip_unknown_categories,
 )
+from dask.delayed import Delayed
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.dates import DAY_FIRST
@@ -20,7 +22,6 @@ from tsbatch.tables.numbers import is_numeric
 from tsbatch.tables.options import as_names
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.cluster.census import table_of
-from tsbatch.tasks.cluster.parcels import each, pack, unpack
 from tsbatch.tasks.cluster.survey import Glance, Rules, Survey, batch_of
 
 _SAMPLE_CELLS = 500_000
@@ -91,14 +92,15 @@ def _from_types(frame: dd.DataFrame, rules: Rules) -> Survey | None:
 def _from_rows(frame: dd.DataFrame, rules: Rules) -> Survey:
     """From the first and last partitions, or from all if those two are empty."""
 
-    def glances_at(some: dd.DataFrame) -> list[Glance]:
-        cells = _SAMPLE_CELLS // some.npartitions
-        return unpack(each(lambda part: pack({0: Glance.at(part, cells, None)}), some).compute())
+    def glances_at(some: list[Delayed]) -> list[Glance]:
+        glance, cells = dask.delayed(Glance.at), _SAMPLE_CELLS // len(some)
+        return list(dask.compute(*(glance(part, cells, None) for part in some)))
 
-    glances = glances_at(frame.partitions[sorted({0, frame.npartitions - 1})])
+    parts = frame.to_delayed()  # Dask fails to compute some of a merge's `partitions`
+    glances = glances_at(parts[:1] + parts[1:][-1:])
     if not any(glance.length for glance in glances):
-        glances = glances_at(frame)
-    return Survey.of(glances, rules, sees_every_partition=len(glances) >= frame.npartitions)
+        glances = glances_at(parts)
+    return Survey.of(glances, rules, sees_every_partition=len(glances) == len(parts))
 
 
 def _columns(frame: pd.DataFrame) -> list[str]:
