@@ -59,6 +59,8 @@ def test_compare_runs_the_three_modes_and_draws_the_slots(cli, monkeypatch):
     pd.DataFrame(rows, columns=["unique_id", "ds", "y"]).to_csv("example.csv", index=False)
     done = cli("compare example.csv --slots 4 --plot slots.png")
     assert done.status == 0, done.err
+    assert "none is swapped" not in done.out
+    assert "none is swapped" in cli("compare example.csv --slots 9").out
     assert re.findall(r"(\w+) +[\d,]+ +(\d+) +\d+%", done.out) == [
         ("static", "45"),
         ("dynamic", "45"),

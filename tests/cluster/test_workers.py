@@ -199,7 +199,7 @@ def test_a_cluster_that_cannot_be_used_is_a_clear_error(cli, client, monkeypatch
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "distributed", None)
     status, text = error("127.0.0.1:0")
-    assert (status, "pip install 'tsbatch[dask]'" in text) == (2, True)
+    assert (status, "pip install 'dask[dataframe,distributed]'" in text) == (2, True)
 
 
 def killed_in_mid_run(client, folder, work):

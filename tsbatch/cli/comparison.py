@@ -46,6 +46,8 @@ class Comparison:
                 f"{len(lengths):,} series{part} of {min(lengths):,} to {max(lengths):,} steps; "
                 f"{engine.stats.slots} slots; {engine.backend} on {engine.device}"
             )
+            if len(lengths) <= engine.stats.slots:
+                _print("Every series has a slot, so none is swapped. Try more, or fewer --slots.")
         self._best_seconds = np.inf
 
     def show_bulk(self) -> None:

@@ -212,7 +212,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
     def on_start(self, _: Any) -> None:
         if self._notices:
-            self._notices.inform("Compiling for this processor. Later runs start at once.")
+            self._notices.inform("Compiling for this processor. A command does this only once.")
             self._notices = None
 
     def on_end(self, _: Any) -> None:

@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from tsbatch.errors import InputError
 
 if not (find_spec("dask") and find_spec("distributed")):
-    raise InputError("This needs dask and distributed. Run: pip install 'tsbatch[dask]'")
+    raise InputError("This needs Dask. Install it with: pip install 'dask[dataframe,distributed]'")
