@@ -25,7 +25,16 @@ _IMPORT = re.compile(r"^from (tsbatch[\w.]*) import (\([^)]*\)|.*)", re.MULTILIN
 
 def jit(function: Function) -> Function:
     """Compile on first call, run without the GIL, and cache on disk wherever that is possible."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return _cached(function, nogil=True)
+
+
+def jit_with_gil(function: Function) -> Function:
+    """For a call much shorter than the wait to get the GIL back from a busy thread."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: Function, nogil: bool) -> Function:
+    dispatcher = numba.njit(function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)

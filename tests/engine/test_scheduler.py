@@ -199,3 +199,13 @@ def test_a_request_never_pauses_its_own_series():
     simulation.add(3 * QUANTUM, 3 * QUANTUM)
     simulation.run()
     assert simulation.ticks_of_jobs()[0][-1] == 3 * QUANTUM
+
+
+def test_a_backlog_of_requests_is_cleared_in_few_spans():
+    simulation, spans = Simulation("continuous", slots=2, span=(2, 1000)), 0
+    for _ in range(200):
+        simulation.add(2)
+    while simulation.step():
+        spans += 1
+    assert (len(simulation.delivered), len(simulation.ticks)) == (200, 200)
+    assert spans < 10

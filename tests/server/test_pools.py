@@ -106,6 +106,26 @@ def test_a_pool_ends_when_its_last_caller_leaves_and_no_sooner():
     asyncio.run(play())
 
 
+def test_a_pool_that_waits_its_turn_takes_newcomers_unless_all_have_left():
+    async def play():
+        stage = Stage()
+        running = [stage.ask(name, 10) for name in "abcd"]
+        early = stage.ask("e")
+        await _a_few_turns()
+        early.cancel()
+        await asyncio.sleep(0)
+        running.append(stage.ask("f"))
+        await _a_few_turns()
+        running.append(stage.ask("g"))
+        await _a_few_turns()
+        assert stage.begun == list("abcd")
+        stage.gate.set()
+        assert await asyncio.gather(*running) == list("abcdfg")
+        assert stage.begun == [*"abcd", "fg"]
+
+    asyncio.run(play())
+
+
 def test_a_failure_of_the_engine_reaches_every_caller():
     async def play():
         stage = Stage()

@@ -4,7 +4,7 @@ import numpy as np
 
 from tsbatch.arrays import Ints, Records
 from tsbatch.engine.planner import JOB
-from tsbatch.jit import jit
+from tsbatch.jit import jit_with_gil
 
 _SMALLEST = 256
 
@@ -52,7 +52,7 @@ class Line:
         self._jobs = jobs
 
 
-@jit
+@jit_with_gil
 def _merge(line: Records, size: int, newcomers: Records) -> None:
     old = size - 1
     for new in range(len(newcomers)):

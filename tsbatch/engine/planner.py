@@ -6,7 +6,7 @@ import numpy as np
 
 from tsbatch.arrays import Ints, Records
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, SEGMENT, Plan, Span
-from tsbatch.jit import inline, jit
+from tsbatch.jit import inline, jit_with_gil
 
 # What is left of a job. A slot whose job has no steps left is free.
 JOB = np.dtype(
@@ -38,7 +38,7 @@ def make_plan(
     return Plan(segments[:written], ticks, steps, span.shortest), started
 
 
-@jit
+@jit_with_gil
 def _lay_out(
     slots: Records,
     line: Records,

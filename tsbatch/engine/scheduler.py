@@ -15,6 +15,7 @@ from tsbatch.engine.request import Request, Widths
 
 QUANTUM = 256
 """The ticks for which a long job keeps its slot while other requests wait."""
+_FEW_REQUESTS = 8
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,9 @@ class Scheduler:
         span = backend.span(min(self.running + allowed, len(self._slots)))
         if self.admission.batched:
             span = Span(span.longest, span.longest)  # nothing is delivered before the batch ends
+        else:  # or a backlog would cause a return to Python for each request, and so never clear
+            stretch = max(len(self._requests) - _FEW_REQUESTS, 1)
+            span = Span(min(span.shortest * stretch, span.longest), span.longest)
         pausing = self._slots_to_pause()
         outlook = self._look_ahead(allowed, Span(1, 1) if pausing else span)
         for slot in pausing:

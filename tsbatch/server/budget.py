@@ -13,10 +13,16 @@ class Budget:
             f"The queue is full: its limit is {limit:,} {unit} ({name}). Try again soon."
         )
 
-    def check_room(self, amount: int) -> None:
+    def has_room(self, amount: int) -> bool:
         """An empty queue takes any request, which could otherwise be told to retry for ever."""
-        if self.used and self.used + amount > self.limit:
-            raise Refusal(Reason.queue_full, self._message)
+        return not self.used or self.used + amount <= self.limit
+
+    def refusal(self) -> Refusal:
+        return Refusal(Reason.queue_full, self._message)
+
+    def check_room(self, amount: int) -> None:
+        if not self.has_room(amount):
+            raise self.refusal()
 
     def take(self, amount: int) -> None:
         self.check_room(amount)

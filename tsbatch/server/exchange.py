@@ -51,6 +51,8 @@ class Endpoint:
 
     async def _answer(self, scope: Scope, receive: Receive, ticket: Ticket) -> Reply:
         service, seconds = self.service, self.service.limits.deadline
+        if scope["method"] == "POST" and (refusal := service.refusal_unread(scope["headers"])):
+            return service.refuse(refusal)
         watch = _Watch(receive, seconds)
         try:
             async with watch.deadline:
@@ -106,6 +108,7 @@ class _Watch:
         self._timer.cancel()
         if self._listener:
             self._listener.cancel()
+            self._listener = None  # its traceback will refer to this, and make a cycle
 
     def _start(self, due: float) -> None:
         self.deadline.reschedule(due)

@@ -1,4 +1,4 @@
-"""Short requests that are read in one turn of the event loop, and ask the same, run as one task.
+"""Short requests that wait at the same time, and ask the same, run as one task.
 
 A task costs more Python than a short series costs arithmetic, and each of its visits to the engine
 takes the GIL from the event loop. No request waits for another to arrive.
@@ -12,6 +12,9 @@ from typing import TypeAlias
 from tsbatch.server.inquiry import Answer, Inquiry, Question
 
 Complete: TypeAlias = Callable[[Sequence[Inquiry]], Awaitable[list[Answer]]]
+
+# Enough to keep the engine busy. More would make the loop's turns long, and with them every 503.
+_POOLS_AT_ONCE = 4
 
 
 @dataclass(eq=False)
@@ -28,12 +31,13 @@ class Pools:
     def __init__(self, complete: Complete, most_steps: int) -> None:
         self._complete, self._most_steps = complete, most_steps
         self._open: dict[Question, _Pool] = {}
+        self._turns = asyncio.Semaphore(_POOLS_AT_ONCE)
 
     async def answer(self, inquiry: Inquiry, steps: int) -> Answer:
         loop, pool = asyncio.get_running_loop(), self._open.get(inquiry.question)
         if pool is None or pool.steps + steps > self._most_steps:
             pool = self._open[inquiry.question] = _Pool()
-            pool.task = loop.create_task(self._run(pool))  # it begins in the next turn
+            pool.task = loop.create_task(self._run(pool))  # it begins in the next turn, at best
         pool.inquiries.append(inquiry)
         pool.answers.append(loop.create_future())
         pool.steps += steps
@@ -41,13 +45,15 @@ class Pools:
             return await pool.answers[-1]
         except asyncio.CancelledError:
             if all(answer.cancelled() for answer in pool.answers):
+                self._close(pool)
                 pool.task.cancel()
             raise
 
     async def _run(self, pool: _Pool) -> None:
-        self._open.clear()  # before any member can wake, so nobody joins a cancelled pool
         try:
-            results = await self._complete(pool.inquiries)
+            async with self._turns:
+                self._close(pool)
+                results = await self._complete(pool.inquiries)
         except Exception as error:
             for answer in pool.answers:
                 if not answer.cancelled():
@@ -56,3 +62,8 @@ class Pools:
             for answer, result in zip(pool.answers, results, strict=True):
                 if not answer.cancelled():
                     answer.set_result(result)
+
+    def _close(self, pool: _Pool) -> None:
+        question = pool.inquiries[0].question
+        if self._open.get(question) is pool:
+            del self._open[question]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 
@@ -28,6 +29,7 @@ _SMALL_BODY, _FEW_OBJECTS, _FEW_NUMBERS = 1 << 16, 32, 30_000
 _HUGE_BODY, _MANY_NUMBERS = 1 << 20, 500_000
 _BODIES_AT_ONCE = 4
 _BYTES_IN_A_WIDE_ROW = 100  # for a low guess at the steps in a body
+_DIGITS_IN_A_SHORT_LENGTH = 4  # 9,999 bytes of JSON hold fewer than SHORT_STEPS values
 _log = logging.getLogger("uvicorn.error")
 
 
@@ -104,6 +106,15 @@ class Service(ExitStack):
         self.metrics.rejections[refusal.reason].inc()
         return Reply.of_error(refusal.reason.status, refusal.message)
 
+    def refusal_unread(self, headers: Iterable[tuple[bytes, bytes]]) -> Refusal | None:
+        """Under overload most requests are refused, so do it unread where their queue is plain."""
+        queue = self._first.short_queue
+        if len(self.models) > 1 or queue.has_room(queue.limit // 100):
+            return None
+        length = dict(headers).get(b"content-length", b"")
+        is_short = length.isdigit() and len(length) <= _DIGITS_IN_A_SHORT_LENGTH
+        return queue.refusal() if is_short else None
+
     async def answer(self, reader: Reader, message: Message, ticket: Ticket) -> Reply:
         is_small = _is_small(message)
         order, model = await self._accept(reader, message, is_small, ticket)
@@ -131,7 +142,8 @@ class Service(ExitStack):
         if not (is_small and self._engines_warm.is_set()):
             ticket.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
             await self._engines_warm.wait()
-        self._shed(message)
+        if len(message.body) > _HUGE_BODY and len(self.models) == 1:  # spare the workers
+            self._first.long_queue.check_room(len(message.body) // _BYTES_IN_A_WIDE_ROW)
         if is_small:
             order = reader(self.catalog, message)
         else:
@@ -142,17 +154,6 @@ class Service(ExitStack):
             model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps
         )
         return order, model
-
-    def _shed(self, message: Message) -> None:
-        """Under overload most requests are refused, so do it unread where the model is plain."""
-        if len(message.body) > _HUGE_BODY:
-            if len(self.models) == 1:
-                self._first.long_queue.check_room(len(message.body) // _BYTES_IN_A_WIDE_ROW)
-            return
-        body, queue = bytes(message.body), self._first.short_queue
-        is_plain = len(self.models) == 1 or not (message.path or b'"model"' in body)
-        if is_plain and len(body) <= _SMALL_BODY and body.count(b",") <= SHORT_STEPS:
-            queue.check_room(queue.limit // 100)
 
     async def _write(self, order: Order, result: object, to: Message, is_small: bool) -> Reply:
         arguments = order.write, result, order.warnings
