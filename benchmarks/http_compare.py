@@ -7,6 +7,7 @@ servers take turns. LitServe is given the best of a few settings. It takes about
 """
 
 import argparse
+import signal
 import statistics
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,7 @@ from matplotlib.ticker import FuncFormatter
 from benchmarks.http_load import TSBATCH, Client, Tally, forecast_requests, running
 from tsbatch.backends.crew import usable_cores
 
-CONNECTIONS, ROUNDS = 64, 3
+CONNECTIONS, ROUNDS = 64, 13
 SHARES_OF_CAPACITY = 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9
 COLOURS = {"static": "#d1495b", "dynamic": "#e09f3e", "continuous": "#00798c"}
 
@@ -40,21 +41,25 @@ def compare(requests: list[bytes], seconds: float) -> float:
         "echo": ("benchmarks.http_echo",),
         "tsbatch": TSBATCH,
     }
-    # LitServe polls while idle, so it runs by itself, and the other two take turns.
+    rates, latencies = {name: [] for name in commands}, {name: [] for name in commands}
+    with ExitStack() as stack:
+        servers = {}
+        for name, command in commands.items():
+            servers[name] = stack.enter_context(running(*command))
+            servers[name].signal(signal.SIGSTOP)  # LitServe polls while idle
+        # Many short turns, since a shared machine's speed changes within seconds.
+        for name, server in list(servers.items()) * ROUNDS:
+            server.signal(signal.SIGCONT)
+            with Client(server, requests) as client:
+                client.closed_loop(CONNECTIONS, seconds / 15)
+                rates[name].append(client.closed_loop(CONNECTIONS, seconds / 4).rate)
+                latencies[name].append(client.closed_loop(1, seconds / 10).milliseconds(50))
+            server.signal(signal.SIGSTOP)
     rate, lone = {}, {}
-    for names in ["LitServe"], ["echo", "tsbatch"]:
-        rates, latencies = {name: [] for name in names}, {name: [] for name in names}
-        with ExitStack() as stack:
-            servers = {name: stack.enter_context(running(*commands[name])) for name in names}
-            for name, server in list(servers.items()) * ROUNDS:
-                with Client(server, requests) as client:
-                    client.closed_loop(CONNECTIONS, seconds / 10)
-                    rates[name].append(client.closed_loop(CONNECTIONS, seconds).rate)
-                    latencies[name].append(client.closed_loop(1, seconds / 2).milliseconds(50))
-        for name in names:
-            rate[name], lone[name] = map(statistics.median, (rates[name], latencies[name]))
-            spread = f"({min(rates[name]):,.0f} to {max(rates[name]):,.0f})"
-            print(f"{name:9} {rate[name]:7,.0f} requests/s {spread:20} alone {lone[name]:.2f} ms")
+    for name in commands:
+        rate[name], lone[name] = map(statistics.median, (rates[name], latencies[name]))
+        spread = f"({min(rates[name]):,.0f} to {max(rates[name]):,.0f})"
+        print(f"{name:9} {rate[name]:7,.0f} requests/s {spread:20} alone {lone[name]:.2f} ms")
     print(f"tsbatch holds {rate['tsbatch'] / rate['LitServe']:.1f}x the rate of LitServe,")
     print(f"and {rate['tsbatch'] / rate['echo']:.0%} of the echo route's.")
     print(f"A lone request takes {lone['tsbatch'] / lone['echo']:.1f}x as long as an echo.")

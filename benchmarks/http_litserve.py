@@ -1,4 +1,4 @@
-"""LitServe with dynamic batching, taking the body of /v1/forecast. Needs tsbatch[bench]."""
+"""LitServe with dynamic batching, taking the body of /v1/forecast. Needs the bench extra."""
 
 import argparse
 from typing import Any

@@ -51,6 +51,10 @@ class Server:
     port: int
     process: int
 
+    def signal(self, number: int) -> None:
+        """To all of its processes."""
+        os.killpg(self.process, number)
+
     def memory(self) -> int:
         """Resident bytes of its main process. Linux only."""
         pages = Path(f"/proc/{self.process}/statm").read_text().split()[1]
