@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -24,6 +25,7 @@ from tsbatch.backends.ir import (
     vector_at,
     word_in,
 )
+from tsbatch.jit import inline
 
 # Only compiled code holds these. A Vector has + - * / with vectors and numbers; a Pointer has [].
 Vector: TypeAlias = Any
@@ -35,6 +37,11 @@ FLUSH_DENORMALS = 0x9FC0
 floats_at = lowered(POINTER, types.int64)(pointer_to)
 word_at = lowered(types.int64, types.int64, types.int64)(word_in)
 multiply_add = lowered(VECTOR, VECTOR, VECTOR, VECTOR)(fmuladd)
+
+
+@inline
+def address_of(array: Any, row: int) -> Any:
+    return np.int64(array.ctypes.data) + row * array.strides[0]
 
 
 @lowered(VECTOR, POINTER, types.int64)

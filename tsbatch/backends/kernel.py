@@ -8,6 +8,7 @@ from tsbatch.arrays import Float32s, Ints, Records
 from tsbatch.backends.intrinsics import (
     FLUSH_DENORMALS,
     Pointer,
+    address_of,
     atomic_load,
     compare_and_swap,
     floats_at,
@@ -63,7 +64,7 @@ def run_share(
         with_head = 0
         for lane in range(count):
             segment: Any = segments[live[lane]]
-            rows[lane] = home = _address(slot_rows, segment.slot)
+            rows[lane] = home = address_of(slot_rows, segment.slot)
             if tick == segment.tick and segment.load != HELD:
                 _load_state(floats_at(home), state_columns, segment.load)
             if tick == segment.tick and successors[live[lane]] != _NONE:
@@ -71,7 +72,7 @@ def run_share(
                     prefetch(segments[successors[live[lane]]]["source"] + offset)
             for ahead in range(ticks):
                 step, at = tick + ahead - segment.tick, ahead * count + lane
-                rows[count + at] = row = home if ahead == ticks - 1 else _address(spare_rows, at)
+                rows[count + at] = row = home if ahead == ticks - 1 else address_of(spare_rows, at)
                 if segment.source == FEEDBACK:
                     _copy(floats_at(row), output_column, floats_at(row), 0, inputs)
                 else:
@@ -82,8 +83,8 @@ def run_share(
                     head_rows[with_head] = row
                     with_head += 1
 
-        apply(body, _address(rows, count), count, ticks, desks)
-        apply(head, _address(head_rows, 0), with_head, 1, desks[:0])
+        apply(body, address_of(rows, count), count, ticks, desks)
+        apply(head, address_of(head_rows, 0), with_head, 1, desks[:0])
 
         for lane in range(count):
             segment = segments[live[lane]]
@@ -163,18 +164,13 @@ def _claim_ticks(signals: Ints, tick: int, shortest: int, block: int) -> Any:
 
     Threads run at their own pace, yet after an interruption all stop at the same tick.
     """
-    interrupt, frontier = _address(signals, INTERRUPT), _address(signals, FRONTIER)
+    interrupt, frontier = address_of(signals, INTERRUPT), address_of(signals, FRONTIER)
     while True:
         seen = atomic_load(frontier)
         if tick < seen // 2 or seen % 2:
             return seen // 2
         stop = tick >= shortest and atomic_load(interrupt) != 0
         compare_and_swap(frontier, seen, seen + 1 if stop else seen + 2 * max(shortest, block + 1))
-
-
-@inline
-def _address(array: Any, index: int) -> Any:
-    return np.int64(array.ctypes.data) + index * array.strides[0]
 
 
 @inline

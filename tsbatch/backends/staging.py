@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tsbatch.arrays import Records
-from tsbatch.backends.intrinsics import floats_at
+from tsbatch.backends.intrinsics import address_of, floats_at
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, ZERO
 from tsbatch.jit import inline, jit
 
@@ -92,12 +92,12 @@ def gather(
             kept += step >= segment.skip
         if given:
             address = segment.source + begin * _row_bytes(inputs)
-            _copy(address, _address(inputs, read), (end - begin) * inputs.shape[1])
+            _copy(address, address_of(inputs, read), (end - begin) * inputs.shape[1])
             read += end - begin
         if begin == 0 and segment.load == ZERO:
             cells[origin, LOAD] = ZERO_STATE
         elif begin == 0 and segment.load != HELD:
-            _copy(segment.load, _address(loads, loaded), loads.shape[1])
+            _copy(segment.load, address_of(loads, loaded), loads.shape[1])
             cells[origin, LOAD] = first_load + loaded
             loaded += 1
         if end == segment.steps and segment.save != NOWHERE:
@@ -114,12 +114,12 @@ def scatter(segments: Records, first: int, stop: int, outputs: Any, saves: Any) 
         segment: Any = segments[index]
         begin, end = _steps_within(segment, first, stop)
         if begin < end == segment.steps and segment.save != NOWHERE:
-            _copy(_address(saves, saved), segment.save, saves.shape[1])
+            _copy(address_of(saves, saved), segment.save, saves.shape[1])
             saved += 1
         begin = max(begin, segment.skip)
         if begin < end:
             address = segment.sink + (begin - segment.skip) * _row_bytes(outputs)
-            _copy(_address(outputs, kept), address, (end - begin) * outputs.shape[1])
+            _copy(address_of(outputs, kept), address, (end - begin) * outputs.shape[1])
             kept += end - begin
 
 
@@ -140,11 +140,6 @@ def _write(cells: Any, cell: int, source: int, state: int, sink: int) -> None:
 @inline
 def _row_bytes(table: Any) -> Any:
     return table.shape[1] * table.itemsize
-
-
-@inline
-def _address(table: Any, row: int) -> Any:
-    return np.int64(table.ctypes.data) + row * _row_bytes(table)
 
 
 @inline

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
+from tsbatch.backends.intrinsics import address_of
 from tsbatch.backends.plan import NOWHERE, ZERO
 from tsbatch.engine.jobs import InPlace, Jobs
 from tsbatch.engine.planner import JOB
 from tsbatch.errors import InputError
-from tsbatch.jit import inline, jit
+from tsbatch.jit import jit
 
 
 class Widths(NamedTuple):
@@ -122,12 +123,7 @@ def _fill(
         job.given = length
         job.skip = length + fed - keep
         job.source = first_row + start * row_bytes
-        job.sink = _address(outputs, kept)
-        job.load = ZERO if load < 0 else _address(states, load)
-        job.save = NOWHERE if save < 0 else _address(states, save)
+        job.sink = address_of(outputs, kept)
+        job.load = ZERO if load < 0 else address_of(states, load)
+        job.save = NOWHERE if save < 0 else address_of(states, save)
         kept += keep
-
-
-@inline
-def _address(rows: Float32s, row: int) -> Any:
-    return np.int64(rows.ctypes.data) + row * rows.shape[1] * rows.itemsize
