@@ -4,6 +4,7 @@ Never rewrite a fixture. A new format adds new ones. Results are compared with a
 bits differ between processors.
 """
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -43,3 +44,26 @@ def test_a_state_file_of_format_1(kind, tmp_path):
             assert_close(streams.score(rows[-20:-10]), scores[:10])
         assert_close(streams.score(rows[-10:]), scores[10:])
         assert_close(streams.forecast(6), read(f"{kind}-1-forecast.csv"))
+
+
+def history_and_future():
+    rows = read("covariate-rows.csv")
+    return rows[rows.y.notna()], rows[rows.y.isna()].drop(columns="y")
+
+
+def test_a_model_trained_with_covariates_and_its_state_file(tmp_path):
+    model = tsbatch.Model.load(FIXTURES / "covariates-1.safetensors")
+    (history, future), expected = history_and_future(), read("covariates-1-forecast.csv")
+    assert_close(tsbatch.forecast(history, 6, future=future, model=model), expected)
+    path = shutil.copy(FIXTURES / "covariates-1.db", tmp_path)
+    with tsbatch.Streams(path, model=model) as streams:
+        assert_close(streams.forecast(6, future=future), expected)
+
+
+@pytest.mark.parametrize("kind", ["native", "imported", "covariates"])
+def test_a_model_pickled_by_release_0_1(kind):
+    """A pickle names its classes by module, so those must stay where they are."""
+    model = pickle.loads((FIXTURES / "models-0.1.pickle").read_bytes())[kind]
+    history, future = history_and_future() if kind == "covariates" else (read("rows.csv"), None)
+    result = tsbatch.forecast(history, 6, future=future, model=model)
+    assert_close(result, read(f"{kind}-1-forecast.csv"))
