@@ -29,7 +29,7 @@ from neuralforecast.models import LSTM
 import tsbatch
 from benchmarks.accuracy import split
 from benchmarks.race import markdown_table, race, spread, three_digits
-from tsbatch.backends.crew import usable_cores
+from tsbatch.backends.threads import usable_cores
 
 HORIZON = 48
 TRAINING_STEPS = 3

@@ -19,7 +19,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import tsbatch
 from benchmarks.throughput.workloads import INPUTS, Arrays, Contestant, log_normal_series
-from tsbatch.backends.crew import usable_cores
+from tsbatch.backends.threads import usable_cores
 
 CPU_KERNEL = "tsbatch, numba on cpu"
 

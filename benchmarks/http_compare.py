@@ -15,8 +15,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from benchmarks.http_load import TSBATCH, Client, Tally, forecast_requests, running
-from tsbatch.backends.crew import usable_cores
+from benchmarks.http_load import TSBATCH, Client, IdCounts, forecast_requests, running
+from tsbatch.backends.threads import usable_cores
 
 CONNECTIONS, ROUNDS = 64, 13
 SHARES_OF_CAPACITY = 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9
@@ -66,7 +66,7 @@ def compare(requests: list[bytes], seconds: float) -> float:
     return rate["tsbatch"]
 
 
-def sweep(requests: list[bytes], loads: list[float], seconds: float) -> dict[str, list[Tally]]:
+def sweep(requests: list[bytes], loads: list[float], seconds: float) -> dict[str, list[IdCounts]]:
     tallies = {mode: [] for mode in COLOURS}
     with ExitStack() as stack:
         servers = {mode: stack.enter_context(running(*TSBATCH, "--mode", mode)) for mode in COLOURS}
@@ -83,13 +83,13 @@ def sweep(requests: list[bytes], loads: list[float], seconds: float) -> dict[str
     return tallies
 
 
-def _cell(tally: Tally) -> str:
+def _cell(tally: IdCounts) -> str:
     refused = tally.statuses.total() - tally.statuses[200]
     note = f"({refused} refused) " if refused else ""
     return f"{note}{tally.milliseconds(50):7.1f} {tally.milliseconds(99):7.1f}".rjust(28)
 
 
-def draw(loads: list[float], tallies: dict[str, list[Tally]], path: Path) -> None:
+def draw(loads: list[float], tallies: dict[str, list[IdCounts]], path: Path) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, percentile in zip(panels, (50, 99), strict=True):

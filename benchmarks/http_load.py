@@ -87,7 +87,7 @@ def running(*module: str) -> Iterator[Server]:
 
 
 @dataclass
-class Tally:
+class IdCounts:
     seconds: float
     statuses: Counter[int] = field(default_factory=Counter)
     latencies: list[float] = field(default_factory=list)
@@ -115,7 +115,7 @@ class Client:
         self._port, self._supply = server.port, cycle(requests)
         self._selector = selectors.DefaultSelector()
         self._idle: list[socket.socket] = []
-        self._busy: dict[socket.socket, tuple[Tally, float, bytearray]] = {}
+        self._busy: dict[socket.socket, tuple[IdCounts, float, bytearray]] = {}
         self._chance = random.Random(1)
 
     def __enter__(self) -> Self:
@@ -126,9 +126,9 @@ class Client:
             connection.close()
         self._selector.close()
 
-    def closed_loop(self, connections: int, seconds: float) -> Tally:
+    def closed_loop(self, connections: int, seconds: float) -> IdCounts:
         """Each connection sends its next request when it has the reply to its last."""
-        tally, began = Tally(seconds), time.perf_counter()
+        tally, began = IdCounts(seconds), time.perf_counter()
         while (now := time.perf_counter()) < began + seconds or self._busy:
             if now > began + seconds + _PATIENCE:
                 raise RuntimeError("Some requests got no reply.")
@@ -140,12 +140,12 @@ class Client:
             raise RuntimeError(f"Some requests failed: {dict(tally.statuses)}")
         return tally
 
-    def open_loop(self, rate: float, seconds: float) -> Tally:
+    def open_loop(self, rate: float, seconds: float) -> IdCounts:
         """Poisson arrivals that wait for nothing, each timed from the moment when it was due.
 
         They go on, uncounted, until the last counted one has its reply, as a static batch needs.
         """
-        tally, uncounted, offered = Tally(seconds), Tally(seconds), 0
+        tally, uncounted, offered = IdCounts(seconds), IdCounts(seconds), 0
         due = time.perf_counter()
         end = due + seconds
         while due < end or (tally.statuses.total() < offered and due < end + _PATIENCE):
@@ -162,7 +162,7 @@ class Client:
             tally.statuses[NO_ANSWER] += unanswered
         return tally
 
-    def _send(self, tally: Tally, began: float) -> None:
+    def _send(self, tally: IdCounts, began: float) -> None:
         try:
             connection = self._idle.pop() if self._idle else self._connect()
             connection.sendall(next(self._supply))

@@ -13,10 +13,10 @@ import torch
 
 from tsbatch import Model
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.series.features import FEATURES, VERSION
+from tsbatch.predictors.native_v1.features import FEATURES, VERSION
 from tsbatch.training.batches import Episode
-from tsbatch.training.generator.drills import drilled_episodes
 from tsbatch.training.generator.episodes import generated_episodes
+from tsbatch.training.generator.hard_cases import drilled_episodes
 from tsbatch.training.learner import Learner
 from tsbatch.training.net import Net
 

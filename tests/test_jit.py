@@ -47,6 +47,16 @@ def test_code_is_cached_until_something_that_it_imports_changes(package):
     assert answer_and_cache_hits(package) == (2, 0)
 
 
+def test_the_cache_follows_what_a_package_imports(package):
+    folder = package / "constants"
+    folder.mkdir()
+    (package / "constants.py").rename(folder / "values.py")
+    (folder / "__init__.py").write_text("from tsbatch.constants.values import ANSWER")
+    assert answer_and_cache_hits(package) == (1, 0)
+    (folder / "values.py").write_text("ANSWER = 2")
+    assert answer_and_cache_hits(package) == (2, 0)
+
+
 def test_cached_code_runs_without_loading_the_compiler(package):
     kernel = KERNEL.replace("return ANSWER", "return np.full(3, ANSWER)")
     (package / "kernel.py").write_text(f"import numpy as np{kernel}")

@@ -10,10 +10,10 @@ from tsbatch.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
+    from tsbatch.library.functions import backtest, forecast, score
+    from tsbatch.library.streams import Streams
     from tsbatch.model.model import Model
-    from tsbatch.tasks.frames import backtest, forecast, score
     from tsbatch.tasks.run import run
-    from tsbatch.tasks.streams.streams import Streams
     from tsbatch.training.train import train
 
 __all__ = [
@@ -33,11 +33,11 @@ __all__ = [
 _HOMES = {
     "Engine": "tsbatch.engine.engine",
     "Model": "tsbatch.model.model",
-    "Streams": "tsbatch.tasks.streams.streams",
-    "backtest": "tsbatch.tasks.frames",
-    "forecast": "tsbatch.tasks.frames",
+    "Streams": "tsbatch.library.streams",
+    "backtest": "tsbatch.library.functions",
+    "forecast": "tsbatch.library.functions",
     "run": "tsbatch.tasks.run",
-    "score": "tsbatch.tasks.frames",
+    "score": "tsbatch.library.functions",
     "train": "tsbatch.training.train",
 }
 

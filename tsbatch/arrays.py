@@ -1,6 +1,6 @@
 """Array types, and arithmetic on ragged arrays (flat rows plus offsets)."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ Ints: TypeAlias = NDArray[np.int64]
 Float32s: TypeAlias = NDArray[np.float32]
 Float64s: TypeAlias = NDArray[np.float64]
 Records: TypeAlias = NDArray[np.void]
+Record: TypeAlias = Any
+"""One item of a record array, whose fields compiled code reads as attributes."""
 
 
 def offsets_of(lengths: Ints) -> Ints:

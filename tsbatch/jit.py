@@ -83,5 +83,6 @@ def _digest(module: str) -> str:
 
 @cache
 def _source(module: str) -> str:
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    path = _ROOT.joinpath(*module.split("."))
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     return path.read_text(encoding="utf-8") if path.is_file() else ""

@@ -23,7 +23,7 @@ from benchmarks.throughput.plot import draw
 from benchmarks.throughput.results import Case
 from benchmarks.throughput.tables import tables
 from benchmarks.throughput.workloads import WORKLOADS, series_of
-from tsbatch.backends.crew import usable_cores
+from tsbatch.backends.threads import usable_cores
 
 CELLS = ["lstm", "gru"]
 SHAPES = ["1x32", "2x64", "2x128", "2x256"]

@@ -15,7 +15,7 @@ from benchmarks.throughput.peers import PADDED, Peer, Setting
 from benchmarks.throughput.results import Case, Entry
 from benchmarks.throughput.search import USUAL_BATCH, Field, sample
 from benchmarks.throughput.workloads import Arrays
-from tsbatch.backends.crew import usable_cores
+from tsbatch.backends.threads import usable_cores
 
 OURS, ONE_THREAD, PEAK = "tsbatch", "one thread", "peak"
 

@@ -5,8 +5,8 @@ from concurrent.futures import Executor
 import numba
 import numpy as np
 
-from tsbatch.backends.host import LANES
-from tsbatch.backends.intrinsics import floats_at, load, multiply_add, store
+from tsbatch.backends.cpu.host import LANES
+from tsbatch.backends.cpu.llvm.intrinsics import floats_at, load, multiply_add, store
 
 # Two units with a latency of four or five cycles need ten sums in flight. AVX2 has 16 registers.
 _SUMS = 12

@@ -18,9 +18,9 @@ from triton.runtime import driver
 
 from tests.networks import dense, gru, lstm
 from tsbatch import Model
-from tsbatch.backends.triton_backend import TritonBackend
-from tsbatch.backends.triton_kernel import run_span
-from tsbatch.backends.triton_program import MOST_LAYERS, WIDEST
+from tsbatch.backends.gpu.triton.backend import TritonBackend
+from tsbatch.backends.gpu.triton.kernel import run_span
+from tsbatch.backends.gpu.triton.packing import MOST_LAYERS, WIDEST
 from tsbatch.model.network import Activation, Network
 
 

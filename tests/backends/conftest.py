@@ -24,7 +24,7 @@ _OTHERS = ["torch"] if GPU else ["numba", "torch", "torch as on a GPU"]
 def _kernel_imported():
     """Importing the kernel settles whether it is interpreted, and some tests unset the variable."""
     if find_spec("triton"):
-        import_module("tsbatch.backends.triton_kernel")
+        import_module("tsbatch.backends.gpu.triton.kernel")
 
 
 @pytest.fixture(params=[*_OTHERS, pytest.param("triton", marks=_EXPECTED_WARNINGS)])

@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tsbatch.backends.torch_queue import Queue
+from tsbatch.backends.gpu.queue import Queue
 
 GPU = os.environ.get("TSBATCH_TEST_DEVICE")
 
@@ -64,4 +64,4 @@ class GpuLikeQueue(Queue):
 
 def imitate_gpu(monkeypatch):
     """From now on the torch backend gets the stand-in, whichever device it asks for."""
-    monkeypatch.setattr("tsbatch.backends.torch_backend.open_queue", GpuLikeQueue)
+    monkeypatch.setattr("tsbatch.backends.gpu.torch.backend.open_queue", GpuLikeQueue)

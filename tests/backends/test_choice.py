@@ -11,11 +11,13 @@ import torch
 from tests.backends.devices import imitate_gpu
 from tests.networks import dense, gru, lstm, model_of, small_model
 from tsbatch import Engine, InputError, Model
-from tsbatch.backends import choice, cuda_probe, torch_backend
+from tsbatch.backends import choice
 from tsbatch.backends.choice import device_for_one_call, open_backend
-from tsbatch.backends.cuda_check import check_against_cpu
-from tsbatch.backends.torch_backend import TorchBackend
-from tsbatch.backends.torch_layers import TorchNetwork
+from tsbatch.backends.gpu import probe as cuda_probe
+from tsbatch.backends.gpu.check import check_against_cpu
+from tsbatch.backends.gpu.torch import backend as torch_backend
+from tsbatch.backends.gpu.torch.backend import TorchBackend
+from tsbatch.backends.gpu.torch.layers import TorchNetwork
 
 RNG = np.random.default_rng(0)
 MODEL = small_model(outputs=3)
@@ -44,7 +46,7 @@ def gpu(monkeypatch):
     imitate_gpu(monkeypatch)
     module = type(sys)("triton_backend")
     module.TritonBackend = Triton
-    monkeypatch.setitem(sys.modules, "tsbatch.backends.triton_backend", module)
+    monkeypatch.setitem(sys.modules, "tsbatch.backends.gpu.triton.backend", module)
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setattr(choice, "why_no_gpu", lambda: None)
     monkeypatch.setattr(choice, "is_installed", lambda package: True)
@@ -61,7 +63,7 @@ def fail_with(error):
 
 def test_without_a_gpu_the_cpu_kernel_is_chosen_and_torch_stays_unloaded():
     code = (
-        "import sys, tsbatch; from tsbatch.backends import cuda_probe\n"
+        "import sys, tsbatch; from tsbatch.backends.gpu import probe as cuda_probe\n"
         "cuda_probe._DEVICE_FILES = (); sys.platform = 'linux'\n"
         "print(tsbatch.Engine().backend, {'torch', 'triton'} & set(sys.modules))"
     )

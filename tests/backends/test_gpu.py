@@ -18,7 +18,7 @@ BACKENDS = pytest.mark.parametrize("backend", ["torch", "triton"])
 def check_against_cpu(engine, count):
     lengths = np.random.default_rng(0).lognormal(3.5, 1, count).astype(int) + 1
     series = random_series(lengths)
-    with Engine(engine._model, device="cpu") as cpu:
+    with Engine(engine._core.model, device="cpu") as cpu:
         expected = np.concatenate(cpu.run(series))
     assert_allclose(np.concatenate(engine.run(series)), expected, **TOLERANCE)
 

@@ -13,10 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine
-from tsbatch.backends import kernel, numba_backend
-from tsbatch.backends.crew import Crew, usable_cores
-from tsbatch.backends.host import HAS_SPARE_ADDERS
+from tsbatch.backends.cpu import backend as numba_backend
+from tsbatch.backends.cpu import kernel
+from tsbatch.backends.cpu.host import HAS_SPARE_ADDERS
 from tsbatch.backends.plan import Span
+from tsbatch.backends.threads import ThreadPool, usable_cores
 from tsbatch.model.network import Dense
 
 ROOT = Path(__file__).parents[2]
@@ -45,17 +46,17 @@ def test_a_partner_for_a_lone_series_changes_no_bit(monkeypatch, cell, partner):
         expected = np.concatenate(engine.run(series))
     with Engine(model, threads=2, device="cpu") as engine:
         if partner == "absent":
-            engine._backend._partner = lambda: None
+            engine._core.backend._partner = lambda: None
         for _ in range(20):  # on a busy machine, a partner often gives up
             assert_array_equal(np.concatenate(engine.run(series)), expected)
-        assert engine._backend._desks["count"] > 0  # something was offered
+        assert engine._core.backend._desks["count"] > 0  # something was offered
 
 
 def test_a_partner_that_is_kept_waiting_gives_up_and_is_not_asked_again_at_once(monkeypatch):
     monkeypatch.setattr(numba_backend, "_ALONE_SECONDS", 3600)
     model, series = small_model(units=200), random_series([100])
     with Engine(model, threads=2, device="cpu") as engine:
-        backend, calls, gone = engine._backend, [], threading.Event()
+        backend, calls, gone = engine._core.backend, [], threading.Event()
         lead, partner = backend._lead, backend._partner
         backend._lead = lambda plan: gone.wait(30) and lead(plan)
         backend._partner = lambda: (partner(), calls.append(1), gone.set())
@@ -102,7 +103,7 @@ def test_interrupted_threads_stop_at_one_tick_and_lose_nothing():
     model, series = small_model(units=64), random_series(range(100, 130))
     with Engine(model, slots=20, threads=3) as engine:
         expected = engine.run(series)
-        backend, execute, cut_short = engine._backend, engine._backend.execute, []
+        backend, execute, cut_short = engine._core.backend, engine._core.backend.execute, []
 
         def execute_interrupted(plan):
             backend.set_interrupt(True)
@@ -128,7 +129,7 @@ CHECK_A_BUILD = """
 import numpy as np
 from tests.networks import *
 from tsbatch import Engine
-from tsbatch.backends.host import LANES
+from tsbatch.backends.cpu.host import LANES
 
 rng = np.random.default_rng(0)
 model = model_of(3, lstm(rng, 3, 85), gru(rng, 85, 21), dense(rng, 21, 3), Activation("silu"))
@@ -158,7 +159,7 @@ def test_builds_for_other_processors(cpu, features, lanes):
 
 
 def test_a_crew_waits_for_every_share_before_it_reports_a_failure():
-    crew, done = Crew(3), []
+    crew, done = ThreadPool(3), []
     with pytest.raises(ZeroDivisionError):
         crew.run([lambda: 1 / 0, lambda: done.append(1), lambda: done.append(2)])
     assert sorted(done) == [1, 2]

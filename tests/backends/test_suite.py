@@ -107,7 +107,7 @@ def test_keeps_all_the_last_few_or_none_of_the_outputs(open_engine):
     model, (rows,) = small_model(), random_series([6])
     jobs = Jobs(rows, np.zeros(3, int), np.array([4, 5, 6]), keep=np.array([4, 0, 2]))
     with open_engine(model, slots=2) as engine:
-        assert_allclose(engine._run(jobs), reference(model, rows), **TOLERANCE)
+        assert_allclose(engine._core.run(jobs), reference(model, rows), **TOLERANCE)
 
 
 @CELLS
@@ -116,12 +116,12 @@ def test_a_saved_state_resumes_and_forks(open_engine, cell):
     states = np.full((3, model._network.state_size), 7, np.float32)
     one = np.ones(1, int)
     with open_engine(model, slots=2) as engine:
-        engine._run(Jobs(rows, 0 * one, 4 * one, keep=0 * one, states=states, save=one))
+        engine._core.run(Jobs(rows, 0 * one, 4 * one, keep=0 * one, states=states, save=one))
         assert (states[[0, 2]] == 7).all()
         starts, lengths, load = np.array([[4, 6], [5, 3], [1, 1]])
-        forks = engine._run(Jobs(rows, starts, lengths, states=states, load=load))
-        engine._run(Jobs(rows, 4 * one, 2 * one, states=states, load=one, save=one))
-        resumed = engine._run(Jobs(rows, 6 * one, 3 * one, states=states, load=one))
+        forks = engine._core.run(Jobs(rows, starts, lengths, states=states, load=load))
+        engine._core.run(Jobs(rows, 4 * one, 2 * one, states=states, load=one, save=one))
+        resumed = engine._core.run(Jobs(rows, 6 * one, 3 * one, states=states, load=one))
     assert_allclose(forks[:5], reference(model, rows)[4:], **TOLERANCE)
     assert_allclose(forks[5:], reference(model, rows[[0, 1, 2, 3, 6, 7, 8]])[4:], **TOLERANCE)
     assert_allclose(resumed, reference(model, rows)[6:], **TOLERANCE)
@@ -132,7 +132,7 @@ def test_a_state_row_is_each_layers_h_and_c_then_the_output(open_engine):
     rnn, head = torch.nn.LSTM(2, 5, 2), torch.nn.Linear(5, 2)
     (rows,), states, zero = random_series([4], 2), np.zeros((1, 22), np.float32), np.zeros(1, int)
     with open_engine(Model.from_torch(rnn, head)) as engine:
-        engine._run(Jobs(rows, zero, zero + 4, keep=zero, states=states, save=zero))
+        engine._core.run(Jobs(rows, zero, zero + 4, keep=zero, states=states, save=zero))
     _, (h, c) = rnn(torch.from_numpy(rows))
     assert_allclose(
         states[0], torch.cat([h[0], c[0], h[1], c[1], head(h[1])]).detach(), **TOLERANCE
@@ -144,7 +144,7 @@ def test_feeds_outputs_back_for_different_horizons(open_engine, cell):
     model, (rows,) = small_model(cell, outputs=3), random_series([5])
     lengths, fed, keep = np.array([[5, 1, 3], [4, 7, 0], [4, 1, 3]])
     with open_engine(model, slots=2) as engine:
-        outputs = engine._run(Jobs(rows, 0 * lengths, lengths, fed, keep))
+        outputs = engine._core.run(Jobs(rows, 0 * lengths, lengths, fed, keep))
     expected = [
         reference(model, rows[:n], h)[-k:] for n, h, k in zip(lengths, fed, keep, strict=True)
     ]
@@ -155,8 +155,8 @@ def test_feedback_continues_from_a_saved_state(open_engine):
     model, (rows,) = small_model(outputs=3), random_series([5])
     states, zero = np.zeros((1, model._network.state_size), np.float32), np.zeros(1, int)
     with open_engine(model) as engine:
-        engine._run(Jobs(rows, zero, zero + 5, keep=zero, states=states, save=zero))
-        outputs = engine._run(Jobs(rows, zero, zero, fed=zero + 3, states=states, load=zero))
+        engine._core.run(Jobs(rows, zero, zero + 5, keep=zero, states=states, save=zero))
+        outputs = engine._core.run(Jobs(rows, zero, zero, fed=zero + 3, states=states, load=zero))
     assert_allclose(outputs, reference(model, rows, fed=3)[5:], **TOLERANCE)
 
 
@@ -164,7 +164,7 @@ def test_feedback_continues_from_a_saved_state(open_engine):
 def test_state_stays_in_its_slot_from_span_to_span(open_engine, mode):
     model, series = small_model(), random_series(LENGTHS)
     with open_engine(model, mode=mode, slots=4) as engine:
-        engine._backend.span = lambda live: Span(1, 3)
+        engine._core.backend.span = lambda live: Span(1, 3)
         for rows, outputs in zip(series, engine.run(series), strict=True):
             assert_allclose(outputs, reference(model, rows), **TOLERANCE)
 
@@ -179,8 +179,8 @@ def test_a_paused_series_resumes_where_it_stopped(open_engine, monkeypatch):
         all_queued.wait(60)
 
     with open_engine(model, slots=1) as engine:
-        engine._backend.span = lambda live: Span(1, 2)
-        engine._loop.scheduler.on_span = note
+        engine._core.backend.span = lambda live: Span(1, 2)
+        engine._core._loop.scheduler.on_span = note
         futures = [engine.submit(rows) for rows in series]
         all_queued.set()
     for rows, future in zip(series, futures, strict=True):
@@ -191,7 +191,7 @@ def test_a_paused_series_resumes_where_it_stopped(open_engine, monkeypatch):
 def test_many_slots_drain_to_one(open_engine):
     model, series = small_model(), random_series([2] * 20 + [4] * 14 + [7] + [1] * 9)
     with open_engine(model, slots=35) as engine:
-        engine._backend.span = lambda live: Span(1, 2)
+        engine._core.backend.span = lambda live: Span(1, 2)
         for rows, outputs in zip(series, engine.run(series), strict=True):
             assert_allclose(outputs, reference(model, rows), **TOLERANCE)
 
@@ -202,8 +202,10 @@ def test_every_step_can_load_and_save_a_state(open_engine):
     series, each = random_series([5] * len(lengths)), np.arange(len(lengths))
     rows, states = np.concatenate(series), np.zeros((len(each), 20), np.float32)
     with open_engine(model, slots=2) as engine:
-        first = engine._run(Jobs(rows, 5 * each, lengths, states=states, load=each, save=each))
-        then = engine._run(Jobs(rows, 5 * each + lengths, 0 * each + 1, states=states, load=each))
+        first = engine._core.run(Jobs(rows, 5 * each, lengths, states=states, load=each, save=each))
+        then = engine._core.run(
+            Jobs(rows, 5 * each + lengths, 0 * each + 1, states=states, load=each)
+        )
     expected = [reference(model, rows[: n + 1]) for rows, n in zip(series, lengths, strict=True)]
     assert_allclose(first, np.concatenate([outputs[:-1] for outputs in expected]), **TOLERANCE)
     assert_allclose(then, [outputs[-1] for outputs in expected], **TOLERANCE)
@@ -219,5 +221,5 @@ def test_runs_wide_layers(open_engine, cell):
     model = model_of(70, cell(rng, 70, 130), dense(rng, 130, 70))
     (rows,), zero = random_series([1], 70), np.zeros(1, int)
     with open_engine(model, slots=1) as engine:
-        outputs = engine._run(Jobs(rows, zero, zero + 1, fed=zero + 2))
+        outputs = engine._core.run(Jobs(rows, zero, zero + 1, fed=zero + 2))
     assert_allclose(outputs, reference(model, rows, fed=2), **TOLERANCE)

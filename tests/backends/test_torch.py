@@ -20,10 +20,12 @@ from benchmarks import gpu
 from tests.backends.devices import Recording, imitate_gpu
 from tests.networks import TOLERANCE, random_series, reference, small_model
 from tsbatch import Engine, InputError
-from tsbatch.backends import cuda_queue, torch_backend, torch_device
-from tsbatch.backends.cuda_queue import CudaQueue, full_precision
+from tsbatch.backends.gpu import cuda_queue
+from tsbatch.backends.gpu import device as torch_device
+from tsbatch.backends.gpu.cuda_queue import CudaQueue, full_precision
+from tsbatch.backends.gpu.torch import backend as torch_backend
+from tsbatch.backends.gpu.torch.backend import TorchBackend
 from tsbatch.backends.plan import HELD, NOWHERE, SEGMENT, ZERO, Plan, Span
-from tsbatch.backends.torch_backend import TorchBackend
 
 MODEL = small_model()
 
@@ -71,9 +73,9 @@ def test_nothing_in_a_span_waits_for_the_device(monkeypatch):
 
 def test_a_plan_longer_than_the_tables_goes_in_several_trips(monkeypatch):
     imitate_gpu(monkeypatch)
-    monkeypatch.setattr("tsbatch.backends.torch_device._LONGEST_SPAN", 3)
+    monkeypatch.setattr("tsbatch.backends.gpu.device._LONGEST_SPAN", 3)
     with on_torch(slots=2) as engine:
-        engine._backend.span = lambda live: Span(50, 50)
+        engine._core.backend.span = lambda live: Span(50, 50)
         check(engine, [11, 4, 5, 1])
 
 
@@ -81,9 +83,9 @@ def test_a_cancelled_request_keeps_its_buffers_while_its_span_is_in_flight(monke
     imitate_gpu(monkeypatch)
     scatter, alive = torch_device.scatter, []
     with on_torch(slots=2) as engine:
-        engine._backend.span = lambda live: Span(2, 2)
+        engine._core.backend.span = lambda live: Span(2, 2)
         known = threading.Event()
-        engine._loop.scheduler.on_span = lambda *span: known.wait(60) and future.cancel()
+        engine._core._loop.scheduler.on_span = lambda *span: known.wait(60) and future.cancel()
         future = engine.submit(random_series([50])[0])
         outputs = weakref.ref(future.outputs)
         monkeypatch.setattr(
@@ -107,7 +109,9 @@ def test_the_gpu_benchmark_runs_and_its_contestants_agree(monkeypatch, capsys):
 
 def test_closing_frees_the_device_memory_at_once():
     engine = on_torch()
-    table, queue = map(weakref.ref, [engine._backend._tables.inputs, engine._backend._queue])
+    table, queue = map(
+        weakref.ref, [engine._core.backend._tables.inputs, engine._core.backend._queue]
+    )
     gc.disable()
     try:
         engine.close()

@@ -101,7 +101,7 @@ def run_every_stage():
     states = np.zeros((len(each), model._network.state_size), np.float32)
     jobs = Jobs(rows, 0 * each, 0 * each + 1, each % 2, states=states, load=each - 1, save=each - 1)
     with Engine(model, backend="triton", device="cpu", slots=18) as engine:
-        engine._run(jobs)
+        engine._core.run(jobs)
 
 
 @pytest.mark.skipif(bool(GPU), reason="needs the interpreter")

@@ -15,15 +15,15 @@ import tsbatch
 from tests.cluster.frames import assert_same, from_parts, long_frame, shuffled, split
 from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
+from tsbatch.cluster import graph
+from tsbatch.cluster.partitioning import read_part, take_census
+from tsbatch.cluster.schema import InferredSchema, PartitionSample, Rules
 from tsbatch.errors import Notices
-from tsbatch.model.distribution import OUTPUTS
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.series.fold import row_width
-from tsbatch.tables.options import Needs, TableOptions
-from tsbatch.tasks.cluster import graph
-from tsbatch.tasks.cluster.census import read_part, take_census
-from tsbatch.tasks.cluster.survey import Glance, Rules, Survey
+from tsbatch.predictors.native_v1.distribution import OUTPUTS
+from tsbatch.predictors.native_v1.fold import row_width
+from tsbatch.tables.options import Requirements, TableOptions
 
 forecast = partial(tsbatch.forecast, horizon=3, mean=True)
 backtest = partial(tsbatch.backtest, horizon=2, n_windows=2)
@@ -161,8 +161,8 @@ def test_columns_that_the_ends_did_not_show_are_an_error_until_named():
 
 
 def test_a_partition_that_is_made_again_in_another_order_keeps_its_series():
-    rules = Rules(TableOptions(), Needs(), Notices())
-    survey = Survey.of([Glance.at(LONG, 1000, None)], rules, True)
+    rules = Rules(TableOptions(), Requirements(), Notices())
+    survey = InferredSchema.of([PartitionSample.at(LONG, 1000, None)], rules, True)
     _, routes = take_census({0: read_part(LONG, 0, survey, rules)[0]}, survey, rules, 1)
     rows = routes[0].split(*read_part(LONG[::-1], 0, survey, rules))[0]
     assert set(rows["value"][rows["series"] == 0]) == set(

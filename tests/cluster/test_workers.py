@@ -24,9 +24,9 @@ from tests.cluster.frames import assert_same, long_frame, shuffled, split
 from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
 from tsbatch.cli import session
+from tsbatch.cluster import client as remote
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.tables.reader import read_files
-from tsbatch.tasks.cluster import remote
 
 ROWS = shuffled(long_frame(series=40, steps=90, freq="h"))
 CALLS = {
@@ -72,7 +72,7 @@ def engines(client):
 
     def found():
         alive = [item for item in gc.get_referrers(tsbatch.Engine) if type(item) is tsbatch.Engine]
-        return [(id(engine), engine._threads, engine.stats.steps) for engine in alive]
+        return [(id(engine), engine._core.threads, engine.stats.steps) for engine in alive]
 
     return list(client.run(found).values())
 
@@ -195,7 +195,7 @@ def test_a_cluster_that_cannot_be_used_is_a_clear_error(cli, client, monkeypatch
     for address in ("", "127.0.0.1", "pigeon://127.0.0.1:0"):
         status, text = error(address)
         assert (status, "Write it like" in text) == (2, True)
-    for name in ("tsbatch.tasks.cluster", remote.__name__):
+    for name in ("tsbatch.cluster", remote.__name__):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "distributed", None)
     status, text = error("127.0.0.1:0")

@@ -23,7 +23,7 @@ MODES = pytest.mark.parametrize("mode", ["static", "dynamic", "continuous"])
 def endless(engine):
     """A job that would take days, on an engine whose model can feed its output back."""
     zero = np.zeros(1, int)
-    return engine._submit(Jobs(np.zeros((1, 3)), zero, zero + 1, fed=zero + 10**12, keep=zero))
+    return engine._core.submit(Jobs(np.zeros((1, 3)), zero, zero + 1, fed=zero + 10**12, keep=zero))
 
 
 @pytest.mark.parametrize(("mode", "ticks"), [("static", 45), ("dynamic", 45), ("continuous", 31)])
@@ -124,7 +124,7 @@ def test_a_malformed_series_is_named_and_harms_no_other(bad):
 def test_jobs_cannot_reach_memory_that_is_not_theirs(fault):
     fields = {"inputs": np.zeros((4, 3)), "starts": [0], "lengths": [4]} | fault
     with Engine(MODEL) as engine, pytest.raises(InputError):
-        engine._run(Jobs(**{name: np.asarray(value) for name, value in fields.items()}))
+        engine._core.run(Jobs(**{name: np.asarray(value) for name, value in fields.items()}))
 
 
 @pytest.mark.parametrize(
@@ -233,10 +233,13 @@ def test_ctrl_c_at_any_point_of_a_first_run_leaves_the_engine_right(lengths):
 def test_a_signal_handler_may_close_the_engine_during_a_brief_run():
     series = random_series([5])
     with Engine(MODEL, device="cpu") as engine:
-        expected, execute = engine.submit(series[0]).result(30), engine._backend.execute_if_brief
-        engine._backend.execute_if_brief = lambda plan: engine.close() or execute(plan)
+        expected, execute = (
+            engine.submit(series[0]).result(30),
+            engine._core.backend.execute_if_brief,
+        )
+        engine._core.backend.execute_if_brief = lambda plan: engine.close() or execute(plan)
         assert_array_equal(engine.run(series)[0], expected)
-        assert engine._closed
+        assert engine._core._closed
 
 
 def test_an_engine_says_why_it_cannot_be_pickled():
@@ -257,7 +260,7 @@ def test_a_static_batch_waits_for_a_flush_and_a_dynamic_one_does_not():
 def test_cancelling_a_running_series_frees_its_slot():
     with Engine(small_model(outputs=3), "static", slots=1) as engine:
         started = threading.Event()
-        engine._loop.scheduler.on_span = lambda tick, segments: started.set()
+        engine._core._loop.scheduler.on_span = lambda tick, segments: started.set()
         hog, behind = endless(engine), engine.submit(np.zeros((2, 3)))
         assert started.wait(30)
         assert hog.cancel()
@@ -287,7 +290,7 @@ def test_ctrl_c_inside_the_block_cancels_what_is_pending():
 
 def test_a_forgotten_engine_finishes_its_work_and_ends_its_thread():
     engine = Engine(MODEL, "static")
-    future, thread = engine.submit(np.zeros((2, 3))), engine._loop._thread
+    future, thread = engine.submit(np.zeros((2, 3))), engine._core._loop._thread
     del engine
     gc.collect()
     assert len(future.result(30)) == 2
@@ -302,7 +305,7 @@ def test_when_the_loop_dies_every_future_fails_with_the_cause():
         raise cause
 
     with Engine(MODEL, "static", slots=4) as engine:
-        engine._backend.execute = fail
+        engine._core.backend.execute = fail
         futures = [engine.submit(rows) for rows in random_series([2] * 4)]
         assert [future.exception(30) for future in futures] == [cause] * 4
         with pytest.raises(RuntimeError, match="the device is full") as later:
@@ -330,7 +333,7 @@ def test_a_callback_may_submit_but_gets_an_error_instead_of_a_deadlock_from_run(
 def test_an_idle_engine_sleeps(mode):
     with Engine(MODEL, mode, max_wait=60) as engine:
         engine.run(random_series([3]))
-        scheduler, step, wakes = engine._loop.scheduler, engine._loop.scheduler.step, []
+        scheduler, step, wakes = engine._core._loop.scheduler, engine._core._loop.scheduler.step, []
         scheduler.step = lambda backend: wakes.append(1) or step(backend)
         engine.submit(np.zeros((1, 3)))
         threading.Event().wait(0.3)
@@ -342,7 +345,7 @@ def test_a_span_still_in_flight_is_not_delivered():
     series = random_series([3, 900, 5, 700, 2, 1])
     with Engine(MODEL, slots=2) as engine:
         expected = engine.run(series)
-        backend, execute, in_flight = engine._backend, engine._backend.execute, []
+        backend, execute, in_flight = engine._core.backend, engine._core.backend.execute, []
 
         def finish():
             while in_flight:

@@ -41,7 +41,7 @@ def output_of(process):
 
 
 def test_a_busy_engine_that_was_never_closed_lets_the_process_end_without_torch():
-    program = "engine.run(series); engine._submit(endless); print('torch' in sys.modules)"
+    program = "engine.run(series); engine._core.submit(endless); print('torch' in sys.modules)"
     assert output_of(start(program)) == ["False"]
 
 
@@ -49,10 +49,10 @@ def test_ctrl_c_stops_a_long_run_and_leaves_the_engine_usable():
     process = start("""
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-scheduler = engine._loop.scheduler
+scheduler = engine._core._loop.scheduler
 scheduler.on_span = lambda tick, segments: tick or print("running")
 try:
-    engine._run(endless)
+    engine._core.run(endless)
 except KeyboardInterrupt:
     print(len(engine.run(series)))
 engine.close()
@@ -66,7 +66,7 @@ print(scheduler.running)
 def test_a_forked_child_uses_and_closes_its_parents_busy_engine():
     program = """
 expected = np.concatenate(engine.run(series))
-busy = engine._submit(endless)
+busy = engine._core.submit(endless)
 if os.fork() == 0:
     print(np.array_equal(np.concatenate(engine.run(series)), expected))
     engine.close()

@@ -5,8 +5,8 @@ import pytest
 import torch
 from scipy import stats
 
-from tsbatch.model import distribution as head
-from tsbatch.series.features import BASIS, FEATURES
+from tsbatch.predictors.native_v1 import distribution as head
+from tsbatch.predictors.native_v1.features import BASIS, FEATURES
 from tsbatch.training.loss import likelihood, targets
 
 STEPS = [head.Distribution(2.0, 1.5, *shape, 0.0) for shape in [(0.02, 0), (0.5, 0.6), (1, -0.9)]]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.tasks.native import HOURLY, NONE, score, wave
-from tsbatch.series.alarms import DEFAULT_THRESHOLD, REASONS, WARM_UP
+from tsbatch.anomalies.alarms import DEFAULT_THRESHOLD, REASONS, WARM_UP
 
 STEPS = 1500
 DAILY = wave(STEPS, 24)

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from tsbatch.arrays import offsets_of
 from tsbatch.errors import InputError
-from tsbatch.series.calendar import CALENDAR, Calendars
-from tsbatch.series.frequency import DAY, HOUR, SECOND, parse_frequency, parse_season
 from tsbatch.series.grid import AFTER_CUTOFF, STRAY, place
-from tsbatch.series.times import Times, format_times, parse_times
+from tsbatch.series.time.calendar import CALENDAR, Calendars
+from tsbatch.series.time.frequency import DAY, HOUR, SECOND, parse_frequency, parse_season
+from tsbatch.series.time.times import Times, format_times, parse_times
 
 ALIASES = (
     *("250ms", "10s", "min", "7min", "15min", "h", "6h", "D", "3D", "30D", "B", "W-MON", "2W-SUN"),
@@ -17,12 +17,12 @@ ALIASES = (
 )
 
 
-def ticks(index):
+def instants(index):
     return pd.DatetimeIndex(index).to_numpy("M8[us]").view(np.int64)
 
 
 def placed(times, freq=None, **more):
-    times = times if isinstance(times, Times) else Times(ticks(times))
+    times = times if isinstance(times, Times) else Times(instants(times))
     return place(times, np.array([0, len(times)]), freq and parse_frequency(freq), **more)
 
 
@@ -36,8 +36,8 @@ def test_a_calendar_continues_as_pandas_does_despite_gaps(alias, start):
     index = pd.date_range(start, periods=70, freq=alias, unit="us")
     kept = np.delete(np.arange(40), [3, 4, 17, 30])
     grid = placed(index[kept])
-    assert grid.cells.tolist() == kept.tolist()
-    assert following(grid, 30).ticks.tolist() == ticks(index[40:]).tolist()
+    assert grid.row_steps.tolist() == kept.tolist()
+    assert following(grid, 30).instants.tolist() == instants(index[40:]).tolist()
 
 
 @pytest.mark.parametrize(
@@ -67,23 +67,23 @@ def test_jitter_moves_no_row_and_does_not_reach_the_forecast(step, seed):
     steps = np.flatnonzero(rng.random(300) > 0.1)
     exact = 20_000 * DAY + steps * step * SECOND
     grid = placed(Times(exact + rng.integers(-2, 3, len(steps)) * SECOND))
-    assert grid.cells.tolist() == (steps - steps[0]).tolist()
-    assert following(grid, 1).ticks[0] == exact[-1] + step * SECOND
+    assert grid.row_steps.tolist() == (steps - steps[0]).tolist()
+    assert following(grid, 1).instants[0] == exact[-1] + step * SECOND
 
 
 def test_weeks_and_months_that_holidays_shift():
-    mondays = ticks(pd.date_range("2024-01-01", periods=30, freq="W-MON")).copy()
+    mondays = instants(pd.date_range("2024-01-01", periods=30, freq="W-MON")).copy()
     mondays[[0, 13, 29]] += DAY
-    assert placed(Times(mondays)).cells.tolist() == list(range(30))
+    assert placed(Times(mondays)).row_steps.tolist() == list(range(30))
     assert format_times(following(placed(Times(mondays)), 1)) == ["2024-07-29"]
-    readings = ticks(pd.date_range("2024-01-01", periods=8, freq="MS"))
+    readings = instants(pd.date_range("2024-01-01", periods=8, freq="MS"))
     grid = placed(Times(readings + np.array([4, 6, 4, 5, 4, 3, 4, 4]) * DAY))
     assert (grid.calendars.names(), format_times(following(grid, 1))) == (["M"], ["2024-09-05"])
 
 
 def test_rare_sales_are_daily():
     days = np.flatnonzero(np.random.default_rng(0).random(700) < 0.05)
-    assert placed(Times(days * DAY)).cells.tolist() == (days - days[0]).tolist()
+    assert placed(Times(days * DAY)).row_steps.tolist() == (days - days[0]).tolist()
     assert placed(["2024-01-02", "2024-01-12"], sparse=True).calendars.names() == ["D"]
 
 
@@ -109,19 +109,19 @@ def test_a_longer_frequency_gathers_rows_into_whole_periods(freq, fine, sizes, n
 def test_a_mistyped_year_is_left_out(alias, year, row):
     index = list(pd.date_range("2024-01-01", periods=100, freq=alias, unit="us"))
     grid = placed(sorted([*index[:50], index[50].replace(year=year), *index[51:]]))
-    assert (grid.offsets[-1], grid.cells[row]) == (100, STRAY)
+    assert (grid.offsets[-1], grid.row_steps[row]) == (100, STRAY)
 
 
 def test_no_series_is_millions_of_gaps():
     minutes = pd.date_range("2024-01-01", periods=6, freq="min")
     grid = placed([*minutes[:4], *(minutes[4:] + pd.Timedelta(days=9000))])
-    assert grid.cells.tolist() == [0, 1, 2, 3, STRAY, STRAY]
+    assert grid.row_steps.tolist() == [0, 1, 2, 3, STRAY, STRAY]
 
 
 def test_a_cutoff_shortens_extends_or_precedes_a_series():
     days = np.array([0, 1, 2, 3, 4, 0, 1, 5, 6]) * DAY
     grid = place(Times(days), np.array([0, 5, 7, 9]), cutoff=Times(np.array([3 * DAY + 23 * HOUR])))
-    assert grid.cells.tolist() == [0, 1, 2, 3, AFTER_CUTOFF, 4, 5, AFTER_CUTOFF, AFTER_CUTOFF]
+    assert grid.row_steps.tolist() == [0, 1, 2, 3, AFTER_CUTOFF, 4, 5, AFTER_CUTOFF, AFTER_CUTOFF]
     assert format_times(following(grid, 1)) == ["1970-01-05"] * 3
     assert grid.gather(np.ones(9), fill="zero").tolist() == [1, 1, 1, 1, 1, 1, 0, 0, 0]
 
@@ -149,16 +149,16 @@ def test_a_series_is_placed_alike_in_any_company(series, freq):
     together = place(Times(np.concatenate(series)), offsets, freq and parse_frequency(freq))
     for at, times in enumerate(series):
         alone = placed(Times(times), freq)
-        cells = together.cells[offsets[at] : offsets[at + 1]]
+        row_steps = together.row_steps[offsets[at] : offsets[at + 1]]
         assert alone.calendars.records[0] == together.calendars.records[at]
         assert (
-            alone.cells.tolist()
-            == np.where(cells < 0, cells, cells - together.offsets[at]).tolist()
+            alone.row_steps.tolist()
+            == np.where(row_steps < 0, row_steps, row_steps - together.offsets[at]).tolist()
         )
         # A stream finds the same steps later, from the stored record alone.
         stored = Calendars(np.frombuffer(alone.calendars.records.tobytes(), CALENDAR))
-        used, zeros = alone.cells >= 0, np.zeros(len(times), np.int64)
-        assert (stored.steps(zeros, Times(times)) == alone.cells)[used].all()
+        used, zeros = alone.row_steps >= 0, np.zeros(len(times), np.int64)
+        assert (stored.steps(zeros, Times(times)) == alone.row_steps)[used].all()
         steps = np.arange(len(times))
         assert (stored.steps(zeros, stored.times(zeros, steps)) == steps).all()
 

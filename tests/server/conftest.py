@@ -4,11 +4,11 @@ import pytest
 from tests.networks import dense, gru, lstm
 from tests.server.support import KEY, SERVE, serving
 from tsbatch import Engine, Model
-from tsbatch.model.distribution import OUTPUTS
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.model.network import Network
-from tsbatch.series.fold import row_width
+from tsbatch.predictors.native_v1.distribution import OUTPUTS
+from tsbatch.predictors.native_v1.fold import row_width
 
 
 def _model(cell, inputs, units, outputs, spec):

@@ -19,10 +19,10 @@ from tests.server.support import SERVE, Server, eventually, hourly, needs_proc, 
 from tsbatch import InputError
 from tsbatch.cli.flags import EngineFlags
 from tsbatch.cli.serve import LimitFlags, serve
-from tsbatch.server import service
 from tsbatch.server.app import Application
-from tsbatch.server.catalog import load_models
-from tsbatch.server.listener import EagerServer, listen
+from tsbatch.server.launcher import EagerServer, listen
+from tsbatch.server.runtime import service
+from tsbatch.server.runtime.catalog import load_models
 from tsbatch.server.settings import Limits, Settings
 
 BODY = {"series": [hourly(30)], "horizon": 2}
@@ -45,7 +45,7 @@ def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server
             assert early.result()["series"] == server.ask("forecast", **BODY)["series"]
             eventually(lambda: own.passes("/readyz"))
 
-            backend = app.service.models["bundled"].engine._backend
+            backend = app.service.models["bundled"].engine._core.backend
             monkeypatch.setattr(backend, "execute", lambda plan: 1 / 0)
             for _ in range(2):
                 assert "has failed" in refusal(own.post("/v1/forecast", json=BODY), 503)

@@ -10,8 +10,8 @@ from http.client import HTTPResponse
 import pytest
 
 from tests.server.support import hourly, wave
-from tsbatch.server.inquiry import Inquiry, Question
-from tsbatch.server.pools import Pools
+from tsbatch.server.runtime.coalescer import Coalescer
+from tsbatch.server.runtime.inquiry import Inquiry, Question
 
 
 def _reply_on(connection):
@@ -53,7 +53,7 @@ class Stage:
     """Pools whose tasks answer each inquiry with its panel, once the gate is open."""
 
     def __init__(self):
-        self.pools, self.gate = Pools(self.complete, most_steps=10), asyncio.Event()
+        self.pools, self.gate = Coalescer(self.complete, most_steps=10), asyncio.Event()
         self.begun, self.cancelled = [], []
 
     async def complete(self, inquiries):

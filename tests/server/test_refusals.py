@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from tests.server.support import CSV, KEY, hourly, refusal
-from tsbatch.server.guard import OPEN_PATHS
+from tsbatch.server.http.auth import OPEN_PATHS
 from tsbatch.server.routes import ROUTES
 
 GOOD = {"series": [{"values": [1, 2, 3, 4]}], "horizon": 2}

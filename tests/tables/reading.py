@@ -5,18 +5,18 @@ import io
 import numpy as np
 
 from tsbatch.errors import Notices
-from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.reader import read_files, read_frame
-from tsbatch.tables.writer import ResultWriter
+from tsbatch.tables.write.writer import ResultWriter
 
 
 class Read:
     """Reads text, bytes, a list of paths or a frame."""
 
-    def __init__(self, data, needs=None, **options):
+    def __init__(self, data, requirements=None, **options):
         self.warnings, self.remarks = [], []
         notices = Notices(self.warnings.append, self.remarks.append, options.pop("strict", False))
-        arguments = TableOptions(**options), needs or Needs(forecast=True), notices
+        arguments = TableOptions(**options), requirements or Requirements(forecast=True), notices
         data = data.encode() if isinstance(data, str) else data
         if isinstance(data, bytes | list):
             (self.table,) = read_files(data if isinstance(data, list) else [data], *arguments)

@@ -10,8 +10,8 @@ import pytest
 
 from tests.tables.reading import Read
 from tsbatch.errors import InputError, Notices
-from tsbatch.tables.future import Future
-from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.future import FutureTable
+from tsbatch.tables.options import Requirements, TableOptions
 
 DAYS = pd.date_range("2024-01-01", periods=2)
 
@@ -184,8 +184,8 @@ def test_datetimes_with_different_offsets():
 
 
 def aligned(future, horizon=2):
-    table = Read(long_frame([7, 5] * 2).assign(price=1), Needs(["price"])).table
-    return Future(future, TableOptions(), Notices()).align(table, horizon).ravel().tolist()
+    table = Read(long_frame([7, 5] * 2).assign(price=1), Requirements(["price"])).table
+    return FutureTable(future, TableOptions(), Notices()).align(table, horizon).ravel().tolist()
 
 
 PLANS = pd.DataFrame(
@@ -198,8 +198,8 @@ PLANS = pd.DataFrame(
 
 
 def test_a_future_table_has_the_historys_order_of_day_and_month():
-    table = Read("ds,y,price\n30/01/2024,1,1\n31/01/2024,1,1\n", Needs(["price"])).table
-    future = Future(b"ds,price\n01/02/2024,5\n02/02/2024,6\n", TableOptions(), Notices())
+    table = Read("ds,y,price\n30/01/2024,1,1\n31/01/2024,1,1\n", Requirements(["price"])).table
+    future = FutureTable(b"ds,price\n01/02/2024,5\n02/02/2024,6\n", TableOptions(), Notices())
     assert future.align(table, 2).tolist() == [[5], [6]]
 
 

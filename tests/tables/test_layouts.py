@@ -7,8 +7,8 @@ import pytest
 
 from tests.tables.reading import Read
 from tsbatch.errors import InputError
-from tsbatch.tables import lines
-from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.tables.formats import lines
+from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.source import NoRowsError
 
 D1, D2, D3 = "2024-01-01", "2024-01-02", "2024-01-03"
@@ -140,18 +140,18 @@ def test_times_that_could_not_be_read_are_pointed_out():
 
 def test_a_later_delivery_is_read_as_the_first_was(tmp_path):
     first = Read("branch;date;load\n5;13/01/2024;1,5\n5;14/01/2024;2\n", id_col="branch")
-    needs = Needs(continued=True, habit=json.loads(json.dumps(first.table.habit)))
-    later = Read("branch;date;load\n5;01/02/2024;1,234\n6;01/02/2024;\n", needs, strict=True)
+    requirements = Requirements(continued=True, dialect=json.loads(json.dumps(first.table.dialect)))
+    later = Read("branch;date;load\n5;01/02/2024;1,234\n6;01/02/2024;\n", requirements, strict=True)
     assert (later.series, later.next_times()) == ({"5": [1.234], "6": [None]}, ["2024-02-02"] * 2)
-    assert later.table.habit == first.table.habit
-    assert list(Read(f"ds,a,b\n{D1},1,2\n", needs).series) == ["a", "b"]
+    assert later.table.dialect == first.table.dialect
+    assert list(Read(f"ds,a,b\n{D1},1,2\n", requirements).series) == ["a", "b"]
     with pytest.raises(NoRowsError):
-        Read("branch;date;load\n", needs)
+        Read("branch;date;load\n", requirements)
 
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text("ds,y\n1,1\n")
-    needs = Needs(habit=Read([tmp_path]).table.habit)
-    assert list(Read([tmp_path / "b.csv"], needs).series) == ["b"]
+    requirements = Requirements(dialect=Read([tmp_path]).table.dialect)
+    assert list(Read([tmp_path / "b.csv"], requirements).series) == ["b"]
 
 
 def test_a_column_name_is_only_a_name():
@@ -185,7 +185,7 @@ def test_a_column_named_like_a_result_is_taken_when_asked_for():
 
 def test_covariates_follow_the_steps():
     text = table("ds,y,price,promo", "1,1,10,true", "3,2,20,false", "3,5,30,false", "4,0,9,true")
-    panel = Read(text, Needs(["promo", "price"]), duplicates="sum", fill="zero").table.panel
+    panel = Read(text, Requirements(["promo", "price"]), duplicates="sum", fill="zero").table.panel
     assert panel.values.tolist() == [1, 0, 7, 0]
     np.testing.assert_array_equal(panel.covariates, [[1, 10], [np.nan] * 2, [0, 25], [1, 9]])
 
@@ -195,7 +195,7 @@ def test_covariates_follow_the_steps():
 )
 def test_inputs_as_consecutive_rows(names, rows):
     frame = pd.DataFrame({"unit": 1, "cycle": [9, 1, 2], "a": [5, 1, 3], "b": [6, 2, 4]})
-    read = Read(frame, Needs(names, target=False, consecutive=True), id_col="unit")
+    read = Read(frame, Requirements(names, target=False, consecutive=True), id_col="unit")
     assert (read.table.panel.covariates.tolist(), read.next_times()) == (rows, ["10"])
 
 

@@ -11,10 +11,11 @@ import pytest
 
 from tests.tables.reading import Read, as_text
 from tsbatch.errors import InputError, Notices
-from tsbatch.tables import lines, reorder, writer
+from tsbatch.tables.formats import lines
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.reader import read_files
-from tsbatch.tables.writer import ResultWriter
+from tsbatch.tables.write import reorder, writer
+from tsbatch.tables.write.writer import ResultWriter
 
 REPEATS = "id,ds,v\na,4,1\nb,1,2\na,1,3\na,2,\na,2,4\na,2,6\nb,2,7\n"
 

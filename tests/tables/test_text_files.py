@@ -15,7 +15,7 @@ import pytest
 
 from tests.tables.reading import Read
 from tsbatch.errors import InputError
-from tsbatch.tables import lines
+from tsbatch.tables.formats import lines
 
 CLEAN = """id,date,value
 Zoë,2024-01-30,1234.5

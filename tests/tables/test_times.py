@@ -4,7 +4,7 @@ import pytest
 
 from tests.tables.reading import Read, as_text, one_series
 from tsbatch.errors import InputError
-from tsbatch.tables import lines
+from tsbatch.tables.formats import lines
 
 DAYS = pd.date_range("2024-01-10", periods=5)
 

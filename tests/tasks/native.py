@@ -6,9 +6,9 @@ import numpy as np
 
 from tsbatch import Engine, Model
 from tsbatch.arrays import offsets_of
+from tsbatch.engine.task import complete
+from tsbatch.predictors.native_v1.predictor import NativePredictor
 from tsbatch.series.panel import Panel
-from tsbatch.tasks.native import NativePredictor
-from tsbatch.tasks.task import complete
 
 NONE, HOURLY, UNKNOWN = (0, 0), (24, 168), (np.nan, np.nan)
 

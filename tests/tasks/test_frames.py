@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import tsbatch
 from tests.networks import small_model
-from tests.tasks.streams.examples import MODELS, hourly
+from tests.streams.examples import MODELS, hourly
 from tsbatch import Engine, InputError, InputWarning
 
 DATA = Path(__file__).parents[2] / "data"

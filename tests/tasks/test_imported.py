@@ -14,12 +14,12 @@ from torch import nn
 from tests.model.importers.support import assert_close, gru, lstm, torch_output
 from tsbatch import Engine, InputError, Model
 from tsbatch.arrays import offsets_of
+from tsbatch.engine.task import complete
 from tsbatch.errors import Notices
+from tsbatch.predictors.imported import runner as imported_runner
+from tsbatch.predictors.imported.predictor import ImportedPredictor
+from tsbatch.predictors.imported.run import run_task
 from tsbatch.series.panel import Panel
-from tsbatch.tasks import imported_runner
-from tsbatch.tasks.imported import ImportedPredictor
-from tsbatch.tasks.imported_run import run_task
-from tsbatch.tasks.task import complete
 
 KINDS = {
     "next": (1, 1, {}),

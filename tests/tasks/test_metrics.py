@@ -9,8 +9,8 @@ from utilsforecast.plotting import plot_series
 
 import tsbatch
 from tests.tasks.native import panel, wave
-from tsbatch.tasks.metrics import Windows, average
-from tsbatch.tasks.predictor import Prediction
+from tsbatch.predictors.protocol import Prediction
+from tsbatch.tasks.evaluate import Windows, average
 
 
 def test_utilsforecast_evaluates_and_plots_a_backtest_and_agrees():

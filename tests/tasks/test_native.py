@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.tasks.native import HOURLY, UNKNOWN, forecast, panel, predictor, run, score, wave
 from tsbatch import InputError, Model
-from tsbatch.tasks import native
+from tsbatch.predictors.native_v1 import predictor as native
 
 SEASONS = [(0, 0), (4, 0), (52.18, 0), HOURLY, (7, 365.25), (400, 0), (1440, 10080)]
 quick = settings(max_examples=25, derandomize=True, deadline=None)

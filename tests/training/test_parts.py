@@ -10,7 +10,7 @@ import torch
 from tests.tasks.native import HOURLY, panel
 from tsbatch import Engine, Model
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.training.generator.drills import drilled_episodes
+from tsbatch.training.generator.hard_cases import drilled_episodes
 from tsbatch.training.net import Net
 from tsbatch.training.optimiser import Soap, _Moments
 from tsbatch.training.split import Split

@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tsbatch.backends.crew import usable_cores
-from tsbatch.backends.cuda_check import check_against_cpu
-from tsbatch.backends.cuda_probe import NO_TORCH, is_installed, why_no_gpu
-from tsbatch.backends.numba_backend import NumbaBackend
+from tsbatch.backends.cpu.backend import NumbaBackend
+from tsbatch.backends.gpu.check import check_against_cpu
+from tsbatch.backends.gpu.probe import NO_TORCH, is_installed, why_no_gpu
+from tsbatch.backends.gpu.triton.packing import obstacle
 from tsbatch.backends.plan import Backend
-from tsbatch.backends.triton_program import obstacle
+from tsbatch.backends.threads import usable_cores
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
 
@@ -119,10 +119,10 @@ def _open(
     if candidate.backend == "numba":
         return NumbaBackend(network, slots, threads)
     if candidate.backend == "torch":
-        from tsbatch.backends.torch_backend import TorchBackend
+        from tsbatch.backends.gpu.torch.backend import TorchBackend
 
         return TorchBackend(network, candidate.device, slots, threads)
-    from tsbatch.backends.triton_backend import TritonBackend
+    from tsbatch.backends.gpu.triton.backend import TritonBackend
 
     return TritonBackend(network, candidate.device, slots, threads)
 

@@ -36,7 +36,7 @@ def backtest(
     import numpy as np
 
     from tsbatch.cli.session import Session
-    from tsbatch.tasks.metrics import average
+    from tsbatch.tasks.evaluate import average
     from tsbatch.tasks.tabular import Backtesting
 
     with Session(inputs, model, table, engine, output, dask=dask) as session:

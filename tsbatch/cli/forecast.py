@@ -45,7 +45,7 @@ def forecast(
     from tsbatch.cli.plots import ForecastPlot
     from tsbatch.cli.predictions import forecasts_of
     from tsbatch.cli.session import Session
-    from tsbatch.tables.future import Future
+    from tsbatch.tables.future import FutureTable
     from tsbatch.tasks.tabular import Forecasting
 
     if not (inputs or state):
@@ -58,7 +58,7 @@ def forecast(
         store = session.open_state(state, write=bool(inputs)) if state else None
         results = session.results()
         picture = ForecastPlot(session, plot, forecasting.levels) if plot else None
-        known = Future(future, table.options(), session.notices) if future else None
+        known = FutureTable(future, table.options(), session.notices) if future else None
         for series, prediction, rows in forecasts_of(session, forecasting, known, store):
             results.write(rows)
             if picture:

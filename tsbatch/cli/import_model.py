@@ -48,7 +48,7 @@ def import_model(
     """Turn an LSTM or GRU from PyTorch, ONNX or Keras into a model file."""
     from tsbatch.model.importers.entry import import_file
     from tsbatch.model.importers.usage import Usage
-    from tsbatch.tables.writer import refuse_to_overwrite
+    from tsbatch.tables.write.writer import refuse_to_overwrite
 
     scalers = {"--scaler": scaler, "--output-scaler": output_scaler}
     refuse_to_overwrite(output, [source, *filter(None, scalers.values())])

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from tsbatch.anomalies.alarms import DEFAULT_THRESHOLD, REASONS
+from tsbatch.anomalies.summary import summarise
 from tsbatch.arguments import level_name
 from tsbatch.arrays import Float64s, Ints
 from tsbatch.cli.session import Session
 from tsbatch.cli.terminal import printable
 from tsbatch.errors import InputError
 from tsbatch.files import replacing
-from tsbatch.series.alarms import DEFAULT_THRESHOLD, REASONS
-from tsbatch.series.times import Times
+from tsbatch.predictors.protocol import Prediction, Scores
+from tsbatch.series.time.times import Times
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.predictor import Prediction, Scores
-from tsbatch.tasks.summary import summarise
 
 _MOST_SERIES = 6
 _MOST_STEPS = 5000
@@ -190,13 +190,15 @@ def _title(table: SeriesTable, series: int) -> str:
 def _times(table: SeriesTable, series: int, steps: Ints) -> Any:
     """As on the series' own wall clock."""
     times = table.calendars.times(np.full(len(steps), series), steps)
-    if len(rows := np.flatnonzero(table.grid.cells >= 0)):  # a step with a row has that row's time
-        cells, wanted = table.grid.cells[rows], table.panel.offsets[series] + steps
-        nearest = np.minimum(np.searchsorted(cells, wanted), len(cells) - 1)
-        seen = (cells[nearest] == wanted) & (steps < table.panel.lengths[series])
-        walls = Times(table.rows["tick"], table.rows.get("utc_offset"))[rows[nearest]].wall
+    if len(
+        rows := np.flatnonzero(table.grid.row_steps >= 0)
+    ):  # a step with a row has that row's time
+        row_steps, wanted = table.grid.row_steps[rows], table.panel.offsets[series] + steps
+        nearest = np.minimum(np.searchsorted(row_steps, wanted), len(row_steps) - 1)
+        seen = (row_steps[nearest] == wanted) & (steps < table.panel.lengths[series])
+        walls = Times(table.rows["time"], table.rows.get("utc_offset"))[rows[nearest]].wall
         times = Times(np.where(seen, walls, times.wall), dated=times.dated)
-    return times.wall.view("M8[us]") if times.dated else np.asarray(table.clock.array(times))
+    return times.wall.view("M8[us]") if times.dated else np.asarray(table.time_format.array(times))
 
 
 def _take(prediction: Prediction, rows: Ints) -> Prediction:

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from tsbatch.cli.session import Session
 from tsbatch.errors import InputError
-from tsbatch.tables.future import Future
+from tsbatch.predictors.protocol import Prediction, Scores
+from tsbatch.streams.append import Appending, groups
+from tsbatch.streams.stores.sqlite import Store
+from tsbatch.streams.tables import Outlook, append_table, continuing, ids_of
+from tsbatch.tables.future import FutureTable
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.dispatch import Method
-from tsbatch.tasks.predictor import Prediction, Scores
-from tsbatch.tasks.streams.ledger import Appending, groups
-from tsbatch.tasks.streams.store import Store
-from tsbatch.tasks.streams.tabular import Outlook, append_table, continuing, ids_of
 from tsbatch.tasks.tabular import Forecasting, Scoring
 
 
@@ -31,7 +31,7 @@ def scores_of(
 
 
 def forecasts_of(
-    session: Session, forecasting: Forecasting, future: Future | None, store: Store | None
+    session: Session, forecasting: Forecasting, future: FutureTable | None, store: Store | None
 ) -> Iterator[tuple[SeriesTable, Prediction, pa.Table]]:
     method = forecasting.method
     if store is None:
@@ -54,6 +54,8 @@ def _append_input(
     session: Session, method: Method, appending: Appending
 ) -> Iterator[tuple[SeriesTable, Scores]]:
     with suppress(NoRowsError):
-        for table in session.tables(method.options, continuing(appending.store, method).needs):
+        for table in session.tables(
+            method.options, continuing(appending.store, method).requirements
+        ):
             yield session.complete(append_table(appending, table))
     appending.report(session.notices.warn)

@@ -24,7 +24,7 @@ def run(
     with Session(inputs, model, table, engine, output) as session:
         running = Running(session.setting(), last)
         results, count = session.results(), 0
-        for series in session.tables(running.options, running.needs):
+        for series in session.tables(running.options, running.requirements):
             outputs = session.complete(running.predict(series))
             results.write(running.rows(series, outputs), None if last else series.positions)
             count += len(series)

@@ -43,7 +43,7 @@ def score(
     from tsbatch.cli.plots import ScorePlot
     from tsbatch.cli.predictions import scores_of
     from tsbatch.cli.session import Session
-    from tsbatch.tasks.streams.tabular import Outlook
+    from tsbatch.streams.tables import Outlook
     from tsbatch.tasks.tabular import Scoring
 
     refuse_state_on_dask(state, dask)

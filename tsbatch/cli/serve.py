@@ -49,7 +49,7 @@ def serve(
 ) -> None:
     """Serve forecasts and scores over HTTP. Set TSBATCH_API_KEY to require a bearer token."""
     from tsbatch.server.app import Application
-    from tsbatch.server.listener import listen, run
+    from tsbatch.server.launcher import listen, run
 
     key = os.environ.get("TSBATCH_API_KEY")
     settings = Settings(tuple(model or ()), asdict(engine), Limits(**asdict(limits)), state, key)

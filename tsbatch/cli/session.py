@@ -16,24 +16,24 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from tsbatch.arrays import Ints
 from tsbatch.backends.choice import device_for_one_call
-from tsbatch.backends.crew import usable_cores
+from tsbatch.backends.threads import usable_cores
 from tsbatch.cli.flags import EngineFlags, OutputFlags, TableFlags
 from tsbatch.cli.terminal import console, say, show_table
 from tsbatch.engine.engine import Engine
 from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.task import Result, Task, complete
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
-from tsbatch.tables.options import Needs, TableOptions
+from tsbatch.streams.stores.sqlite import Store
+from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.reader import read_files
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tables.writer import ResultWriter, refuse_to_overwrite
+from tsbatch.tables.write.writer import ResultWriter, refuse_to_overwrite
 from tsbatch.tasks.dispatch import Method
-from tsbatch.tasks.streams.store import Store
 from tsbatch.tasks.tabular import Setting
-from tsbatch.tasks.task import Result, Task, complete
 
 if TYPE_CHECKING:
-    from tsbatch.tasks.cluster.remote import Cluster
+    from tsbatch.cluster.client import Cluster
 
 _PREVIEW_ROWS = 20
 _TABLES_AT_ONCE = 2
@@ -80,7 +80,7 @@ class Session(ExitStack):
 
     def __enter__(self) -> Self:
         if self._dask is not None:
-            from tsbatch.tasks.cluster.remote import Cluster
+            from tsbatch.cluster.client import Cluster
 
             cluster = Cluster(self._dask, self.model, asdict(self._engine), self._advance)
             self._cluster = self.enter_context(cluster)
@@ -97,15 +97,15 @@ class Session(ExitStack):
         device = device_for_one_call(self._engine.device, self.model._network, self._rows)
         return self.enter_context(replace(self._engine, device=device).open(self.model))
 
-    def tables(self, options: TableOptions, needs: Needs) -> Iterator[SeriesTable]:
+    def tables(self, options: TableOptions, requirements: Requirements) -> Iterator[SeriesTable]:
         """The input's series, in tables of bounded size."""
-        yield from self._tables(options, needs)
+        yield from self._tables(options, requirements)
         self._progress.stop()
 
-    def _tables(self, options: TableOptions, needs: Needs) -> Iterator[SeriesTable]:
+    def _tables(self, options: TableOptions, requirements: Requirements) -> Iterator[SeriesTable]:
         self._progress.start()
         self.callback(self._progress.stop)
-        yield from read_files(self.inputs, options, needs, self.notices, self._report)
+        yield from read_files(self.inputs, options, requirements, self.notices, self._report)
 
     def complete(self, task: Task[Result]) -> Result:
         return complete(task, self.engine, self._count)
@@ -118,7 +118,7 @@ class Session(ExitStack):
         pool = ThreadPoolExecutor(at_once, "tsbatch-task")
         self.callback(pool.shutdown, wait=False)  # closing the engine ends what is under way
         pending: deque[tuple[SeriesTable, Future[Result]]] = deque()
-        for table in self._tables(method.options, method.needs):
+        for table in self._tables(method.options, method.requirements):
             pending.append((table, pool.submit(self._completer(), predict(table))))
             if len(pending) == at_once:
                 yield pending[0][0], pending.popleft()[1].result()
@@ -169,7 +169,9 @@ class Session(ExitStack):
 
     def _report(self, stage: str, done: int, total: int) -> None:
         if stage == "reading":
-            self._progress.update(self._bar, description="Reading", completed=done, total=total)
+            self._progress.update(
+                self._bar, description="TableMetadata", completed=done, total=total
+            )
         elif not self._rows:  # from here on the bar counts the engine's steps
             self._rows = total
             self._progress.update(self._bar, description="Computing", completed=0, total=total)

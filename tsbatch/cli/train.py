@@ -41,7 +41,7 @@ def train(
     """Fine-tune the bundled model on your series, or train a new LSTM or GRU."""
     from tsbatch.cli.session import Session
     from tsbatch.files import replacing
-    from tsbatch.tables.options import Needs, as_names
+    from tsbatch.tables.options import Requirements, as_names
     from tsbatch.tables.reader import read_files
     from tsbatch.training.settings import Settings
     from tsbatch.training.train import require_torch, train_on
@@ -52,7 +52,9 @@ def train(
     with Session(inputs, None, table, EngineFlags(), OutputFlags(quiet=quiet)) as session:
         session.claim(output)
         with replacing(output) as scratch:  # so that a bad path shows now, not after the training
-            needs = Needs(names, training=True)
-            (series,) = read_files(inputs, table.options(), needs, session.notices, max_rows=None)
+            requirements = Requirements(names, training=True)
+            (series,) = read_files(
+                inputs, table.options(), requirements, session.notices, max_rows=None
+            )
             train_on(series.panel, settings, quiet).save(scratch)
         session.notices.inform(f"Saved {output}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Ints
-from tsbatch.backends.intrinsics import word_at
+from tsbatch.backends.cpu.llvm.intrinsics import word_at
 from tsbatch.jit import jit
 
 _FIELDS = object.__basicsize__  # where an array's own fields begin; its type comes just before

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
-from tsbatch.backends.intrinsics import address_of
+from tsbatch.backends.cpu.llvm.intrinsics import address_of
 from tsbatch.backends.plan import NOWHERE, ZERO
 from tsbatch.engine.jobs import InPlace, Jobs
 from tsbatch.engine.planner import JOB

@@ -9,9 +9,9 @@ import numpy as np
 from tsbatch.arrays import Ints, Records
 from tsbatch.backends.plan import Backend, Plan, Span
 from tsbatch.engine.admission import Admission
-from tsbatch.engine.line import Line
 from tsbatch.engine.planner import JOB, make_plan
 from tsbatch.engine.request import Request, Widths
+from tsbatch.engine.wait_queue import WaitQueue
 
 QUANTUM = 256
 """The ticks for which a long job keeps its slot while other requests wait."""
@@ -54,7 +54,7 @@ class Scheduler:
         """Told the first tick and the segments of each span that has run."""
         self._widths = widths
         self._slots = np.zeros(slots, JOB)
-        self._line = Line()
+        self._line = WaitQueue()
         self._turn = 0
         self._serial = 0
         # Compiled code knows a request by its handle, an index into `_unfinished`.

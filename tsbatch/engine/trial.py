@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tsbatch.arrays import Float32s, Float64s, Records
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.engine import Engine, core_of
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,6 @@ def trace(engine: Engine, series: list[Float32s]) -> Records:
         spans.append(segments.copy())
         spans[-1]["tick"] += first_tick
 
-    engine._loop.scheduler.on_span = note_span
+    core_of(engine).watch(note_span)
     engine.run(series, last=True)
     return np.concatenate(spans)

@@ -1,1 +1,1 @@
-"""Series as arrays: their calendars, seasons, features and alarms."""
+"""Series as arrays: their values, steps, times and seasons."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError
-from tsbatch.series.calendar import Calendars
-from tsbatch.series.frequency import DAY, Frequency
 from tsbatch.series.ragged import Ragged
-from tsbatch.series.times import Times
+from tsbatch.series.time.calendar import Calendars
+from tsbatch.series.time.frequency import DAY, Frequency
+from tsbatch.series.time.times import Times
 
 # A series may have this many steps, however its times are mistyped.
 _STEPS_PER_ROW = 100
@@ -28,32 +28,36 @@ class Grid:
     calendars: Calendars
     offsets: Ints
     """(series + 1,): each series' first cell, as in Panel."""
-    cells: Ints
+    row_steps: Ints
     """(rows,): each row's index among all steps; one of the negative marks if it is left out."""
 
     @cached_property
     def is_one_to_one(self) -> bool:
         """Whether row i is step i."""
-        cells = self.cells
-        return len(cells) == self.offsets[-1] and bool((cells == np.arange(len(cells))).all())
+        row_steps = self.row_steps
+        return len(row_steps) == self.offsets[-1] and bool(
+            (row_steps == np.arange(len(row_steps))).all()
+        )
 
     def repeats(self) -> Bools:
         """Which rows fall on the same step as the row before them."""
-        repeats = np.zeros(len(self.cells), np.bool_)
-        repeats[1:] = (self.cells[1:] == self.cells[:-1]) & (self.cells[1:] >= 0)
+        repeats = np.zeros(len(self.row_steps), np.bool_)
+        repeats[1:] = (self.row_steps[1:] == self.row_steps[:-1]) & (self.row_steps[1:] >= 0)
         return repeats
 
     def gather(self, values: Float64s, duplicates: str = "mean", fill: str = "missing") -> Float64s:
         """One value for each step from one for each row."""
-        cells = self.cells
+        row_steps = self.row_steps
         if self.is_one_to_one:
             return np.array(values, np.float64)
         gathered = np.full(self.offsets[-1], 0.0 if fill == "zero" else np.nan)
-        gathered[cells[cells >= 0]] = np.nan
-        usable = (cells >= 0) & ~np.isnan(values)
-        cells, values = cells[usable], values[usable]
-        if len(cells):
-            steps = Ragged(cells, np.append(np.flatnonzero(np.diff(cells, prepend=-1)), len(cells)))
+        gathered[row_steps[row_steps >= 0]] = np.nan
+        usable = (row_steps >= 0) & ~np.isnan(values)
+        row_steps, values = row_steps[usable], values[usable]
+        if len(row_steps):
+            steps = Ragged(
+                row_steps, np.append(np.flatnonzero(np.diff(row_steps, prepend=-1)), len(row_steps))
+            )
             if duplicates == "last":
                 gathered[steps.first] = values[steps.offsets[1:] - 1]
             else:
@@ -84,7 +88,7 @@ def place(
     """
     calendars = Calendars.of(times, offsets, freq, sparse, lone)
     if not len(calendars):
-        return Grid(calendars, offsets, times.ticks)
+        return Grid(calendars, offsets, times.instants)
     rows = offsets[1:] - offsets[:-1]
     steps = Ragged(calendars.steps(np.arange(len(rows)).repeat(rows), times), offsets)
     if times.utc_offsets is not None:  # a local clock that is set back must not reorder rows
@@ -95,7 +99,7 @@ def place(
             np.maximum.accumulate(own, out=own)
     ends = None if cutoff is None else _last_steps(calendars, cutoff)
     reach = rows if ends is None else steps.count(steps.values <= steps.spread(ends))
-    low, high = _main_parts(times.ticks, steps, reach, far_apart(times.dated, sparse))
+    low, high = _main_parts(times.instants, steps, reach, far_apart(times.dated, sparse))
     firsts, lasts = steps.values[steps.starts + low], steps.values[steps.starts + high - 1]
     if ends is not None:
         firsts, lasts = np.minimum(firsts, ends), ends
@@ -105,12 +109,12 @@ def place(
                 "Check its year."
             )
     starts = offsets_of(lasts - firsts + 1)
-    cells = steps.values + steps.spread(starts[:-1] - firsts)
+    row_steps = steps.values + steps.spread(starts[:-1] - firsts)
     if (high - low < rows).any():
-        places = np.arange(len(cells)) - steps.spread(steps.starts)
-        cells[(places < steps.spread(low)) | (places >= steps.spread(high))] = STRAY
-        cells[places >= steps.spread(reach)] = AFTER_CUTOFF
-    return Grid(calendars.from_step(firsts), starts, cells)
+        places = np.arange(len(row_steps)) - steps.spread(steps.starts)
+        row_steps[(places < steps.spread(low)) | (places >= steps.spread(high))] = STRAY
+        row_steps[places >= steps.spread(reach)] = AFTER_CUTOFF
+    return Grid(calendars.from_step(firsts), starts, row_steps)
 
 
 def padding(times: Times, offsets: Ints, present: Bools) -> Bools:
@@ -118,7 +122,7 @@ def padding(times: Times, offsets: Ints, present: Bools) -> Bools:
 
     A quarterly column of a monthly table is a quarterly series, not a monthly one with gaps.
     """
-    rows = Ragged(times.ticks, offsets)
+    rows = Ragged(times.instants, offsets)
     counts = rows.count(present)
     sparse = (counts >= _ROWS_FOR_OWN_STEP) & (4 * counts <= 3 * rows.lengths)
     if sparse.any():
@@ -144,12 +148,15 @@ def lone_ends(grid: Grid, times: Times, row_series: Ints) -> Bools:
     lone = np.zeros(len(times), np.bool_)
     if not times.dated or grid.is_one_to_one:
         return lone
-    kept = np.flatnonzero(grid.cells >= 0)
-    cells, series = grid.cells[kept], row_series[kept]
-    at = np.flatnonzero(np.diff(times.ticks[kept]) > far_apart(dated=True, sparse=False)) + 1
+    kept = np.flatnonzero(grid.row_steps >= 0)
+    row_steps, series = grid.row_steps[kept], row_series[kept]
+    at = np.flatnonzero(np.diff(times.instants[kept]) > far_apart(dated=True, sparse=False)) + 1
     start = np.searchsorted(series, series[at])
     before, tail = at - start, np.searchsorted(series, series[at], "right") - at
-    gap, usual = cells[at] - cells[at - 1], (cells[at - 1] - cells[start]) / np.maximum(before, 1)
+    gap, usual = (
+        row_steps[at] - row_steps[at - 1],
+        (row_steps[at - 1] - row_steps[start]) / np.maximum(before, 1),
+    )
     few = (tail < before) & (tail <= np.maximum(before // 100, 3))
     lone[kept[at[few & (gap >= 10 * np.maximum(usual, 1))]]] = True
     return lone
@@ -157,15 +164,15 @@ def lone_ends(grid: Grid, times: Times, row_series: Ints) -> Bools:
 
 def unfinished(grid: Grid, times: Times) -> Bools:
     """The series whose last step has fewer rows than the one before it, and room for more."""
-    kept = np.flatnonzero(grid.cells >= 0)
-    cells, ends = grid.cells[kept], grid.offsets[1:]
-    previous, first, stop = (np.searchsorted(cells, ends - back) for back in (2, 1, 0))
+    kept = np.flatnonzero(grid.row_steps >= 0)
+    row_steps, ends = grid.row_steps[kept], grid.offsets[1:]
+    previous, first, stop = (np.searchsorted(row_steps, ends - back) for back in (2, 1, 0))
     short = (np.diff(grid.offsets) > 1) & (first < stop) & (stop - first < first - previous)
     if len(series := np.flatnonzero(short)):
         # The pause between the two steps tells of nights and weekends without rows.
-        pause = times.ticks[kept[first[series]]] - times.ticks[kept[first[series] - 1]]
+        pause = times.instants[kept[first[series]]] - times.instants[kept[first[series] - 1]]
         last = times[kept[stop[series] - 1]]
-        due = grid.calendars.steps(series, replace(last, ticks=last.ticks + pause))
+        due = grid.calendars.steps(series, replace(last, instants=last.instants + pause))
         short[series] = grid.offsets[series] + due < ends[series]
     return short
 
@@ -173,15 +180,15 @@ def unfinished(grid: Grid, times: Times) -> Bools:
 def _last_steps(calendars: Calendars, cutoff: Times) -> Ints:
     series = np.arange(len(calendars))
     local = calendars.times(series, np.zeros_like(series)).utc_offsets
-    ticks = cutoff.ticks.repeat(len(series))
+    instants = cutoff.instants.repeat(len(series))
     if local is not None and cutoff.utc_offsets is None:
-        ticks -= local
+        instants -= local
     elif cutoff.utc_offsets is not None:
         local = cutoff.utc_offsets.repeat(len(series))
-    end = Times(ticks, local, cutoff.dated)
+    end = Times(instants, local, cutoff.dated)
     steps = calendars.steps(series, end)
     reached = calendars.times(series, steps)
-    late = np.where(calendars.on_wall, reached.wall > end.wall, reached.ticks > end.ticks)
+    late = np.where(calendars.on_wall, reached.wall > end.wall, reached.instants > end.instants)
     return steps - late
 
 
@@ -195,10 +202,10 @@ def wide_gap(spans: Ints) -> Ints:
     return 3 * spans + 50
 
 
-def _main_parts(ticks: Ints, steps: Ragged, reach: Ints, far: int) -> tuple[Ints, Ints]:
+def _main_parts(instants: Ints, steps: Ragged, reach: Ints, far: int) -> tuple[Ints, Ints]:
     """The range of each series' first `reach` rows that is left without mistyped times."""
     low, high = np.zeros_like(reach), reach.copy()
-    after = np.flatnonzero(ticks[1:] - ticks[:-1] > far) + 1
+    after = np.flatnonzero(instants[1:] - instants[:-1] > far) + 1
     if not len(after) and (steps.last - steps.first).max() < _SPARE_STEPS:
         return low, high
     # A few rows at either end are strays if a gap much longer than the rest sets them apart.

@@ -19,11 +19,11 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from tsbatch.server.exchange import Endpoint, send_reply
-from tsbatch.server.guard import objection
+from tsbatch.server.http.auth import objection
+from tsbatch.server.http.endpoint import Endpoint, send_reply
 from tsbatch.server.openapi import describe_api
 from tsbatch.server.routes import ROUTES
-from tsbatch.server.service import Service
+from tsbatch.server.runtime.service import Service
 from tsbatch.server.settings import Settings
 
 _STATIC = Path(__file__).with_name("static")

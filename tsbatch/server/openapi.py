@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.json import schema_components
 
-from tsbatch.server.guard import OPEN_PATHS
-from tsbatch.server.refusal import Reason
+from tsbatch.server.http.auth import OPEN_PATHS
+from tsbatch.server.http.errors import Reason
 from tsbatch.server.routes import Route
-from tsbatch.server.schemas import Error
+from tsbatch.server.v1.schemas import Error
 
 _ABOUT = """Forecast and score many time series with LSTM and GRU models.
 

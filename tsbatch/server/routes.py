@@ -9,14 +9,15 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from tsbatch.server import inference, schemas
-from tsbatch.server.messages import Message, Reply, from_query
-from tsbatch.server.orders import Reader, read_forecast, read_run, read_score
-from tsbatch.server.service import Service, Ticket
-from tsbatch.server.stream_orders import read_append, read_outlook
-from tsbatch.server.trace import Slots
+from tsbatch.server.http.messages import Message, Reply, from_query
+from tsbatch.server.kserve import inference
+from tsbatch.server.runtime.service import RequestContext, Service
+from tsbatch.server.runtime.trace import Slots
+from tsbatch.server.v1 import schemas
+from tsbatch.server.v1.requests import Reader, read_forecast, read_run, read_score
+from tsbatch.server.v1.stream_requests import read_append, read_outlook
 
-Action: TypeAlias = Callable[[Service, Message, Ticket], Awaitable[Reply]]
+Action: TypeAlias = Callable[[Service, Message, RequestContext], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)
@@ -43,28 +44,30 @@ class Status(Struct):
 
 
 def _computing(reader: Reader) -> Action:
-    return lambda service, message, ticket: service.answer(reader, message, ticket)
+    return lambda service, message, context: service.answer(reader, message, context)
 
 
-async def _append(service: Service, message: Message, ticket: Ticket) -> Reply:
-    reader = partial(read_append, habit=await service.streams.habit() if message.is_table else None)
-    return await service.answer_from_streams(reader, message, ticket, writes=True)
+async def _append(service: Service, message: Message, context: RequestContext) -> Reply:
+    reader = partial(
+        read_append, dialect=await service.streams.dialect() if message.is_table else None
+    )
+    return await service.answer_from_streams(reader, message, context, writes=True)
 
 
-async def _look_ahead(service: Service, message: Message, ticket: Ticket) -> Reply:
-    return await service.answer_from_streams(read_outlook, message, ticket, writes=False)
+async def _look_ahead(service: Service, message: Message, context: RequestContext) -> Reply:
+    return await service.answer_from_streams(read_outlook, message, context, writes=False)
 
 
-async def _list_streams(service: Service, message: Message, _: Ticket) -> Reply:
+async def _list_streams(service: Service, message: Message, _: RequestContext) -> Reply:
     query = from_query(message.query, schemas.PageQuery)
     return Reply.of(await service.streams.page(query.after, query.limit))
 
 
-async def _inspect_stream(service: Service, message: Message, _: Ticket) -> Reply:
+async def _inspect_stream(service: Service, message: Message, _: RequestContext) -> Reply:
     return Reply.of(await service.streams.inspect(message.path["id"]))
 
 
-async def _delete_stream(service: Service, message: Message, _: Ticket) -> Reply:
+async def _delete_stream(service: Service, message: Message, _: RequestContext) -> Reply:
     await service.streams.delete(message.path["id"])
     return Reply.of(schemas.Deleted(message.path["id"]))
 
@@ -74,7 +77,7 @@ async def _models(service: Service, *_: object) -> Reply:
     return Reply.of(schemas.ModelList(models, asdict(service.limits)))
 
 
-async def _slots(service: Service, message: Message, _: Ticket) -> Reply:
+async def _slots(service: Service, message: Message, _: RequestContext) -> Reply:
     query = from_query(message.query, SlotsQuery)
     model = service.models[service.catalog.find(query.model)[0]]
     return Reply.of(model.trace.look(model.mode, query.after))
@@ -94,12 +97,12 @@ async def _server_metadata(*_: object) -> Reply:
     return Reply.of({"name": "tsbatch", "version": version("tsbatch"), "extensions": extensions})
 
 
-async def _model_metadata(service: Service, message: Message, _: Ticket) -> Reply:
+async def _model_metadata(service: Service, message: Message, _: RequestContext) -> Reply:
     model = inference.find_version(service.catalog, **message.path)
     return Reply.of(inference.describe(message.path["name"], model))
 
 
-async def _model_readiness(service: Service, message: Message, _: Ticket) -> Reply:
+async def _model_readiness(service: Service, message: Message, _: RequestContext) -> Reply:
     inference.find_version(service.catalog, **message.path)
     return await _health("hindrance", {"name": message.path["name"], "ready": True}, service)
 

@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.times import Times
-from tsbatch.tables.clock import Clock
-from tsbatch.tables.frames import Frame
-from tsbatch.tables.ids import keys_of
-from tsbatch.tables.inputs import opened
-from tsbatch.tables.layout import Layout, find_column
-from tsbatch.tables.options import Needs, TableOptions
-from tsbatch.tables.row_reader import RowReader
+from tsbatch.series.time.times import Times
+from tsbatch.tables.formats.frames import Frame
+from tsbatch.tables.formats.inputs import opened
+from tsbatch.tables.infer.layout import Layout, find_column
+from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.parse.ids import keys_of
+from tsbatch.tables.parse.row_reader import RowReader
 from tsbatch.tables.rows import Rows, by_series_and_time, join
 from tsbatch.tables.source import Source, quoted
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.time_format import TimeFormat
 from tsbatch.tables.words import is_unnamed, key
 
 _NAME = "The future table"
@@ -30,13 +30,13 @@ _NAME = "The future table"
 @dataclass(frozen=True)
 class _Known:
     layout: Layout
-    clock: Clock
+    time_format: TimeFormat
     keys: pa.Array
     offsets: Ints
     rows: Rows
 
 
-class Future:
+class FutureTable:
     """A table with the history's id, time and covariate columns.
 
     Without the id columns its rows hold for every series. Without the time column they are the
@@ -55,13 +55,13 @@ class Future:
         rows = ranges(known.offsets[owners], counts)
         series = np.arange(len(table)).repeat(counts)
         if known.layout.time:
-            times = Times(known.rows["tick"], known.rows.get("utc_offset"))[rows]
+            times = Times(known.rows["time"], known.rows.get("utc_offset"))[rows]
             steps = table.calendars.steps(series, times) - table.panel.lengths[series]
         else:
             steps = rows - known.offsets[owners].repeat(counts)
         wanted = (steps >= 0) & (steps < horizon)
-        cells, rows = (series * horizon + steps)[wanted], rows[wanted]
-        found = np.bincount(cells, minlength=len(table) * horizon)
+        row_steps, rows = (series * horizon + steps)[wanted], rows[wanted]
+        found = np.bincount(row_steps, minlength=len(table) * horizon)
         if (found != 1).any():
             cell = int((found != 1).argmax())
             problem = "several rows" if found[cell] else "no row"
@@ -71,7 +71,7 @@ class Future:
             )
         aligned = np.empty((len(found), len(table.covariate_names)))
         for at, name in enumerate(table.covariate_names):
-            aligned[cells, at] = known.rows[f"covariate{at}"][rows]
+            aligned[row_steps, at] = known.rows[f"covariate{at}"][rows]
             if (missing := np.isnan(aligned[:, at])).any():
                 where = _describe(table, int(missing.argmax()), horizon)
                 raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")
@@ -82,21 +82,21 @@ class Future:
             first = next(sources[0].batches(Notices()), None)
             names = first.table.column_names if first is not None else []
             layout = _layout_among(names, table.layout)
-            needs = Needs(habit=table.habit)
-            reader = RowReader(sources, self._options, needs, self._notices, layout)
-            reader.times.expect(table.clock)
+            requirements = Requirements(dialect=table.dialect)
+            reader = RowReader(sources, self._options, requirements, self._notices, layout)
+            reader.times.expect(table.time_format)
             rows = by_series_and_time(join(list(reader)))
-        clock = reader.times.clock
-        if layout.time and (clock.dated, not clock.zone) != (
-            table.clock.dated,
-            not table.clock.zone,
+        time_format = reader.times.time_format
+        if layout.time and (time_format.dated, not time_format.zone) != (
+            table.time_format.dated,
+            not table.time_format.zone,
         ):
             raise InputError(
                 f"{_NAME}'s times are of another kind than the history's (numbers and dates, or "
                 "with and without a zone). Write them alike."
             )
         keys = keys_of(reader.ids.finish())
-        return _Known(layout, clock, keys, offsets_of(np.bincount(rows["series"])), rows)
+        return _Known(layout, time_format, keys, offsets_of(np.bincount(rows["series"])), rows)
 
     @contextmanager
     def _sources(self) -> Iterator[list[Source]]:
@@ -141,5 +141,5 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
 
 def _describe(table: SeriesTable, cell: int, horizon: int) -> str:
     series, ahead = np.divmod([cell], horizon)
-    time = table.clock.column(table.calendars, series, table.panel.lengths[series] + ahead)
+    time = table.time_format.column(table.calendars, series, table.panel.lengths[series] + ahead)
     return f"series {quoted(table.labels[series[0]])} at {table.time_text(time)}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tsbatch.errors import InputError
-from tsbatch.series.frequency import NUMBERS, Frequency, parse_frequency, parse_season
+from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_frequency, parse_season
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
 
@@ -71,7 +71,7 @@ class TableOptions:
 
 
 @dataclass(frozen=True)
-class Needs:
+class Requirements:
     covariates: Sequence[str] = ()
     """The columns for `Panel.covariates`, in order."""
     target: bool = True
@@ -87,8 +87,8 @@ class Needs:
     """The rows continue stored series, so alone they say nothing about those series."""
     training: bool = False
     """The user names the covariates, rather than a model, and may name the target by mistake."""
-    habit: Mapping[str, Any] | None = None
-    """An earlier table's `SeriesTable.habit`, to read this one in the same way."""
+    dialect: Mapping[str, Any] | None = None
+    """An earlier table's `SeriesTable.dialect`, to read this one in the same way."""
 
 
 def as_names(names: Names) -> tuple[str, ...]:

@@ -9,45 +9,48 @@ import pyarrow as pa
 
 from tsbatch.arrays import Ints
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.calendar import Calendars
 from tsbatch.series.grid import PADDING, Grid, padding, place, place_in_order
 from tsbatch.series.panel import Panel
-from tsbatch.series.times import Times
+from tsbatch.series.time.calendar import Calendars
+from tsbatch.series.time.times import Times
 from tsbatch.tables import words
-from tsbatch.tables.ahead import one_ahead
-from tsbatch.tables.findings import Findings
-from tsbatch.tables.frames import Frame
-from tsbatch.tables.ids import keys_of
-from tsbatch.tables.inputs import Input, opened
-from tsbatch.tables.layout import Layout
-from tsbatch.tables.options import Needs, TableOptions
-from tsbatch.tables.reading import Reading
-from tsbatch.tables.row_reader import RowReader
+from tsbatch.tables.diagnostics import Diagnostics
+from tsbatch.tables.formats.frames import Frame
+from tsbatch.tables.formats.inputs import Input, opened
+from tsbatch.tables.infer.layout import Layout
+from tsbatch.tables.metadata import TableMetadata
+from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.parse.ids import keys_of
+from tsbatch.tables.parse.row_reader import RowReader
+from tsbatch.tables.prefetch import prefetched
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.spool import Spool
 from tsbatch.tables.table import SeriesTable
 
-_NO_NEEDS, _SILENCE = Needs(), Notices()
+_NO_REQUIREMENTS, _SILENCE = Requirements(), Notices()
 
 
 def read_frame(
-    data: object, options: TableOptions, needs: Needs = _NO_NEEDS, notices: Notices = _SILENCE
+    data: object,
+    options: TableOptions,
+    requirements: Requirements = _NO_REQUIREMENTS,
+    notices: Notices = _SILENCE,
 ) -> SeriesTable:
     """From a pandas frame or Series, or a Polars or Arrow table."""
     frame = Frame(data)
-    reader = RowReader([frame.source], options, needs, notices)
+    reader = RowReader([frame.source], options, requirements, notices)
     with closing(Spool(None)) as spool:
         for rows in reader:
             spool.add(rows)
-        reading = Reading.of(reader, notices)
-        (table,) = Tabulator(reading, options, needs, notices, None).tables(spool)
+        metadata = TableMetadata.of(reader, notices)
+        (table,) = Tabulator(metadata, options, requirements, notices, None).tables(spool)
     return replace(table, restore=frame.restore)
 
 
 def read_files(
     inputs: Sequence[Input],
     options: TableOptions,
-    needs: Needs = _NO_NEEDS,
+    requirements: Requirements = _NO_REQUIREMENTS,
     notices: Notices = _SILENCE,
     on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
     max_rows: int | None = 500_000,
@@ -59,13 +62,15 @@ def read_files(
     """
     with closing(Spool(max_rows)) as spool:
         with opened(inputs, options, notices) as files:
-            reader = RowReader(files.sources, options, needs, notices)
+            reader = RowReader(files.sources, options, requirements, notices)
             for rows in reader:
                 spool.add(rows)
                 on_progress("reading", files.bytes_read, files.size)
-            tabulator = Tabulator(Reading.of(reader, notices), options, needs, notices, max_rows)
+            tabulator = Tabulator(
+                TableMetadata.of(reader, notices), options, requirements, notices, max_rows
+            )
         done = 0
-        with closing(one_ahead(tabulator.tables(spool))) as tables:
+        with closing(prefetched(tabulator.tables(spool))) as tables:
             for table in tables:
                 on_progress("series", done, spool.total)
                 yield table
@@ -78,75 +83,80 @@ class Tabulator:
 
     def __init__(
         self,
-        reading: Reading,
+        metadata: TableMetadata,
         options: TableOptions,
-        needs: Needs,
+        requirements: Requirements,
         notices: Notices,
         max_rows: int | None,
     ) -> None:
-        self.reading, self.options, self.needs, self.max_rows = reading, options, needs, max_rows
-        self.findings = Findings(options, needs, notices)
-        self.cutoff = None if options.cutoff is None else reading.times.read_cutoff(options.cutoff)
+        self.metadata, self.options, self.requirements, self.max_rows = (
+            metadata,
+            options,
+            requirements,
+            max_rows,
+        )
+        self.diagnostics = Diagnostics(options, requirements, notices)
+        self.cutoff = None if options.cutoff is None else metadata.times.read_cutoff(options.cutoff)
 
     def tables(self, spool: Spool) -> Generator[SeriesTable, None, None]:
         done = 0
         for rows in spool.groups():
             for table in self._split(by_series_and_time(rows)):
                 done += len(table.row_series)
-                self.findings.note(table)
+                self.diagnostics.note(table)
                 if done == spool.total:
-                    self.findings.report(table)
+                    self.diagnostics.report(table)
                 yield table
 
     def _split(self, rows: Rows) -> Iterator[SeriesTable]:
         """One table, or several where gaps make the series much longer than their rows."""
         series = np.arange(rows["series"][0], rows["series"][-1] + 1)
         offsets = np.searchsorted(rows["series"], np.append(series, series[-1] + 1))
-        if not self.reading.layout.time:
-            rows["tick"] = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
+        if not self.metadata.layout.time:
+            rows["time"] = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
         grid = self._grid(rows, offsets)
         if self.max_rows and grid.offsets[-1] > 2 * self.max_rows and len(series) > 1:
             middle = offsets[len(series) // 2]
             for half in (slice(middle), slice(middle, None)):
                 yield from self._split({name: rows[name][half] for name in rows})
             return
-        layout = self.reading.layout
+        layout = self.metadata.layout
         columns = max(len(layout.values), 1)
         positions = rows["row"]
         if columns > 1:
-            positions = rows["series"] % columns * self.reading.count + positions
-        own = [column.take(series // columns) for column in self.reading.ids]
+            positions = rows["series"] % columns * self.metadata.count + positions
+        own = [column.take(series // columns) for column in self.metadata.ids]
         yield SeriesTable(
             self._panel(rows, grid),
             grid,
-            self.reading.times.clock,
+            self.metadata.times.time_format,
             layout,
             _id_table(layout, own, series % columns),
             own,
             rows,
             rows["series"] - series[0],
             positions,
-            vars(self.reading.habit),
+            vars(self.metadata.dialect),
         )
 
     def _grid(self, rows: Rows, offsets: Ints) -> Grid:
-        clock, options = self.reading.times.clock, self.options
-        if not self.reading.layout.time and self.cutoff is None:
+        time_format, options = self.metadata.times.time_format, self.options
+        if not self.metadata.layout.time and self.cutoff is None:
             return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
-        times = Times(rows["tick"], rows.get("utc_offset"), clock.dated)
-        freq = clock.frequency(options.frequency)
-        if self.needs.consecutive:
+        times = Times(rows["time"], rows.get("utc_offset"), time_format.dated)
+        freq = time_format.frequency(options.frequency)
+        if self.requirements.consecutive:
             if self.cutoff is not None:
                 raise InputError("This model takes rows as they come, so cutoff does not apply.")
-            return place_in_order(times, offsets, freq, clock.finest)
-        settings = freq, options.fill == "zero", self.cutoff, clock.finest
-        is_wide = len(self.reading.layout.values) > 1 and times.dated and freq is None
+            return place_in_order(times, offsets, freq, time_format.finest)
+        settings = freq, options.fill == "zero", self.cutoff, time_format.finest
+        is_wide = len(self.metadata.layout.values) > 1 and times.dated and freq is None
         if not is_wide or not (blank := padding(times, offsets, ~np.isnan(rows["value"]))).any():
             return place(times, offsets, *settings)
         grid = place(times[~blank], np.append(0, np.cumsum(~blank))[offsets], *settings)
-        cells = np.full(len(blank), PADDING)
-        cells[~blank] = grid.cells
-        return replace(grid, cells=cells)
+        row_steps = np.full(len(blank), PADDING)
+        row_steps[~blank] = grid.row_steps
+        return replace(grid, row_steps=row_steps)
 
     def _panel(self, rows: Rows, grid: Grid) -> Panel:
         options = self.options
@@ -154,7 +164,7 @@ class Tabulator:
             values = grid.gather(rows["value"], options.duplicates, options.fill)
         else:
             values = np.full(grid.offsets[-1], np.nan)
-        columns = [rows[f"covariate{at}"] for at in range(len(self.reading.layout.covariates))]
+        columns = [rows[f"covariate{at}"] for at in range(len(self.metadata.layout.covariates))]
         covariates = grid.gather_columns(columns, options.duplicates)
         seasons = grid.calendars.seasons()
         if implied := options.implied_seasons:

@@ -40,8 +40,8 @@ def by_series(rows: Rows) -> Rows:
 
 def by_series_and_time(rows: Rows) -> Rows:
     rows = by_series(rows)
-    series, ticks = rows["series"], rows.get("tick")
-    if ticks is None or not ((ticks[1:] < ticks[:-1]) & (series[1:] == series[:-1])).any():
+    series, instants = rows["series"], rows.get("time")
+    if instants is None or not ((instants[1:] < instants[:-1]) & (series[1:] == series[:-1])).any():
         return rows
-    order = np.lexsort((ticks, series))
+    order = np.lexsort((instants, series))
     return {name: column[order] for name, column in rows.items()}

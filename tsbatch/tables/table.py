@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from tsbatch.arrays import Ints
 from tsbatch.errors import InputError
-from tsbatch.series.calendar import Calendars
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
-from tsbatch.series.times import Times, format_times
-from tsbatch.tables.clock import VARYING, Clock, with_typed_times
-from tsbatch.tables.layout import Layout
+from tsbatch.series.time.calendar import Calendars
+from tsbatch.series.time.times import Times, format_times
+from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.rows import Rows
 from tsbatch.tables.source import quoted
+from tsbatch.tables.time_format import VARYING, TimeFormat, with_typed_times
 
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
 
@@ -28,7 +28,7 @@ Columns: TypeAlias = Mapping[str, NDArray[Any]]
 class SeriesTable:
     panel: Panel
     grid: Grid
-    clock: Clock
+    time_format: TimeFormat
     layout: Layout
     ids: pa.Table
     """The id columns of a result, with a row for each series. The first one names the series."""
@@ -39,7 +39,7 @@ class SeriesTable:
     row_series: Ints
     row_positions: Ints
     """Each row's place in the whole input, counted column by column."""
-    habit: dict[str, Any] = field(default_factory=dict)
+    dialect: dict[str, Any] = field(default_factory=dict)
     """How the table was read, as plain JSON values."""
     restore: Callable[[pa.Table, "SeriesTable"], Any] | None = None
 
@@ -88,12 +88,12 @@ class SeriesTable:
         Rows that share a step share its results, but the flags in `once` stay on the first of
         them that has a value. Rows that were left out get no results.
         """
-        order, cells = self._input_order, self.grid.cells
+        order, row_steps = self._input_order, self.grid.row_steps
         results = {}
         if value and self.layout.values:
             results[self._free_value_name(columns)] = self.rows["value"][order]
         as_is = self.grid.is_one_to_one
-        picks = cells[order]
+        picks = row_steps[order]
         for name, column in columns.items():
             if as_is:
                 results[name] = column[order]
@@ -144,8 +144,8 @@ class SeriesTable:
     @staticmethod
     def time_text(times: pa.Array) -> str:
         if pa.types.is_timestamp(times.type) and times.type.tz is None:
-            ticks = np.asarray(times[:1].cast(pa.timestamp("us"), safe=False).view(pa.int64()))
-            return str(format_times(Times(ticks))[0]).replace("T", " ")
+            instants = np.asarray(times[:1].cast(pa.timestamp("us"), safe=False).view(pa.int64()))
+            return str(format_times(Times(instants))[0]).replace("T", " ")
         return str(times[0])
 
     @cached_property
@@ -157,30 +157,30 @@ class SeriesTable:
 
     @cached_property
     def _speaks_for_step(self) -> NDArray[np.bool_]:
-        cells = self.grid.cells
-        usable = cells >= 0
+        row_steps = self.grid.row_steps
+        usable = row_steps >= 0
         if "value" in self.rows:
             usable &= ~np.isnan(self.rows["value"])
         rows = np.flatnonzero(usable)
-        usable[rows[1:]] = cells[rows[1:]] != cells[rows[:-1]]
+        usable[rows[1:]] = row_steps[rows[1:]] != row_steps[rows[:-1]]
         return usable
 
     def _free_value_name(self, taken: Mapping[str, object]) -> str:
         return "y" if self.value_name in taken else self.value_name
 
     def _step_times(self, series: Ints, steps: Ints) -> pa.Array:
-        times = self.clock.column(self.calendars, series, steps)
+        times = self.time_format.column(self.calendars, series, steps)
         # A past step has the UTC offset of its own row, not the series' latest.
         if pa.types.is_string(times.type) and (steps < self.panel.lengths[series]).all():
             rows, exact = self._first_rows(self.panel.offsets[series] + steps)
             return pc.if_else(exact, self._row_times(rows), times)
         return times
 
-    def _first_rows(self, cells: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+    def _first_rows(self, row_steps: Ints) -> tuple[Ints, NDArray[np.bool_]]:
         """The first row on each of some steps, and whether there is one."""
-        reached = np.maximum.accumulate(self.grid.cells)
-        rows = np.minimum(np.searchsorted(reached, cells), len(reached) - 1)
-        return rows, reached[rows] == cells
+        reached = np.maximum.accumulate(self.grid.row_steps)
+        rows = np.minimum(np.searchsorted(reached, row_steps), len(reached) - 1)
+        return rows, reached[rows] == row_steps
 
     def _seen_times(self, steps: Ints) -> pa.Array:
         """The time of one step of each series as the input has it, so that it can be looked up."""
@@ -193,10 +193,13 @@ class SeriesTable:
 
     def _row_times(self, rows: Ints | slice) -> pa.Array:
         offsets = self.rows.get("utc_offset")
-        if "exact_time" not in self.rows or self.clock.zone == VARYING:
-            return self.clock.array(Times(self.rows["tick"], offsets)[rows])
-        kinds = {"datetime": pa.timestamp("ns", self.clock.zone), "duration": pa.duration("ns")}
-        return pa.array(self.rows["exact_time"][rows], kinds.get(self.clock.kind))
+        if "exact_time" not in self.rows or self.time_format.zone == VARYING:
+            return self.time_format.array(Times(self.rows["time"], offsets)[rows])
+        kinds = {
+            "datetime": pa.timestamp("ns", self.time_format.zone),
+            "duration": pa.duration("ns"),
+        }
+        return pa.array(self.rows["exact_time"][rows], kinds.get(self.time_format.kind))
 
     def _result(
         self,
@@ -212,7 +215,9 @@ class SeriesTable:
                 raise _name_clash(name)
             array = column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
             is_time = name in times or name in more_times
-            fields[name] = self.clock.field(name, array) if is_time else pa.field(name, array.type)
+            fields[name] = (
+                self.time_format.field(name, array) if is_time else pa.field(name, array.type)
+            )
             arrays.append(array)
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields.values()))
 

@@ -1,1 +1,1 @@
-"""Forecasting and scoring, as rounds of jobs for an engine."""
+"""The operations that every front end calls: forecast, score, backtest and run."""

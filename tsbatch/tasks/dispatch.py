@@ -8,10 +8,10 @@ from tsbatch.arrays import Float32s
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
+from tsbatch.predictors.imported.predictor import ImportedPredictor
+from tsbatch.predictors.native_v1.predictor import NativePredictor, settled_seasons
 from tsbatch.series.panel import Panel
-from tsbatch.tables.options import Needs, TableOptions, as_names
-from tsbatch.tasks.imported import ImportedPredictor
-from tsbatch.tasks.native import NativePredictor, settled_seasons
+from tsbatch.tables.options import Requirements, TableOptions, as_names
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Method:
 
     predictor: NativePredictor | ImportedPredictor
     options: TableOptions
-    needs: Needs
+    requirements: Requirements
     needs_future: bool
 
     @staticmethod
@@ -29,25 +29,27 @@ class Method:
     ) -> "Method":
         spec = model._spec
         if isinstance(spec, NativeSpec):
-            needs = Needs(spec.covariates, forecast=forecast)
-            return Method(NativePredictor(model, threads), options, needs, bool(spec.covariates))
+            requirements = Requirements(spec.covariates, forecast=forecast)
+            return Method(
+                NativePredictor(model, threads), options, requirements, bool(spec.covariates)
+            )
         targets = as_names(options.target_col)
         predictor = ImportedPredictor(model, notices, *targets[:1])
         if predictor.covariates and len(targets) > 1:
             raise InputError("A model with several inputs takes one target_col in each call.")
         options = replace(options, target_col=options.target_col if targets else predictor.target)
-        needs = Needs(predictor.covariates, forecast=forecast)
-        return Method(predictor, options, needs, predictor.needs_future)
+        requirements = Requirements(predictor.covariates, forecast=forecast)
+        return Method(predictor, options, requirements, predictor.needs_future)
 
 
-def needs_of_network(model: Model) -> Needs:
+def needs_of_network(model: Model) -> Requirements:
     """How to read a table for `network_inputs`."""
     spec = model._spec
     if isinstance(spec, NativeSpec):
-        return Needs(spec.covariates)
+        return Requirements(spec.covariates)
     if model._network.inputs == 1:
-        return Needs(consecutive=True)
-    return Needs(spec.inputs, target=False, consecutive=True)
+        return Requirements(consecutive=True)
+    return Requirements(spec.inputs, target=False, consecutive=True)
 
 
 def network_inputs(model: Model, panel: Panel) -> Float32s:

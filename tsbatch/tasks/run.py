@@ -7,16 +7,16 @@ import pyarrow as pa
 
 from tsbatch.arrays import Float64s
 from tsbatch.engine.engine import Engine
+from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
+from tsbatch.library.calls import TableArguments, call
 from tsbatch.model.model import Model
-from tsbatch.tables.options import Needs, as_names
+from tsbatch.predictors.imported.run import output_names, run_task
+from tsbatch.predictors.imported.runner import Runner
+from tsbatch.tables.options import Requirements, as_names
 from tsbatch.tables.reader import read_frame
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.calls import TableArguments, call
-from tsbatch.tasks.imported_run import output_names, run_task
-from tsbatch.tasks.imported_runner import Runner
 from tsbatch.tasks.tabular import Setting
-from tsbatch.tasks.task import Task
 
 
 def run(
@@ -40,7 +40,7 @@ def run(
     """
     with call(model, engine, options) as this:
         running = Running(this, last)
-        table = read_frame(df, running.options, running.needs, this.notices)
+        table = read_frame(df, running.options, running.requirements, this.notices)
         outputs = this.complete(running.predict(table), len(table.panel.values))
         return table.to_frame(running.rows(table, outputs))
 
@@ -53,10 +53,12 @@ class Running:
         columns = as_names(setting.options.target_col) or runner.spec.inputs
         if self._width == 1:  # each column is a series of its own, as in a wide table
             self.options = replace(setting.options, target_col=columns or None)
-            self.needs = Needs(consecutive=True, outputs=self._names)
+            self.requirements = Requirements(consecutive=True, outputs=self._names)
         else:
             self.options = replace(setting.options, target_col=None)
-            self.needs = Needs(columns, target=False, consecutive=True, outputs=self._names)
+            self.requirements = Requirements(
+                columns, target=False, consecutive=True, outputs=self._names
+            )
 
     def predict(self, table: SeriesTable) -> Task[Float64s]:
         panel, found = table.panel, table.covariate_names

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tsbatch.anomalies.summary import summarise
 from tsbatch.arguments import Level, as_count, as_levels, as_threshold, level_name
 from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
+from tsbatch.engine.task import Task
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
-from tsbatch.series.summary import FEW_POINTS
-from tsbatch.tables.future import Future
+from tsbatch.predictors.native_v1.summary import FEW_POINTS
+from tsbatch.predictors.protocol import Prediction, Scores
+from tsbatch.tables.future import FutureTable
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.dispatch import Method
-from tsbatch.tasks.metrics import Windows
-from tsbatch.tasks.predictor import Prediction, Scores
-from tsbatch.tasks.summary import summarise
-from tsbatch.tasks.task import Task
+from tsbatch.tasks.evaluate import Windows
 
 MERE_GUESSES = f"Forecasts from {FEW_POINTS} values or fewer are little more than a guess"
 _MOST_FORECAST_ROWS = 200_000_000
@@ -48,7 +48,7 @@ class Forecasting:
         self.method = setting.method(forecast=True)
         self.mean, self._notices = bool(mean), setting.notices
 
-    def predict(self, table: SeriesTable, future: Future | None = None) -> Task[Prediction]:
+    def predict(self, table: SeriesTable, future: FutureTable | None = None) -> Task[Prediction]:
         ahead = self.prepare(table, table.panel.points, future)
         return self.method.predictor.forecast(
             table.panel, self.horizon, self.levels, self.mean, ahead
@@ -63,7 +63,7 @@ class Forecasting:
         nothing = Prediction(np.empty(0), bounds, bounds, np.empty(0) if self.mean else None)
         return list(forecast_columns(nothing, self.levels))
 
-    def prepare(self, table: SeriesTable, points: Ints, future: Future | None) -> Float64s:
+    def prepare(self, table: SeriesTable, points: Ints, future: FutureTable | None) -> Float64s:
         """Check that the series can be forecast, and give the covariates of the steps ahead."""
         if len(table) * self.horizon > _MOST_FORECAST_ROWS:
             raise InputError(

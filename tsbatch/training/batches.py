@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsbatch.arrays import Bools, Float32s, Float64s, offsets_of, ranges
-from tsbatch.series.cycles import MAX_BINS
-from tsbatch.series.fold import FeatureState
+from tsbatch.predictors.native_v1.cycles import MAX_BINS
+from tsbatch.predictors.native_v1.fold import FeatureState
 from tsbatch.training.loss import targets
 
 STRIDE = 16

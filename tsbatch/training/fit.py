@@ -11,15 +11,15 @@ import numpy as np
 import torch
 
 from tsbatch.engine.engine import Engine
+from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.series.fold import row_width
+from tsbatch.predictors.native_v1.fold import row_width
+from tsbatch.predictors.native_v1.predictor import NativePredictor
+from tsbatch.predictors.protocol import Prediction
 from tsbatch.series.panel import Panel
-from tsbatch.tasks.metrics import Windows, average
-from tsbatch.tasks.native import NativePredictor
-from tsbatch.tasks.predictor import Prediction
-from tsbatch.tasks.task import complete
+from tsbatch.tasks.evaluate import Windows, average
 from tsbatch.training.batches import Episode
 from tsbatch.training.generator.episodes import generated_episodes
 from tsbatch.training.learner import Learner

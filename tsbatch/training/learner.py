@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from tsbatch.series.features import FEATURES
-from tsbatch.series.fold import PER_COVARIATE
+from tsbatch.predictors.native_v1.features import FEATURES
+from tsbatch.predictors.native_v1.fold import PER_COVARIATE
 from tsbatch.training.batches import Batch, Batches, Episode
 from tsbatch.training.loss import loss
 from tsbatch.training.net import Net

@@ -1,4 +1,4 @@
-"""The loss: `tsbatch.model.distribution` again, on tensors so that it has a gradient."""
+"""The loss: the native distribution again, on tensors so that it has a gradient."""
 
 import numpy as np
 import torch
@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tsbatch.arrays import Float32s, Float64s, Records
-from tsbatch.model import distribution as head
-from tsbatch.series.features import MOVES, SQUASH
+from tsbatch.predictors.native_v1 import distribution as head
+from tsbatch.predictors.native_v1.features import MOVES, SQUASH
 
 _NARROWEST_CELL = 0.005
 """In units of the expected error. With it, continuous values are a case of discrete ones."""

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from tsbatch.arrays import Float32s
-from tsbatch.model.distribution import OUTPUTS
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Layer, Network
+from tsbatch.predictors.native_v1.distribution import OUTPUTS
 
 
 class Net(nn.Module):

@@ -9,10 +9,10 @@ import numpy as np
 from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError
 from tsbatch.model.native_spec import NativeSpec
+from tsbatch.predictors.native_v1.summary import FEW_POINTS
 from tsbatch.series.panel import Panel
-from tsbatch.series.season_search import settle_seasons
-from tsbatch.series.summary import FEW_POINTS
-from tsbatch.tasks.metrics import Windows
+from tsbatch.series.seasons import settle_seasons
+from tsbatch.tasks.evaluate import Windows
 from tsbatch.training.batches import HORIZONS, STRIDE, Episode
 
 _WANTED_WINDOWS = 200

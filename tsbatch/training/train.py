@@ -6,13 +6,13 @@ from typing import Any, Unpack
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from tsbatch.backends.cuda_probe import NO_TORCH, is_installed
+from tsbatch.backends.gpu.probe import NO_TORCH, is_installed
 from tsbatch.errors import InputError
+from tsbatch.library.calls import TableArguments, call
 from tsbatch.model.model import Model
 from tsbatch.series.panel import Panel
-from tsbatch.tables.options import Needs, as_names
+from tsbatch.tables.options import Requirements, as_names
 from tsbatch.tables.reader import read_frame
-from tsbatch.tasks.calls import TableArguments, call
 from tsbatch.training.settings import Settings
 
 
@@ -50,7 +50,7 @@ def train(
     settings = Settings(horizon, cell, names, minutes, steps, seed, hidden_size, layers, device)
     require_torch()
     with call(None, None, options) as this:
-        panel = read_frame(df, this.options, Needs(names, training=True), this.notices).panel
+        panel = read_frame(df, this.options, Requirements(names, training=True), this.notices).panel
     return train_on(panel, settings, quiet)
 
 

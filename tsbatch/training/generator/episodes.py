@@ -8,7 +8,7 @@ import numpy as np
 from tsbatch.arrays import Float64s
 from tsbatch.training.batches import STRIDE, Episode
 from tsbatch.training.generator import families
-from tsbatch.training.generator.dice import Dice
+from tsbatch.training.generator.rng import Dice
 
 Family: TypeAlias = Callable[[Dice, int, float, float], Float64s]
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from tsbatch.arrays import Float64s
-from tsbatch.training.generator.dice import Dice, echo
 from tsbatch.training.generator.parts import (
     boom,
     business_cycle,
@@ -18,6 +17,7 @@ from tsbatch.training.generator.parts import (
     spikes,
     standardised,
 )
+from tsbatch.training.generator.rng import Dice, echo
 
 
 def economic(dice: Dice, steps: int, short: float, long: float) -> Float64s:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tsbatch.arrays import Float64s
-from tsbatch.training.generator.dice import Dice, echo
+from tsbatch.training.generator.rng import Dice, echo
 
 
 def standardised(values: Float64s) -> Float64s:

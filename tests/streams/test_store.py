@@ -1,0 +1,127 @@
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.streams.examples import MODELS, hourly
+from tsbatch import Engine, InputError, Streams
+
+ROWS = hourly(60).drop(columns="price")
+
+
+@pytest.fixture
+def state(tmp_path):
+    with Streams(tmp_path / "state.db") as streams:
+        streams.score(ROWS[:100])
+    return tmp_path / "state.db"
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def assert_refused(path, message, **arguments):
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=message), Streams(path, **arguments) as streams:
+        streams.score(ROWS[100:])
+    assert path.read_bytes() == before
+
+
+def test_state_belongs_to_one_model(state):
+    assert_refused(state, r"another model.*rebuild", model=MODELS["imported"]())
+
+
+def test_a_newer_format_asks_for_an_upgrade(state):
+    execute(state, "PRAGMA user_version = 2")
+    assert_refused(state, r"format 2.*Upgrade")
+
+
+def test_somebody_elses_database_is_left_alone(tmp_path):
+    execute(tmp_path / "other.db", "CREATE TABLE customers (name)")
+    assert_refused(tmp_path / "other.db", "not a tsbatch state file")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: b"unique_id,ds,y\n" * 20,
+        lambda whole: whole[: len(whole) // 2],
+        lambda whole: whole[:4096] + bytes(len(whole) - 4096),
+        lambda whole: whole[:-3000] + bytes([whole[-3000] ^ 1]) + whole[-2999:],
+    ],
+    ids=["not a database", "cut short", "zeroed", "one bit of a state"],
+)
+def test_a_damaged_file_is_reported_and_left_untouched(state, damage):
+    state.write_bytes(damage(state.read_bytes()))
+    assert_refused(state, "damaged")
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(InputError, match="folder"):
+        Streams(tmp_path / "absent" / "state.db")
+
+
+def test_a_writer_that_is_kept_waiting_says_so_and_a_reader_does_not_wait(state, monkeypatch):
+    monkeypatch.setattr("tsbatch.streams.stores.sqlite.BUSY_SECONDS", 0.05)
+    with closing(sqlite3.connect(state)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with Streams(state) as streams:
+            assert len(streams.forecast(1)) == 2
+            with pytest.raises(TimeoutError, match="in use by another process"):
+                streams.score(ROWS[100:])
+
+
+def test_an_append_that_returned_survives_a_kill(state):
+    program = f"""
+import os, signal, tsbatch
+from tests.streams.examples import hourly
+streams = tsbatch.Streams({str(state)!r})
+streams.score(hourly(60).drop(columns="price")[100:])
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2]).returncode
+        == -9
+    )
+    with Streams(state) as streams:
+        assert streams.info().points.tolist() == [60, 60]
+
+
+@pytest.mark.parametrize("freq", ["s", "10s", "min", "4min", "5min", "15min", "h", "D", "W", "MS"])
+def test_a_stream_stays_under_32_kb_at_any_frequency(tmp_path, freq):
+    times = pd.date_range("1900", periods=3001, freq=freq)
+    rows = pd.DataFrame({"ds": times, "y": np.random.default_rng(0).normal(size=len(times))})
+    with Streams(tmp_path / "state.db") as streams:
+        streams.score(rows[:-1])
+        streams.score(rows[-1:])
+    size = "SELECT length(header) + length(state) + length(rows) + length(receipt)"
+    assert execute(tmp_path / "state.db", f"{size} FROM streams JOIN states")[0][0] < 32_000
+
+
+def test_a_failed_forecast_leaves_no_read_open(state, monkeypatch):
+    monkeypatch.setattr("tsbatch.streams.append._CHUNK_STREAMS", 1)
+    with Streams(state) as one, Streams(state) as other:
+        with pytest.raises(InputError) as still_referenced:
+            one.forecast(10**9)
+        other.score(ROWS[100:110])
+        assert one.score(ROWS[110:]).expected.notna().all(), still_referenced
+
+
+def test_many_can_create_one_file_at_once(tmp_path):
+    with Engine() as engine, ThreadPoolExecutor(4) as pool:
+        paths = [tmp_path / f"{number // 4}.db" for number in range(120)]
+        list(pool.map(lambda path: Streams(path, engine=engine).close(), paths))
+    assert execute(paths[-1], "PRAGMA journal_mode") == [("wal",)]
+
+
+def test_a_models_identity_outlasts_a_new_model_format(state, monkeypatch):
+    monkeypatch.setattr("tsbatch.model.file.FORMAT", 2)
+    with Streams(state) as streams:
+        assert len(streams.info()) == 2

@@ -1,0 +1,1 @@
+"""From a model's errors to anomaly scores, for every family alike."""

@@ -1,0 +1,1 @@
+"""The CPU backend: a kernel that Numba compiles for the host."""

@@ -1,0 +1,233 @@
+"""A network translated for the CPU kernel: packed weights and a list of operations on a row.
+
+A step has one row of floats that holds its input, gates, new state and output, and it reads the
+old state from the row of the step before. The two may be the same row. The shape of the network is
+data here, not code, so one compilation of the kernel serves every model.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Ints, Records
+from tsbatch.backends.cpu import pairing
+from tsbatch.backends.cpu.host import LANES, TILE_VECTORS
+from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, Network
+
+OPERATION = np.dtype(
+    [
+        ("code", np.int64),
+        ("source", np.int64),  # source, target and state are columns of a row
+        ("target", np.int64),
+        ("looks_back", np.int64),  # whether `state`, or else `source`, is in the row before
+        ("state", np.int64),
+        ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
+        ("depth", np.int64),  # floats read by AFFINE, DOT and COPY_FOR_PAIRING
+        ("quads", np.int64),  # how many groups of four of them hold a pair
+        ("width", np.int64),  # floats written; whole vectors, except by ACTIVATE
+        ("panels", np.int64),
+        ("panel_vectors", np.int64),
+        ("wider_panels", np.int64),  # how many of the first panels have one vector more
+        ("weights", np.int64),  # address
+        ("bias", np.int64),  # address, or 0 to add to the target
+        ("activation", np.int64),  # index into ACTIVATIONS
+        ("alpha", np.float64),  # an activation's slope, DOT's bias, or a copy's scale
+    ]
+)
+AFFINE, DOT, COPY_FOR_PAIRING, ACTIVATE = range(4)
+LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(4, 8)
+ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
+_CACHE_LINE = 16  # floats
+
+
+class Program(NamedTuple):
+    body: Records
+    head: Records
+    """Leaves the state alone, so it is skipped at steps whose output nobody reads."""
+    state_columns: Ints
+    """Where each float of a state row lives in a slot's row. The input is at column 0."""
+    inputs: int
+    outputs: int
+    output_column: int
+
+
+class _Source(NamedTuple):
+    column: int
+    looks_back: bool = False
+    pairing_scale: float | None = None
+
+
+class Translation:
+    """Builds a program, and owns the weights that its operations point at."""
+
+    def __init__(self, network: Network) -> None:
+        self._operations: list[dict[str, float]] = []
+        self._bounded: set[int] = set()  # columns whose values lie within ±1
+        self._buffers: list[Float32s] = []
+        self._state_columns: list[int] = []
+        self._columns = 0
+
+        column = self._reserve(network.inputs)
+        cells = [layer for layer in network.layers if isinstance(layer, LSTM | GRU)]
+        self._gates = self._reserve(4 * max(_padded(cell.units) for cell in cells))
+        body = 0
+        for layer, width in zip(network.layers, network.widths[1:], strict=True):
+            match layer:
+                case Dense():
+                    column = self._dense(layer, column)
+                case Activation():
+                    column = self._activation(layer, column, width)
+                case LSTM():
+                    column, body = self._lstm(layer, column), len(self._operations)
+                case GRU():
+                    column, body = self._gru(layer, column), len(self._operations)
+        if network.can_feed_back:
+            self._state_columns += range(column, column + network.outputs)
+
+        operations = np.zeros(len(self._operations), OPERATION)
+        for operation, fields in zip(operations, self._operations, strict=True):
+            for name, value in fields.items():
+                operation[name] = value
+        states = np.array(self._state_columns, np.int64)
+        self.program = Program(
+            operations[:body], operations[body:], states, network.inputs, network.outputs, column
+        )
+
+    def new_rows(self, count: int) -> Float32s:
+        # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
+        lines = -(-self._columns // _CACHE_LINE) | 1
+        return _aligned_zeros(count * lines * _CACHE_LINE).reshape(count, -1)
+
+    def _dense(self, layer: Dense, x: int) -> int:
+        y = self._reserve(len(layer.bias))
+        outputs, depth = layer.weight.shape
+        if outputs == 1 and depth % LANES == 0:  # a tile would use one lane of each vector
+            self._emit(
+                DOT, x, y, depth=depth, weights=self._keep(layer.weight[0]), alpha=layer.bias[0]
+            )
+        else:
+            self._affine(_Source(x), y, layer.weight, layer.bias)
+        return y
+
+    def _activation(self, layer: Activation, x: int, width: int) -> int:
+        y = self._reserve(width)
+        function = ACTIVATIONS.index(layer.name)
+        self._emit(ACTIVATE, x, y, width=width, activation=function, alpha=layer.alpha)
+        return y
+
+    def _lstm(self, layer: LSTM, x: int) -> int:
+        h, c = map(self._reserve_state, layer.state_widths)
+        cell_output = h if layer.projection is None else self._reserve(layer.units)
+        if layer.activation == "tanh":
+            self._bounded.add(cell_output)
+        source = self._source(x, layer.input_weight)
+        self._affine(source, self._gates, layer.input_weight, layer.bias, gates=4)
+        with self._recurrence():
+            source = self._source(h, layer.hidden_weight, looks_back=True)
+            self._affine(source, self._gates, layer.hidden_weight, None, gates=4)
+            self._cell(LSTM_CELL, layer, cell_output, c)
+            if (projection := layer.projection) is not None:
+                self._affine(_Source(cell_output), h, projection, np.zeros_like(projection[:, 0]))
+        return h
+
+    def _gru(self, layer: GRU, x: int) -> int:
+        """The gate columns hold reset, update, and the candidate's input and hidden parts."""
+        h = self._reserve_state(layer.units)
+        if layer.activation == "tanh":
+            self._bounded.add(h)
+        units, candidate = _padded(layer.units), 2 * layer.units
+        bias = layer.input_bias.copy()
+        bias[:candidate] += layer.hidden_bias[:candidate]
+        source = self._source(x, layer.input_weight)
+        self._affine(source, self._gates, layer.input_weight, bias, gates=3)
+        with self._recurrence():
+            source = self._source(h, layer.hidden_weight, looks_back=True)
+            self._affine(source, self._gates, layer.hidden_weight[:candidate], None, gates=2)
+            if not layer.reset_after:
+                source = _Source(self._reserve(layer.units))
+                self._cell(GRU_RESET, layer, source.column, h)
+            weight, bias = layer.hidden_weight[candidate:], layer.hidden_bias[candidate:]
+            self._affine(source, self._gates + 3 * units, weight, bias)
+            self._cell(GRU_CELL if layer.reset_after else GRU_CELL_ALREADY_RESET, layer, h, h)
+        return h
+
+    def _cell(self, code: int, layer: LSTM | GRU, target: int, state: int) -> None:
+        units, function = _padded(layer.units), ACTIVATIONS.index(layer.activation)
+        fields = {"width": units, "state": state, "activation": function}
+        self._emit(code, self._gates, target, looks_back=True, **fields)
+
+    @contextmanager
+    def _recurrence(self) -> Iterator[None]:
+        """What is emitted within needs the step before. All else can do many steps at once."""
+        first = len(self._operations)
+        yield
+        self._operations[first]["recurrence"] = len(self._operations) - first
+
+    def _source(self, column: int, weight: Float32s, looks_back: bool = False) -> _Source:
+        """Where a product with `weight` reads: the column, or a copy where pairing repays one."""
+        scale = pairing.scale_for(weight) if column in self._bounded else None
+        if scale is None:
+            return _Source(column, looks_back)
+        depth = weight.shape[1]
+        copy = self._reserve(depth + pairing.EXTRA_INPUTS)
+        fields = {"depth": depth, "quads": pairing.quads_in(depth), "looks_back": looks_back}
+        self._emit(COPY_FOR_PAIRING, column, copy, alpha=scale, **fields)
+        return _Source(copy, pairing_scale=scale)
+
+    def _affine(
+        self, source: _Source, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
+    ) -> None:
+        """Weights are cut into even panels that fit a tile, each stored in the order it is read."""
+        fields: dict[str, float] = {"looks_back": source.looks_back}
+        if source.pairing_scale:
+            fields["quads"] = pairing.quads_in(weight.shape[1])
+            weight = pairing.paired_weights(weight, source.pairing_scale)
+        weight = _pad_gates(weight, gates)
+        vectors = weight.reshape(-1, LANES, weight.shape[1])
+        panels = np.array_split(vectors, -(-len(vectors) // TILE_VECTORS))
+        fields["panels"] = len(panels)
+        fields["panel_vectors"], fields["wider_panels"] = divmod(len(vectors), len(panels))
+        lines = [panel.transpose(2, 0, 1).ravel() for panel in panels]
+        fields["weights"] = self._keep(np.concatenate(lines))
+        fields["bias"] = 0 if bias is None else self._keep(_pad_gates(bias, gates))
+        fields["width"], fields["depth"] = weight.shape
+        self._emit(AFFINE, source.column, target, **fields)
+
+    def _emit(self, code: int, source: int, target: int, **fields: float) -> None:
+        self._operations.append({"code": code, "source": source, "target": target, **fields})
+
+    def _reserve(self, width: int) -> int:
+        column = self._columns
+        self._columns += _padded(width)
+        return column
+
+    def _reserve_state(self, width: int) -> int:
+        column = self._reserve(width)
+        self._state_columns += range(column, column + width)
+        return column
+
+    def _keep(self, values: Float32s) -> int:
+        buffer = _aligned_zeros(len(values))
+        buffer[:] = values
+        self._buffers.append(buffer)
+        return buffer.ctypes.data
+
+
+def _padded(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
+def _pad_gates(array: Float32s, gates: int) -> Float32s:
+    """Fill each gate up to whole vectors. The extra units are computed but never read."""
+    units, rest = len(array) // gates, array.shape[1:]
+    padded = np.zeros((gates, _padded(units), *rest), np.float32)
+    padded[:, :units] = array.reshape(gates, units, *rest)
+    return padded.reshape(-1, *rest)
+
+
+def _aligned_zeros(size: int) -> Float32s:
+    memory = np.zeros(size + _CACHE_LINE, np.float32)
+    start = -(memory.ctypes.data // memory.itemsize) % _CACHE_LINE
+    return memory[start : start + size]

@@ -1,0 +1,1 @@
+"""The backends that run on a torch device, and what they share."""

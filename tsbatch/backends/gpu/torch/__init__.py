@@ -1,0 +1,1 @@
+"""The backend that is made of plain tensor operations."""

@@ -1,0 +1,1 @@
+"""The backend that is one fused Triton kernel."""

@@ -1,0 +1,118 @@
+"""Declaring a result's columns before it is computed, and holding each partition to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+from dask.dataframe.utils import (
+    clear_known_categories,
+    has_known_categories,
+    meta_nonempty,
+    strip_unknown_categories,
+)
+from dask.delayed import Delayed
+
+from tsbatch.cluster.partitioning import table_of
+from tsbatch.cluster.schema import InferredSchema, PartitionSample, Rules, batch_of
+from tsbatch.errors import InputError, Notices
+from tsbatch.tables.infer.layout import Layout
+from tsbatch.tables.options import as_names
+from tsbatch.tables.parse.dates import DAY_FIRST
+from tsbatch.tables.parse.numbers import is_numeric
+from tsbatch.tables.table import SeriesTable
+
+_SAMPLE_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Schema:
+    layout: Layout
+    """What the frame's columns seem to be. The survey of all partitions has the last word."""
+    meta: pd.DataFrame
+
+    @staticmethod
+    def of(
+        frame: dd.DataFrame, rules: Rules, example: Callable[[SeriesTable], pd.DataFrame]
+    ) -> "Schema":
+        """`example` gives a result of the right types for a table of one row."""
+        # Doubts that leave the types alone are for the survey, which may see what settles them.
+        requirements = replace(
+            rules.requirements, dialect={"date_order": DAY_FIRST, "decimal": "."}
+        )
+        rules = replace(
+            rules,
+            options=replace(rules.options, cutoff=None),
+            requirements=requirements,
+            notices=Notices(),
+        )
+        survey = _from_types(frame, rules) or _from_rows(frame, rules)
+        meta = example(table_of([survey.first_row], survey.metadata, survey, rules)).iloc[:0]
+        columns = (frame._meta.index.to_series(), *(column for _, column in frame._meta.items()))
+        if any(c.dtype == "category" and not has_known_categories(c) for c in columns):
+            meta = clear_known_categories(meta)
+        return Schema(survey.metadata.layout, meta)
+
+    @property
+    def empty(self) -> pd.DataFrame:
+        empty: pd.DataFrame = strip_unknown_categories(self.meta, just_drop_unknown=True)
+        return empty
+
+    def checked(self, result: pd.DataFrame) -> pd.DataFrame:
+        if not len(result):
+            return self.empty
+        found, declared = _columns(result), _columns(self.meta)
+        if found != declared:
+            raise InputError(
+                f"The result has {_beyond(found, declared)}, but the first and last partitions "
+                f"suggested {_beyond(declared, found)}. Set id_col, time_col and target_col, and "
+                "give those columns their final types, with the times as datetimes."
+            )
+        return result
+
+
+def _from_types(frame: dd.DataFrame, rules: Rules) -> InferredSchema | None:
+    """From a made-up row, where no value could change the outcome."""
+    row, options = meta_nonempty(frame._meta).iloc[:1], rules.options
+    schema = batch_of(row).table.schema
+    types = dict(zip(schema.names, schema.types, strict=True))
+    given = {"unique_id": options.id_col, "ds": options.time_col, "y": options.target_col}
+    ids, time, values = (as_names(usual if own is None else own) for usual, own in given.items())
+    numbers = {*values, *rules.requirements.covariates}
+    named = {*ids, *time, *numbers}
+    all_given = all(own is not None for own in given.values())
+    if not (named <= types.keys() and (all_given or types.keys() <= {*named, rules.row_labels})):
+        return None
+    if len(time) != 1 or options.time_format or not all(is_numeric(types[n]) for n in numbers):
+        return None
+    if pa.types.is_timestamp(types[time[0]]) or (
+        time == ("ds",) and pa.types.is_integer(types["ds"])
+    ):
+        return InferredSchema.of(
+            [PartitionSample.at(row, _SAMPLE_CELLS, None)], rules, sees_every_partition=False
+        )
+    return None
+
+
+def _from_rows(frame: dd.DataFrame, rules: Rules) -> InferredSchema:
+    """From the first and last partitions, or from all if those two are empty."""
+
+    def glances_at(some: list[Delayed]) -> list[PartitionSample]:
+        glance, cells = dask.delayed(PartitionSample.at), _SAMPLE_CELLS // len(some)
+        return list(dask.compute(*(glance(part, cells, None) for part in some)))
+
+    parts = frame.to_delayed()  # Dask fails to compute some of a merge's `partitions`
+    glances = glances_at(parts[:1] + parts[1:][-1:])
+    if not any(glance.length for glance in glances):
+        glances = glances_at(parts)
+    return InferredSchema.of(glances, rules, sees_every_partition=len(glances) == len(parts))
+
+
+def _columns(frame: pd.DataFrame) -> list[str]:
+    return [f"{name!r} ({dtype})" for name, dtype in frame.dtypes.items()]
+
+
+def _beyond(columns: list[str], others: list[str]) -> str:
+    return ", ".join(column for column in columns if column not in others) or "otherwise"

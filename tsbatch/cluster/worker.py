@@ -1,0 +1,55 @@
+"""What a worker process keeps between tasks, and how it reaches the user."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import distributed
+
+from tsbatch.backends.choice import device_for_one_call
+from tsbatch.backends.threads import usable_cores
+from tsbatch.engine.engine import Engine
+from tsbatch.errors import InputWarning
+from tsbatch.model.file import fingerprint
+from tsbatch.model.model import Model
+
+_MODELS_KEPT = 4
+_opening = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Known:
+    """Equal for equal models, since every task unpickles its own copy."""
+
+    fingerprint: str
+    model: Model = field(compare=False)
+
+
+def engine_for(model: Model, steps: int, settings: Mapping[str, Any]) -> Engine:
+    """The engine that this process's tasks share. `steps` is the size of the whole input."""
+    device = device_for_one_call(settings.get("device", "auto"), model._network, steps)
+    threads = settings.get("threads")
+    chosen = {**settings, "device": device, "threads": _threads() if threads is None else threads}
+    with _opening:
+        return _open(_Known(fingerprint(model._network, model._spec), model), **chosen)
+
+
+def warn(message: str) -> None:
+    """Warn here, and on the cluster's clients if this is a worker."""
+    distributed.warn(message, InputWarning)
+
+
+@lru_cache(_MODELS_KEPT)  # an engine that drops out ends with the last task that uses it
+def _open(known: _Known, **settings: Any) -> Engine:
+    return Engine(known.model, **settings)
+
+
+def _threads() -> int | None:
+    """Workers on one machine see the same cores, so each takes only its share."""
+    try:
+        worker = distributed.get_worker()
+    except ValueError:  # one of Dask's local schedulers
+        return None
+    return min(int(worker.state.nthreads), usable_cores())

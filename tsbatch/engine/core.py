@@ -1,0 +1,149 @@
+"""The engine as the rest of the package uses it. The public `Engine` wraps one of these."""
+
+import os
+import time
+import weakref
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from tsbatch.arguments import as_count, is_number
+from tsbatch.arrays import Float32s, Records
+from tsbatch.backends.choice import open_backend
+from tsbatch.backends.threads import usable_cores
+from tsbatch.engine.admission import Admission
+from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.loop import Loop
+from tsbatch.engine.request import Request, Widths
+from tsbatch.engine.scheduler import Scheduler, Stats
+from tsbatch.engine.shortcut import Shortcut
+from tsbatch.errors import InputError
+from tsbatch.model.model import Model
+
+# A request with more jobs per slot than this is bulk work: only its total time matters.
+_BULK_JOBS_PER_SLOT = 4
+
+
+class EngineCore:
+    """Runs `Jobs` on one model. The arguments are those of `Engine`."""
+
+    def __init__(
+        self,
+        model: Model,
+        mode: str = "continuous",
+        slots: int | None = None,
+        max_wait: float = 0.005,
+        device: str = "auto",
+        backend: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        if not (is_number(max_wait) and max_wait >= 0):
+            raise InputError(f"max_wait must be 0 or more seconds, not {max_wait!r}.")
+        self.model, self.mode, network = model, mode, model._network
+        self.admission = Admission.of(mode, float(max_wait))
+        self.widths = Widths(network.inputs, network.outputs, network.state_size)
+        slots = None if slots is None else as_count("slots", slots)
+        threads = None if threads is None else as_count("threads", threads)
+        self.backend = open_backend(network, backend, str(device), slots, threads)
+        self.threads = threads or usable_cores()
+        self._shortcut = Shortcut(self.backend, self.widths)
+        self._closed = False
+        self._loops: dict[int, Loop] = {}
+        if not self.backend.is_warm:
+            self._warm_up()
+
+    @property
+    def stats(self) -> Stats:
+        stats, brief = self._loop.scheduler.stats, self._shortcut
+        return Stats(stats.slots, stats.ticks + brief.ticks, stats.steps + brief.steps)
+
+    @property
+    def running(self) -> int:
+        """The jobs that hold a slot."""
+        return self._loop.scheduler.running
+
+    @property
+    def waiting(self) -> int:
+        return self._loop.scheduler.waiting
+
+    @property
+    def failure(self) -> BaseException | None:
+        """What ended the engine's thread, if anything has."""
+        return self._loop.failure
+
+    def watch(self, on_span: Callable[[int, Records], None] | None) -> None:
+        """Have `on_span` called with the first tick and the segments of each span that has run."""
+        self._loop.scheduler.on_span = on_span
+
+    def submit(self, jobs: Jobs, flush: bool = False) -> Request:
+        """Queue jobs from any thread. With `flush`, they do not wait for a batch to fill."""
+        return self._enqueue(Request(jobs, self.widths), flush)
+
+    def run(self, jobs: Jobs) -> Float32s:
+        """Run jobs, and wait for their outputs."""
+        request, loop = Request(jobs, self.widths), self._loop
+        if loop.is_current_thread:
+            raise RuntimeError("A future's callback cannot wait for its own engine. Use submit.")
+        if loop.is_idle and not loop.scheduler.on_span and self._shortcut.run(request):
+            return request.outputs
+        try:
+            return self._enqueue(request, flush=True).result()
+        finally:
+            request.cancel()  # stops the work after Ctrl-C, and does nothing otherwise
+
+    def flush(self) -> None:
+        self._loop.flush()
+
+    def close(self, abort: bool = False) -> None:
+        """Finish the work that was accepted, or with `abort` cancel it. Then end the threads."""
+        loop = self._loop
+        self._closed = True
+        loop.stop(abort)
+        try:
+            loop.join()
+        except KeyboardInterrupt:
+            loop.stop(abort=True)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.close(abort=isinstance(error, KeyboardInterrupt))
+
+    def _enqueue(self, request: Request, flush: bool) -> Request:
+        loop = self._loop
+        is_bulk = len(request.records) > _BULK_JOBS_PER_SLOT * self.backend.slots
+        if is_bulk and not self.admission.batched:
+            request.put_longest_first()
+        loop.submit(request)
+        if flush and self.admission.batched:
+            loop.flush()
+        return request
+
+    @property
+    def _loop(self) -> Loop:
+        """This process's loop. Threads do not survive a fork, so a child starts its own."""
+        process = os.getpid()
+        if process not in self._loops:
+            loop = Loop(self._new_scheduler(), self.backend)
+            # setdefault picks one winner if threads race; a lock could be held during a fork.
+            if self._loops.setdefault(process, loop) is loop:
+                weakref.finalize(self, loop.stop).atexit = False
+                if self._closed:
+                    loop.stop()
+        return self._loops[process]
+
+    def _new_scheduler(self) -> Scheduler:
+        return Scheduler(self.backend.slots, self.admission, self.widths, time.monotonic)
+
+    def _warm_up(self) -> None:
+        """Compile here, where Ctrl-C works and before a fork can copy the compiler's lock."""
+        one = np.ones(1, np.int64)
+        row = np.zeros((1, self.widths.inputs), np.float32)
+        request, scheduler = Request(Jobs(row, one - 1, one), self.widths), self._new_scheduler()
+        scheduler.add(request)
+        scheduler.flush()
+        scheduler.step(self.backend)
+        self.backend.wait()

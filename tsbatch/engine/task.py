@@ -1,0 +1,30 @@
+"""A task is a generator that yields jobs, is sent their outputs, and returns its result.
+
+It never waits, so a library call and an event loop can run the same code.
+"""
+
+from collections.abc import Callable, Generator
+from typing import TypeAlias, TypeVar
+
+from tsbatch.arrays import Float32s
+from tsbatch.engine.engine import Engine, core_of
+from tsbatch.engine.jobs import Jobs
+
+Result = TypeVar("Result")
+Task: TypeAlias = Generator[Jobs, Float32s, Result]
+
+
+def complete(
+    task: Task[Result], engine: Engine, on_round: Callable[[Jobs], None] | None = None
+) -> Result:
+    """Run a task to its end, blocking the calling thread."""
+    try:
+        jobs = next(task)
+        while True:
+            outputs = core_of(engine).run(jobs)
+            if on_round:
+                on_round(jobs)
+            jobs = task.send(outputs)
+    except StopIteration as end:
+        result: Result = end.value
+        return result

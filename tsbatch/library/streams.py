@@ -1,0 +1,160 @@
+"""The public `Streams`."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NoReturn, Self, Unpack
+
+import pandas as pd
+import pyarrow as pa
+
+from tsbatch.arguments import Level
+from tsbatch.engine.engine import Engine
+from tsbatch.engine.task import complete
+from tsbatch.errors import InputError
+from tsbatch.library.calls import TableArguments, call, model_of
+from tsbatch.model.model import Model
+from tsbatch.streams.append import Appending, groups
+from tsbatch.streams.stores.sqlite import Store
+from tsbatch.streams.tables import Outlook, append_table, continuing
+from tsbatch.tables.future import FutureTable
+from tsbatch.tables.parse.ids import as_text
+from tsbatch.tables.source import NoRowsError
+from tsbatch.tables.time_format import with_typed_times
+from tsbatch.tasks.tabular import Forecasting, Scoring
+
+_INFO_COLUMNS = ["unique_id", "points", "last_timestamp", "frequency", "season", "long_season"]
+
+
+class Streams:
+    """Keeps each series' state between calls, so that a new point costs one step.
+
+    A call is applied wholly or not at all, and is on the disk when it returns. Threads may share
+    one object, and processes one file.
+
+    Args:
+        path: The state file, which is created if need be. Without one, state is kept in memory.
+        model: The model that the state belongs to; the bundled one by default.
+        engine: An engine to run on, in place of `model`. It is not closed with the streams.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        model: Model | None = None,
+        engine: Engine | None = None,
+    ) -> None:
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError("The first argument is a path. Give a model or an engine by name.")
+        model = model_of(model, engine)
+        with ExitStack() as opened:
+            self._store = Store(None if path is None else Path(path), model)
+            opened.callback(self._store.close)
+            self._engine = engine or opened.enter_context(Engine(model))
+            self._opened = opened.pop_all()
+
+    def score(
+        self,
+        df: Any,
+        level: Level = 99,
+        threshold: float | None = None,
+        summary: bool = False,
+        **options: Unpack[TableArguments],
+    ) -> Any:
+        """Score new rows as `tsbatch.score` would, and advance their streams.
+
+        A row that its stream has already passed is skipped with a warning, and has empty scores.
+        If it is part of the stream's latest delivery, sent again, it has its original scores.
+        """
+        # The transaction is outermost, so that a warning raised as an error also undoes the call.
+        with self._store.transaction(write=True), call(None, self._engine, options) as this:
+            scoring = Scoring(this, level, threshold)
+            try:
+                table = this.read(df, continuing(self._store, scoring.method))
+            except NoRowsError:
+                return _to_frame(Outlook(self._store).no_scores(scoring))
+            appending = Appending(self._store, scoring.method, scoring.levels, scoring.threshold)
+            table, scores = complete(append_table(appending, table), self._engine)
+            appending.report(this.notices.warn)
+            return scoring.frame(table, scores, summary)
+
+    def forecast(
+        self,
+        horizon: int,
+        ids: Any = None,
+        level: Level = (80, 95),
+        mean: bool = False,
+        future: Any = None,
+        **options: Unpack[TableArguments],
+    ) -> pd.DataFrame:
+        """Forecast as `tsbatch.forecast` would, from the streams in `ids` or from all.
+
+        Nothing advances. `options` say how to read `future`.
+        """
+        with call(None, self._engine, options) as this, self._store.transaction():
+            forecasting, outlook = Forecasting(this, horizon, level, mean), Outlook(self._store)
+            known = None if future is None else FutureTable(future, this.options, this.notices)
+            parts = [
+                complete(outlook.forecast(forecasting, group, known), self._engine)[2]
+                for group in groups(self._store, self._chosen(ids))
+            ]
+            if not parts:
+                return _to_frame(outlook.no_forecasts(forecasting))
+            return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
+
+    def info(self, ids: Any = None) -> pd.DataFrame:
+        """A row for each stream: `points`, `last_timestamp`, `frequency` and the two seasons."""
+        with self._store.transaction():
+            outlook = Outlook(self._store)
+            parts = [outlook.info(group) for group in groups(self._store, self._chosen(ids))]
+            if not parts:
+                return pd.DataFrame(columns=_INFO_COLUMNS)
+            if all(part.schema == parts[0].schema for part in parts):
+                return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
+            frames = [_to_frame(part.rename_columns(_INFO_COLUMNS)) for part in parts]
+            return pd.concat(frames, ignore_index=True)  # pandas can mix kinds of time
+
+    def delete(self, ids: Any) -> int:
+        """Forget the streams with this id or these ids. Returns how many of them existed."""
+        with self._store.transaction(write=True):
+            return self._store.delete(_as_ids(ids))
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "Streams cannot be pickled, since they hold an open state file and an engine. "
+            "Send the file's path and the model, and open Streams in each process."
+        )
+
+    def _chosen(self, ids: Any) -> Iterable[str]:
+        return self._store.ids() if ids is None else _as_ids(ids)
+
+
+def _as_ids(ids: Any) -> list[str]:
+    several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    return list(dict.fromkeys(map(_as_id, ids if several else [ids])))
+
+
+def _as_id(given: object) -> str:
+    """Spelt as the same id in a table is."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        if isinstance(given, str):
+            return given.encode().decode()
+        if given is not None:
+            return str(as_text(pa.array([given]))[0].as_py())
+    raise InputError(f"{given!r} cannot be the id of a stream. Give an id, or a list of them.")
+
+
+def _to_frame(result: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = with_typed_times(result).to_pandas()
+    return frame

@@ -1,0 +1,170 @@
+"""How wrong an imported model has lately been about a series: a resumable fold.
+
+Squared errors are summed in blocks of steps, and only the current block and the one before it
+count. So the state is a few numbers, a glitch is forgotten entirely, and a forecast needs the
+model's predictions for only the end of a series, yet has the bits of a pass over all of it.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsbatch.anomalies.alarms import assess
+from tsbatch.arrays import Float64s, Ints, Record, Records
+from tsbatch.jit import inline, jit
+
+EXPECTED, SPREAD, COUNT = range(3)
+"""The rows of what is known before each step: its prediction, and the size and number of errors."""
+
+# A head that gives several steps at once is held to this many of its forecasts at a time, evenly
+# spaced. Keeping every one would make the state grow with the square of its length.
+_OPEN_FORECASTS = 8
+
+
+def history_dtype(leads: int, outputs: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("clock", "i8"),
+            ("outputs", "f8", (outputs,)),  # the latest
+            ("open", "f8", (min(leads - 1, _OPEN_FORECASTS), leads)),
+            ("squares", "f8", (2, leads)),  # the earlier block, then the current one
+            ("counts", "i8", (2, leads)),
+        ]
+    )
+
+
+def new_histories(count: int, leads: int, outputs: int) -> Records:
+    histories = np.zeros(count, history_dtype(leads, outputs))
+    histories["outputs"] = histories["open"] = np.nan
+    return histories
+
+
+def block_steps(leads: int) -> int:
+    return max(100, 4 * leads)
+
+
+def steps_that_count(leads: int) -> int:
+    """Predictions made before this many last steps have left no trace."""
+    return 2 * block_steps(leads) + leads + 1
+
+
+def spreads(histories: Records) -> tuple[Float64s, Ints]:
+    """(series, leads): the root mean square of the errors, and their number."""
+    counts = histories["counts"].sum(axis=1)
+    return np.sqrt(histories["squares"].sum(axis=1) / np.where(counts, counts, np.nan)), counts
+
+
+@lru_cache(maxsize=64)
+def reaches(levels: tuple[float, ...], leads: int) -> Float64s:
+    """(levels, number of errors): half an interval, in spreads, by Student's t."""
+    from scipy.special import stdtrit  # slow to load, and the bundled model never needs it
+
+    counts = np.arange(2 * block_steps(leads) + 1)
+    return np.asarray(stdtrit(counts, 0.5 + np.array(levels)[:, None] / 200), np.float64)
+
+
+def learn(
+    histories: Records,
+    values: Float64s,
+    outputs: Float64s,
+    column: int,
+    pieces: tuple[Ints, Ints, Ints, Ints],
+) -> Float64s:
+    """Take in the kept steps of some pieces, and give what was known before each.
+
+    The prediction for `lead` steps further on is in `outputs[:, column + lead]`.
+    """
+    known = np.empty((3, len(outputs)))
+    series, starts, lengths, keep = pieces
+    # Plain arrays, as each shape of record would be compiled anew.
+    fields = {name: histories[name][series] for name in histories.dtype.names or ()}
+    block = block_steps(histories["counts"].shape[2])
+    _learn(values, outputs, column, starts, lengths, keep, block, known, *fields.values())
+    for name, field in fields.items():
+        histories[name][series] = field
+    return known
+
+
+@jit
+def _learn(
+    values: Float64s,
+    outputs: Float64s,
+    column: int,
+    starts: Ints,
+    lengths: Ints,
+    keep: Ints,
+    block: int,
+    known: Float64s,
+    clocks: Ints,
+    latest: Float64s,
+    open_forecasts: Float64s,
+    squares: Float64s,
+    counts: Ints,
+) -> None:
+    _, held, leads = open_forecasts.shape
+    stride = -(-leads // max(held, 1))
+    row = 0
+    for piece in range(len(starts)):
+        square, count, forecasts = squares[piece], counts[piece], open_forecasts[piece]
+        for step in range(lengths[piece] - keep[piece], lengths[piece]):
+            clock, value = clocks[piece] + step, values[starts[piece] + step]
+            known[EXPECTED, row] = latest[piece, column]
+            known[COUNT, row] = count[0, 0] + count[1, 0]
+            known[SPREAD, row] = math.sqrt((square[0, 0] + square[1, 0]) / known[COUNT, row])
+            if clock % block == 0:
+                for lead in range(leads):
+                    square[0, lead], count[0, lead] = square[1, lead], count[1, lead]
+                    square[1, lead], count[1, lead] = 0.0, 0
+            _note(square, count, 0, value - latest[piece, column])
+            if held and clock % stride == 0:
+                for lead in range(leads):
+                    forecasts[clock // stride % held, lead] = latest[piece, column + lead]
+            for age in range(held):
+                lead = clock % stride + age * stride
+                if 0 < lead < leads:
+                    _note(
+                        square, count, lead, value - forecasts[(clock // stride - age) % held, lead]
+                    )
+            for output in range(outputs.shape[1]):
+                latest[piece, output] = outputs[row, output]
+            row += 1
+        clocks[piece] += lengths[piece]
+
+
+@inline
+def _note(squares: Float64s, counts: Ints, lead: int, error: float) -> None:
+    if math.isfinite(error):
+        squares[1, lead] += min(error * error, 1e300)
+        counts[1, lead] += 1
+
+
+@jit
+def judge(
+    alarms: Records,
+    bases: Records,
+    offsets: Ints,
+    values: Float64s,
+    known: Float64s,
+    scores: Float64s,
+    nll: Float64s,
+    reasons: NDArray[np.int8],
+) -> None:
+    """Score each value by the alarms of the native model. `bases` is one record of zeros."""
+    basis: Record = bases[0]
+    for series in range(len(offsets) - 1):
+        for at in range(offsets[series], offsets[series + 1]):
+            value, expected, count = values[at], known[EXPECTED, at], known[COUNT, at]
+            scores[at], nll[at] = 0.0 if math.isfinite(value) else math.nan, math.nan
+            if count and math.isfinite(value - expected):
+                spread = max(known[SPREAD, at], 1e-7 * abs(expected), 1e-150)
+                surprise = math.log1p(min(abs(value - expected) / spread, 1e150) ** 2 / count)
+                nll[at] = (
+                    math.log(spread * math.sqrt(count * math.pi))
+                    + (math.lgamma(count / 2) - math.lgamma((count + 1) / 2))
+                    + (count + 1) / 2 * surprise
+                )
+                # Wallace's approximation of the normal deviate that is as rare as this t.
+                z = math.copysign(math.sqrt((count - 0.5) * surprise), value - expected)
+                scores[at], reasons[at] = assess(alarms[series], basis, value, expected, z)

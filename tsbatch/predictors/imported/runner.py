@@ -1,0 +1,184 @@
+"""Running an imported network as it was trained: scaled, and on windows if it had them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Float64s, Ints, offsets_of, ranges
+from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.task import Task
+from tsbatch.errors import InputError, Notices
+from tsbatch.jit import jit
+from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.model import Model
+from tsbatch.predictors.native_v1.outputs import next_round
+
+ROUND_STEPS = 65_536
+"""Input rows in memory at once."""
+GROUP_SERIES = 4096
+"""Series whose state is in memory at once."""
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What the network needs of each series' past."""
+
+    recent: Float32s
+    """(series, window or 1, inputs): the last rows, scaled. NaN where there were none yet."""
+    network: Float32s
+    """(series, state size); no columns for a windowed model."""
+
+    def fork(self, series: Ints) -> "Memory":
+        return Memory(self.recent[series], self.network[series])
+
+
+class Runner:
+    def __init__(self, model: Model) -> None:
+        spec = model._spec
+        if not isinstance(spec, ImportedSpec):
+            raise InputError(
+                "run gives the outputs of an imported network. With this model, use forecast or "
+                "score."
+            )
+        self.spec, self.inputs, self.outputs = spec, model._network.inputs, model._network.outputs
+        self._state_size = 0 if spec.window else model._network.state_size
+        self._scaling = _scaling(spec.input_center, spec.input_scale, self.inputs)
+        self._unscaling = _scaling(spec.output_center, spec.output_scale, self.outputs)
+        self.can_feed_back = (
+            spec.window is None
+            and spec.targets == tuple(range(self.inputs))
+            and np.array_equal(self._scaling, self._unscaling)
+        )
+
+    def start(self, count: int) -> Memory:
+        recent = np.full((count, self.spec.window or 1, self.inputs), np.nan, np.float32)
+        return Memory(recent, np.zeros((count, self._state_size), np.float32))
+
+    def advance(
+        self,
+        memory: Memory,
+        columns: Float64s,
+        series: Ints,
+        starts: Ints,
+        lengths: Ints,
+        keep: Ints,
+    ) -> Task[Float64s]:
+        """Read some rows of each series, and give the outputs of the last `keep` of them.
+
+        They are NaN until each column has had a value.
+        """
+        rows, firsts, ends = _lay_out(
+            columns, self._scaling, memory.recent, series, starts, lengths
+        )
+        kept = ranges(ends - keep, keep)
+        ready = kept >= np.repeat(firsts, keep)
+        if window := self.spec.window:
+            stops = kept[ready] + 1
+            begins = np.maximum(stops - window, np.repeat(firsts, keep)[ready])
+            jobs = Jobs(rows, begins, stops - begins, keep=np.ones_like(stops))
+        else:
+            begins = np.maximum(ends - lengths, firsts)
+            live = begins < ends
+            steps, own = (ends - begins)[live], series[live]
+            wanted = np.minimum(keep[live], steps)
+            jobs = Jobs(rows, begins[live], steps, None, wanted, memory.network, own, own)
+        outputs = np.full((len(kept), self.outputs), np.nan)
+        if len(jobs.starts):
+            outputs[ready] = self._unscaled((yield jobs))
+        return outputs
+
+    def feed_back(self, memory: Memory, firsts: Float64s, steps: int) -> Task[Float64s]:
+        """(series, steps, outputs): after one given row each, the network reads its output."""
+        center, scale = self._scaling
+        rows, series = ((firsts - center) / scale).astype(np.float32), np.arange(len(firsts))
+        ones = np.ones_like(series)
+        jobs = Jobs(rows, series, ones, ones * (steps - 1), states=memory.network, load=series)
+        return self._unscaled((yield jobs)).reshape(len(series), steps, self.outputs)
+
+    def warn_if_short(self, lengths: Ints, notices: Notices) -> None:
+        window = self.spec.window
+        if window and (short := np.count_nonzero(lengths < window)):
+            notices.warn(
+                f"In {short:,} of {len(lengths):,} cases a series is shorter than the model's "
+                f"window of {window} steps. The network is run on the steps that there are."
+            )
+
+    def _unscaled(self, outputs: Float32s) -> Float64s:
+        center, scale = self._unscaling
+        unscaled: Float64s = outputs * scale + center
+        return unscaled
+
+
+def warn_of_gaps(columns: Float64s, notices: Notices) -> None:
+    if missing := columns.size - np.count_nonzero(np.isfinite(columns)):
+        notices.warn(
+            f"{missing:,} of the model's input values are missing. An imported network cannot "
+            "take a gap, so each is replaced by the last value before it."
+        )
+
+
+def groups(offsets: Ints) -> Iterator[tuple[int, Ints]]:
+    """The first series of each group, and the group's offsets."""
+    for first in range(0, len(offsets) - 1, GROUP_SERIES):
+        yield first, offsets[first : first + GROUP_SERIES + 1]
+
+
+def rounds(starts: Ints, ends: Ints, tail: int) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+    """Pieces: their series, starts and lengths, and their share of the last `tail` steps."""
+    positions, more = starts.copy(), True
+    while more:
+        (series, begins, lengths, _, keep), more = next_round(positions, ends, tail, ROUND_STEPS)
+        if len(series):
+            yield series, begins, lengths, keep
+
+
+def _scaling(center: tuple[float, ...], scale: tuple[float, ...], width: int) -> Float64s:
+    return np.array([center or (0.0,) * width, scale or (1.0,) * width], np.float64)
+
+
+def _lay_out(
+    columns: Float64s,
+    scaling: Float64s,
+    recent: Float32s,
+    series: Ints,
+    starts: Ints,
+    lengths: Ints,
+) -> tuple[Float32s, Ints, Ints]:
+    """Each series' recent rows and then its new ones; its first whole row, and its end."""
+    offsets = offsets_of(lengths + recent.shape[1])
+    rows, firsts = np.empty((offsets[-1], recent.shape[2]), np.float32), offsets[:-1].copy()
+    _scale_and_fill(columns, scaling, recent, series, starts, offsets, rows, firsts)
+    return rows, firsts, offsets[1:]
+
+
+@jit
+def _scale_and_fill(
+    columns: Float64s,
+    scaling: Float64s,
+    recent: Float32s,
+    series: Ints,
+    starts: Ints,
+    offsets: Ints,
+    rows: Float32s,
+    firsts: Ints,
+) -> None:
+    _, depth, width = recent.shape
+    for piece in range(len(series)):
+        own, begin, end = series[piece], offsets[piece], offsets[piece + 1]
+        for row in range(begin, end):
+            step = row - begin - depth
+            for column in range(width):
+                if step < 0:
+                    rows[row, column] = recent[own, depth + step, column]
+                elif math.isfinite(columns[starts[piece] + step, column]):
+                    value = columns[starts[piece] + step, column]
+                    rows[row, column] = (value - scaling[0, column]) / scaling[1, column]
+                else:
+                    rows[row, column] = rows[row - 1, column]
+                if math.isnan(rows[row, column]):
+                    firsts[piece] = row + 1
+        for row in range(depth):
+            for column in range(width):
+                recent[own, row, column] = rows[end - depth + row, column]

@@ -1,0 +1,176 @@
+"""How one more value changes the summary of a series."""
+
+import math
+
+from tsbatch.arrays import Record, Records
+from tsbatch.jit import inline
+from tsbatch.predictors.native_v1.cycles import MAX_BINS, bins_of, can_start, remember, start
+from tsbatch.predictors.native_v1.summary import (
+    LATEST,
+    PER_CYCLE,
+    PLAIN,
+    SHAPE,
+    TRACKS,
+    is_blank,
+    is_level_free,
+)
+
+_WILD = 10.0
+"""Errors beyond this many times the usual one are withheld until the next value confirms them."""
+
+
+@inline
+def begin(summary: Record, short: float, long: float, value: float) -> None:
+    """Start a zeroed summary from a series' first value."""
+    if short < 2:
+        short, long = long, 0.0
+    for which in range(2):
+        cycle = summary.cycles[which]
+        cycle.season = long if which else short
+        cycle.bins = bins_of(cycle.season)
+        cycle.first = which * summary.cycles[0].bins
+    summary.nested = 2 <= long <= MAX_BINS and long % short == 0
+    summary.window = min(max(short, 8.0), 128.0)
+    summary.error_window = min(max(3 * short, long if long <= 7 * short else 0.0, 24.0), 512.0)
+    summary.origin = summary.value = value
+    summary.tracks[PLAIN].count = 1
+
+
+@inline
+def began_with_glitch(summary: Record) -> bool:
+    """Whether wild first values, which nothing could be held against, dwarf all that followed."""
+    return bool(summary.calm >= 12 and summary.count <= 32)
+
+
+@inline
+def observe(summary: Record, phases: Records, outlook: Record, value: float) -> None:
+    """Take in the value of the step that `outlook` was for."""
+    error = _believable_error(summary, outlook, value) if summary.count else 0.0
+    believed = outlook.blend if summary.withheld else value - summary.origin
+    _note_kind(summary, value)
+    if summary.count:
+        _update_slopes(summary, outlook, believed)
+        _update_tracks(summary, outlook, believed)
+        summary.jitter += 0.25 * (abs(error - summary.surprises[0]) - summary.jitter)
+        summary.surprises[1], summary.surprises[0] = summary.surprises[0], error
+        summary.bias += 0.15 * (error - summary.bias)
+        summary.volatility += max(1 / summary.count, 0.15) * (abs(error) - summary.volatility)
+    summary.count += 1
+    memory = 8 * max(summary.cycles[0].season, 8.0)
+    summary.long_level += max(1 / summary.count, 1 / memory) * (believed - summary.long_level)
+    for which in range(2):
+        cycle = summary.cycles[which]
+        if cycle.bins:
+            own = believed - which * outlook.carried
+            remember(cycle, phases, summary.clock, own, abs(error))
+            if can_start(cycle, summary.clock + 1):
+                start(cycle, phases, outlook.unit)
+                _start_tracks(summary, which)
+    summary.clock += 1
+    summary.gap = 0
+
+
+@inline
+def _believable_error(summary: Record, outlook: Record, value: float) -> float:
+    """Withhold a lone glitch, move the origin after a lasting jump, and give the error left."""
+    error: float = value - summary.origin - outlook.blend
+    limit: float = max(_WILD * outlook.unit * math.sqrt(summary.gap + 1), 1.5 * summary.peak)
+    if summary.count < max(summary.cycles[0].season, 12):
+        limit *= 8  # the first season has peaks that nothing foretold
+    earlier, summary.withheld = summary.withheld, 0.0
+    summary.peak *= 1 - 0.25 / summary.error_window
+    if is_blank(summary) or abs(error) <= limit:
+        summary.peak = max(summary.peak, abs(error))
+        return error
+    if abs(error - earlier) < 0.3 * abs(error):
+        summary.origin += error
+    else:
+        summary.withheld = error
+        summary.peak = min(abs(error), 2 * limit)  # so that what recurs is soon believed
+    return math.copysign(3 * outlook.unit, error)
+
+
+@inline
+def _note_kind(summary: Record, value: float) -> None:
+    """Keep track of signs, zeros, repeats and resolution."""
+    step = abs(value - summary.value)
+    summary.value = value
+    summary.negative |= value < 0
+    summary.fractional |= abs(value) < 2.0**52 and value != math.floor(value)
+    if step > 0:
+        if not summary.varied or step < 0.99 * summary.finest_step:
+            summary.finest_step, summary.finest_count = step, 0
+        summary.finest_count += step < 1.01 * summary.finest_step
+        summary.varied, summary.run = 1, 0
+        summary.calm = summary.calm + 1 if 100 * step < summary.tracks[PLAIN].last_error else 0
+    elif summary.count:
+        summary.tied |= value != 0
+        summary.run += 1
+    seen, zero = summary.count + 1, value == 0
+    summary.zeros += zero
+    summary.zero_rates[0] += max(1 / seen, 0.15) * (zero - summary.zero_rates[0])
+    summary.zero_rates[1] += max(1 / seen, 0.03) * (zero - summary.zero_rates[1])
+    if not zero and not summary.withheld:
+        summary.size += max(1 / (seen - summary.zeros), 0.1) * (value - summary.size)
+
+
+@inline
+def _update_slopes(summary: Record, outlook: Record, value: float) -> None:
+    change, total = 0.0, 1e-300
+    for index in range(0, TRACKS, PER_CYCLE):
+        if summary.tracks[index].count:
+            weight = outlook.weights[index]
+            change += weight * (value - outlook.references[index] - summary.tracks[index].last)
+            total += weight
+    steps, cycle, slopes = summary.gap + 1, summary.cycles[0], summary.slopes
+    change /= total * steps
+    newest = 1 / summary.count
+    slopes[0] += max(newest, 0.3) * (change - slopes[0])
+    slopes[1] += max(newest, 1 / summary.window) * (change - slopes[1])
+    if cycle.ready:  # the change over a whole season owes nothing to the pattern
+        change = (value - outlook.references[LATEST]) / max(cycle.season, steps)
+    memory = min(summary.count, 8 * max(cycle.season, 6.0))
+    slopes[2] += (change - slopes[2]) / memory
+    noise = summary.tracks[PLAIN].last_error
+    if summary.tracks[SHAPE].count:
+        noise = min(noise, summary.tracks[SHAPE].last_error)
+    evidence = (memory - 1) * min(abs(slopes[2]) / (noise + outlook.floor), 1e6) ** 2
+    summary.drift = slopes[2] * evidence / (evidence + 4)
+    summary.drift_span = memory * (1 + evidence) / 2
+
+
+@inline
+def _update_tracks(summary: Record, outlook: Record, value: float) -> None:
+    fast_rate = 0.9 / math.sqrt(summary.window)
+    for index in range(TRACKS):
+        track = summary.tracks[index]
+        if not track.count:
+            continue
+        trend = outlook.trends[index] if is_level_free(index) else 0.0
+        left = value - outlook.references[index]
+        fast, slow = track.fast + trend, track.slow + trend
+        rate = 1 / min(track.count, summary.error_window)
+        step = abs(left - track.last - trend) / math.sqrt(summary.gap + 1)
+        track.last_error += rate * (step - track.last_error)
+        track.fast_error += rate * (abs(left - fast) - track.fast_error)
+        track.slow_error += rate * (abs(left - slow) - track.slow_error)
+        track.count += 1
+        track.last = left
+        track.fast = fast + max(1 / track.count, fast_rate) * (left - fast)
+        track.slow = slow + (left - slow) / min(track.count, summary.window)
+
+
+@inline
+def _start_tracks(summary: Record, which: int) -> None:
+    """A season's tracks start on trial, a little worse than the best that is running."""
+    rival = summary.tracks[PLAIN]
+    if which and summary.tracks[SHAPE].slow_error < rival.slow_error:
+        rival = summary.tracks[SHAPE]
+    for index in range(PER_CYCLE * which + 1, PER_CYCLE * which + PER_CYCLE + 1):
+        track = summary.tracks[index]
+        track.count = 2
+        level = summary.cycles[which].level if is_level_free(index) else 0.0
+        track.last = track.fast = track.slow = level
+        track.last_error = 1.2 * rival.last_error
+        track.fast_error = 1.2 * rival.fast_error
+        track.slow_error = 1.2 * rival.slow_error

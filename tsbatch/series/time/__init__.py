@@ -1,0 +1,1 @@
+"""Times, frequencies and calendars."""

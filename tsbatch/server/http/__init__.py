@@ -1,0 +1,1 @@
+"""What every route needs: bodies, replies, errors, deadlines and the API key."""

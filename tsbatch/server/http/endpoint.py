@@ -1,0 +1,148 @@
+"""One request that does work, from its first byte to the last of its reply.
+
+These routes are plain ASGI: FastAPI's own handling of a request costs as much as a forecast.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from starlette.types import Receive, Scope, Send
+
+from tsbatch.errors import InputError
+from tsbatch.server.http.body import receive_message
+from tsbatch.server.http.errors import HttpError, Reason
+from tsbatch.server.http.messages import Message, Reply
+from tsbatch.server.runtime.service import RequestContext, Service
+
+Handler: TypeAlias = Callable[[Message, RequestContext], Awaitable[Reply]]
+
+_PIECE = 1 << 20
+_WATCH_AFTER = 0.1  # seconds, within which most requests end
+_log = logging.getLogger("uvicorn.error")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    service: Service
+    route: str
+    handler: Handler
+    max_body: int
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, context, service = time.perf_counter(), RequestContext(), self.service
+        try:
+            try:
+                reply = await self._answer(scope, receive, context)
+            except (HttpError, InputError) as error:
+                reply = service.refuse(error)
+            except Exception:
+                _log.exception("A request to %s failed.", self.route)
+                reply = Reply.of_error(500, "The service met a fault of its own. Its log has more.")
+            service.metrics.latency(self.route, reply.status).observe(time.perf_counter() - began)
+            await send_reply(reply, send, service.limits.deadline)
+        finally:
+            context.release()
+
+    async def _answer(self, scope: Scope, receive: Receive, context: RequestContext) -> Reply:
+        service, seconds = self.service, self.service.limits.deadline
+        if scope["method"] == "POST" and (refusal := service.refusal_unread(scope["headers"])):
+            return service.refuse(refusal)
+        watch = _Watch(receive, seconds)
+        try:
+            async with watch.deadline:
+                message = await receive_message(
+                    scope, receive, self.max_body, lambda size: context.take(service.bodies, size)
+                )
+                watch.note_body()
+                return await self.handler(message, context)
+        except TimeoutError:
+            raise _why_stopped(watch, context, seconds) from None
+        finally:
+            watch.stop()
+
+
+async def send_reply(reply: Reply, send: Send, patience: float | None = None) -> None:
+    """A caller that takes nothing of a large reply for `patience` seconds is given up."""
+    body = reply.body
+    headers = [
+        (b"content-type", reply.content_type.encode()),
+        (b"content-length", b"%d" % len(body)),
+    ]
+    headers += [(name.encode(), value.encode()) for name, value in reply.headers]
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    if len(body) <= _PIECE:
+        await send({"type": "http.response.body", "body": bytes(body)})
+        return
+    with suppress(TimeoutError):
+        for start in range(0, len(body), _PIECE):
+            piece, more = bytes(body[start : start + _PIECE]), start + _PIECE < len(body)
+            async with asyncio.timeout(patience):
+                await send({"type": "http.response.body", "body": piece, "more_body": more})
+            await asyncio.sleep(0)
+
+
+class _Watch:
+    """Ends a request at its deadline, or when its caller leaves. A quick one costs it one timer."""
+
+    def __init__(self, receive: Receive, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        self.deadline = asyncio.timeout(None)
+        self.has_body = self.caller_left = False
+        self._receive = receive
+        self._listener: asyncio.Task[None] | None = None
+        self._timer = loop.call_later(
+            min(seconds, _WATCH_AFTER), self._start, loop.time() + seconds
+        )
+
+    def note_body(self) -> None:
+        self.has_body = True
+        self._listen_if_due()
+
+    def stop(self) -> None:
+        self._timer.cancel()
+        if self._listener:
+            self._listener.cancel()
+            self._listener = None  # its traceback will refer to this, and make a cycle
+
+    def _start(self, due: float) -> None:
+        self.deadline.reschedule(due)
+        self._listen_if_due()
+
+    def _listen_if_due(self) -> None:
+        if self.has_body and self.deadline.when() is not None:
+            self._listener = asyncio.create_task(self._listen())
+
+    async def _listen(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.caller_left = True
+        if not self.deadline.expired():
+            self.deadline.reschedule(0)
+
+
+def _why_stopped(watch: _Watch, context: RequestContext, seconds: float) -> HttpError:
+    passed = f"The deadline of {seconds:g} seconds passed"
+    if not watch.has_body:
+        return HttpError(Reason.slow_upload, f"{passed} before all of the body had arrived.")
+    if watch.caller_left:
+        return HttpError(Reason.disconnected, Reason.disconnected.meaning)
+    model, never_started = (
+        context.model,
+        any(math.isnan(jobs.started) for jobs in context.first_jobs),
+    )
+    if model and model.mode == "static" and never_started and not model.scheduler.running:
+        return HttpError(
+            Reason.deadline,
+            f"{passed} because the batch never filled: in static mode nothing starts until "
+            f"{model.scheduler.stats.slots} series wait. Send more at once, or serve with fewer "
+            "--slots or in continuous or dynamic mode.",
+        )
+    return HttpError(
+        Reason.deadline, f"{passed}. Send less at once, or serve with more --deadline."
+    )

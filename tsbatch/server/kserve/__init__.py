@@ -1,0 +1,1 @@
+"""The /v2 routes: the Open Inference Protocol."""

@@ -1,0 +1,1 @@
+"""What runs behind the routes: engines, queues, worker processes and metrics."""

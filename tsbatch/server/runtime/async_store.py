@@ -1,0 +1,94 @@
+"""The streams' store, used from the event loop. One thread does all its work, a call at a time."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tsbatch.engine.engine import Engine
+from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.task import complete
+from tsbatch.series.time.times import format_times
+from tsbatch.server.http.errors import HttpError, Reason, check_limit
+from tsbatch.server.runtime.catalog import SPLIT
+from tsbatch.server.settings import Limits
+from tsbatch.server.v1.requests import PreparedRequest
+from tsbatch.server.v1.schemas import Stream, StreamPage
+from tsbatch.streams.append import UnknownStreamError, groups
+from tsbatch.streams.stores.sqlite import Store
+
+Value = TypeVar("Value")
+
+
+class AsyncStore:
+    def __init__(self, path: Path | None, engine: Engine, limits: Limits) -> None:
+        self._store, self._engine, self._limits = Store(path, engine._core.model), engine, limits
+        self._thread = ThreadPoolExecutor(1, "tsbatch-streams")
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        self._store.close()
+
+    async def carry_out(self, order: PreparedRequest, write: bool) -> Any:
+        """An order whose caller has gone is undone at its next round, if it has one."""
+        abandoned, steps = threading.Event(), 0
+
+        def on_round(jobs: Jobs) -> None:
+            nonlocal steps
+            if abandoned.is_set():
+                raise HttpError(Reason.disconnected, Reason.disconnected.meaning)
+            if jobs.states is not None:  # windows read each step many times
+                steps += int(jobs.lengths.sum())
+            what = "With the gaps since their last points, the streams take {} steps or more"
+            check_limit(steps, self._limits.max_steps, "max_steps", what, SPLIT)
+
+        def work() -> Any:
+            return complete(order.task(self._store), self._engine, on_round)
+
+        try:
+            return await self._in_transaction(work, write)
+        finally:
+            abandoned.set()
+
+    async def dialect(self) -> Any:
+        return await self._in_transaction(lambda: self._store.setting("habit"), write=False)
+
+    async def page(self, after: str | None, limit: int) -> StreamPage:
+        def work() -> StreamPage:
+            ids = self._store.page(after, limit + 1)
+            return StreamPage(self._describe(ids[:limit]), ids[limit - 1] if ids[limit:] else None)
+
+        return await self._in_transaction(work, write=False)
+
+    async def inspect(self, stream: str) -> Stream:
+        return await self._in_transaction(lambda: self._describe([stream])[0], write=False)
+
+    async def delete(self, stream: str) -> None:
+        if not await self._in_transaction(lambda: self._store.delete([stream]), write=True):
+            raise HttpError(Reason.not_found, f"There is no stream {stream!r}.")
+
+    async def _in_transaction(self, work: Callable[[], Value], write: bool) -> Value:
+        def transact() -> Value:
+            try:
+                with self._store.transaction(write):
+                    return work()
+            except UnknownStreamError as error:
+                raise HttpError(Reason.not_found, str(error)) from None
+            except OSError as error:  # a full disk, or another process that holds the file
+                raise HttpError(Reason.unavailable, str(error)) from None
+
+        return await asyncio.wrap_future(self._thread.submit(transact))
+
+    def _describe(self, ids: list[str]) -> list[Stream]:
+        streams = []
+        for group in groups(self._store, ids):
+            times, points = group.last_times, group.headers["points"].tolist()
+            for at, (stream, frequency) in enumerate(
+                zip(group.ids, group.frequencies, strict=True)
+            ):
+                seasons = [length for length in group.headers["seasons"][at].tolist() if length]
+                last = format_times(times[at : at + 1])[0]
+                streams.append(Stream(stream, points[at], last, frequency, seasons))
+        return streams

@@ -1,0 +1,71 @@
+"""The models that a request can choose from, and the limits that it must keep to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tsbatch.arguments import as_levels
+from tsbatch.errors import InputError
+from tsbatch.model.model import Model
+from tsbatch.server.http.errors import HttpError, Reason, check_limit
+from tsbatch.server.settings import Limits
+from tsbatch.server.v1.schemas import MOST_LEVELS
+
+BUNDLED = "bundled"
+_NUMBERS_PER_STEP = 10
+SPLIT = "Split it into several requests."
+
+
+@dataclass(frozen=True)
+class Catalog:
+    models: Mapping[str, Model]
+    limits: Limits
+
+    def find(self, name: str | None) -> tuple[str, Model]:
+        if name is None:
+            return next(iter(self.models.items()))
+        if name not in self.models:
+            names = ", ".join(map(repr, self.models))
+            raise HttpError(Reason.not_found, f"There is no model {name!r}. Choose from {names}.")
+        return name, self.models[name]
+
+    def levels(self, level: object) -> tuple[float, ...]:
+        if isinstance(level, list) and len(level) > MOST_LEVELS:
+            raise InputError(f"level has {len(level):,} items, and the limit is {MOST_LEVELS}.")
+        return as_levels(level)
+
+    def check_horizon(self, horizon: int) -> None:
+        if horizon > self.limits.max_horizon:
+            raise InputError(
+                f"horizon is {horizon:,}, and the limit is {self.limits.max_horizon:,} "
+                "(max_horizon)."
+            )
+
+    def check_size(self, lengths: Sequence[int], horizon: int = 0) -> int:
+        """The steps that series of these lengths take."""
+        limits, steps = self.limits, sum(lengths) + len(lengths) * horizon
+        check_limit(len(lengths), limits.max_series, "max_series", "There are {} series", SPLIT)
+        longest, shorten = max(lengths, default=0), "Send its recent part, or check its times."
+        check_limit(longest, limits.max_length, "max_length", "A series has {} steps", shorten)
+        check_limit(steps, limits.max_steps, "max_steps", "The request takes {} steps", SPLIT)
+        return steps
+
+    def check_numbers(self, numbers: int, where: str) -> int:
+        limit, name = _NUMBERS_PER_STEP * self.limits.max_steps, f"{_NUMBERS_PER_STEP} x max_steps"
+        check_limit(numbers, limit, name, f"The {where} would hold {{}} numbers", SPLIT)
+        return numbers
+
+
+def load_models(paths: Sequence[Path]) -> dict[str, Model]:
+    """Each named after its file. A folder's come in the order of their names."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        found = sorted(path.glob("[!.]*.safetensors")) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no .safetensors file.")
+        for file in found:
+            if files.setdefault(file.stem, file).resolve() != file.resolve():
+                raise InputError(
+                    f"{files[file.stem]} and {file} would both be named {file.stem!r}. Rename one."
+                )
+    return {name: Model.load(file) for name, file in files.items()} or {BUNDLED: Model.load()}

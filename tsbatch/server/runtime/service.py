@@ -1,0 +1,171 @@
+"""The models, queues and workers behind the routes, and the way of an order through them."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
+
+from tsbatch.backends.threads import usable_cores
+from tsbatch.engine.request import Request
+from tsbatch.errors import InputError
+from tsbatch.server.http.body import UNCLAIMED_BYTES
+from tsbatch.server.http.errors import HttpError, Reason
+from tsbatch.server.http.messages import Message, Reply
+from tsbatch.server.runtime.async_store import AsyncStore
+from tsbatch.server.runtime.budget import Budget, Reservations
+from tsbatch.server.runtime.catalog import Catalog, load_models
+from tsbatch.server.runtime.inquiry import Inquiry
+from tsbatch.server.runtime.metrics import Metrics
+from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
+from tsbatch.server.runtime.warm_up import warm_up, warm_up_tables
+from tsbatch.server.runtime.workers import Workers
+from tsbatch.server.settings import Limits, Settings
+from tsbatch.server.v1.requests import PreparedRequest, Reader, write_reply
+
+# What the event loop may read or write itself, in a few milliseconds at worst.
+_SMALL_BODY, _FEW_OBJECTS, _FEW_NUMBERS = 1 << 16, 32, 30_000
+# Beyond these a call takes a worker for long, so it goes to others than the quick calls do.
+_HUGE_BODY, _MANY_NUMBERS = 1 << 20, 500_000
+_BODIES_AT_ONCE = 4
+_BYTES_IN_A_WIDE_ROW = 100  # for a low guess at the steps in a body
+_DIGITS_IN_A_SHORT_LENGTH = 4  # 9,999 bytes of JSON hold fewer than SHORT_STEPS values
+_log = logging.getLogger("uvicorn.error")
+
+
+class RequestContext(Reservations):
+    """One request's claims, and how far it has come."""
+
+    __slots__ = ("first_jobs", "model")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model: ServedModel | None = None
+        self.first_jobs: list[Request] = []
+
+
+class Service(ExitStack):
+    """Closing it ends its engines, threads and processes."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.limits, self.metrics = settings.limits, Metrics()
+        self.catalog = Catalog(load_models(settings.models), self.limits)
+        self.models: dict[str, ServedModel] = {}
+        for name, model in self.catalog.models.items():
+            on_start = self.metrics.queue_time.labels(name).observe
+            self.models[name] = ServedModel(name, model, settings.engine, self.limits, on_start)
+            self.enter_context(self.models[name].engine)
+        self.metrics.watch(self.models)
+        self._first = next(iter(self.models.values()))
+        self.streams = AsyncStore(settings.state, self._first.engine, self.limits)
+        self.callback(self.streams.close)
+        room = _BODIES_AT_ONCE * max(self.limits.max_body, Limits.max_body)
+        self.bodies = Budget(room, "bytes of bodies", "bodies in hand")
+        self._threads = self.enter_context(ThreadPoolExecutor(usable_cores(), "tsbatch-task"))
+        count = min(max(usable_cores() // 4, 1), 4)
+        self._quick, self._slow = Workers(count, self.catalog), Workers(count, self.catalog)
+        self.callback(self._quick.close)
+        self.callback(self._slow.close)
+        self._engines_warm = asyncio.Event()
+        self._phase: str | None = "warming up"
+        self._failure: str | None = None
+
+    @property
+    def failure(self) -> str | None:
+        """Why the service needs restarting, if it does."""
+        failures = (model.failure for model in self.models.values())
+        return self._failure or next(filter(None, failures), None)
+
+    @property
+    def hindrance(self) -> str | None:
+        """Why the service should be sent no requests now, if it should not."""
+        return self.failure or (self._phase and f"The service is {self._phase}.")
+
+    async def warm_up(self) -> None:
+        """Compile and load all that requests will need. They wait for this."""
+        try:
+            for model in self.models.values():
+                await asyncio.wrap_future(self._threads.submit(warm_up, model.engine))
+            self._engines_warm.set()
+            await self._quick.call(warm_up_tables)
+        except Exception as error:
+            _log.exception("The warm-up failed.")
+            self._failure = f"The warm-up failed: {error!r}."
+        self._engines_warm.set()
+        if self._phase == "warming up":
+            self._phase = None
+
+    def drain(self) -> None:
+        self._phase = "shutting down"
+        for model in self.models.values():
+            model.drain()
+
+    def refuse(self, error: HttpError | InputError) -> Reply:
+        refusal = error if isinstance(error, HttpError) else HttpError(Reason.invalid, str(error))
+        self.metrics.rejections[refusal.reason].inc()
+        return Reply.of_error(refusal.reason.status, refusal.message)
+
+    def refusal_unread(self, headers: Iterable[tuple[bytes, bytes]]) -> HttpError | None:
+        """Under overload most requests are refused, so do it unread where their queue is plain."""
+        queue = self._first.short_queue
+        if len(self.models) > 1 or queue.has_room(queue.limit // 100):
+            return None
+        length = dict(headers).get(b"content-length", b"")
+        is_short = length.isdigit() and len(length) <= _DIGITS_IN_A_SHORT_LENGTH
+        return queue.refusal() if is_short else None
+
+    async def answer(self, reader: Reader, message: Message, context: RequestContext) -> Reply:
+        is_small = _is_small(message)
+        order, model = await self._accept(reader, message, is_small, context)
+        is_short = order.steps <= SHORT_STEPS
+        threads = None if is_small and is_short else self._threads
+        has_company = model.short_queue.used > order.steps
+        if threads is None and has_company and model.pools and isinstance(order.task, Inquiry):
+            result = await model.pools.answer(order.task, order.steps)
+        else:
+            async with nullcontext() if is_short else model.long_turns:
+                result = await model.complete(order.task, threads, context.first_jobs)
+        return await self._write(order, result, message, is_small)
+
+    async def answer_from_streams(
+        self, reader: Reader, message: Message, context: RequestContext, writes: bool
+    ) -> Reply:
+        is_small = _is_small(message)
+        order, _ = await self._accept(reader, message, is_small, context)
+        result = await self.streams.carry_out(order, writes)
+        return await self._write(order, result, message, is_small)
+
+    async def _accept(
+        self, reader: Reader, message: Message, is_small: bool, context: RequestContext
+    ) -> tuple[PreparedRequest, ServedModel]:
+        if not (is_small and self._engines_warm.is_set()):
+            context.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
+            await self._engines_warm.wait()
+        if len(message.body) > _HUGE_BODY and len(self.models) == 1:  # spare the workers
+            self._first.long_queue.check_room(len(message.body) // _BYTES_IN_A_WIDE_ROW)
+        if is_small:
+            order = reader(self.catalog, message)
+        else:
+            workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
+            order = await workers.call(reader, message)
+        model = context.model = self.models[order.model]
+        context.take(
+            model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps
+        )
+        return order, model
+
+    async def _write(
+        self, order: PreparedRequest, result: object, to: Message, is_small: bool
+    ) -> Reply:
+        arguments = order.write, result, order.warnings
+        if is_small and order.numbers <= _FEW_NUMBERS and not to.wants_table:
+            return write_reply(self.catalog, *arguments)
+        is_huge = order.numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
+        return await (self._slow if is_huge else self._quick).call(write_reply, *arguments)
+
+
+def _is_small(message: Message) -> bool:
+    if message.is_table or len(message.body) > _SMALL_BODY:
+        return False
+    return bytes(message.body).count(b"{") <= _FEW_OBJECTS

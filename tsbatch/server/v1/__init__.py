@@ -1,0 +1,1 @@
+"""The /v1 routes: tsbatch's own JSON and CSV."""

@@ -1,0 +1,201 @@
+"""New rows for some streams, and the steps that they come to given what each stream has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tsbatch.arrays import Bools, Float64s, Ints, Records, offsets_of, ranges
+from tsbatch.errors import InputError
+from tsbatch.predictors.native_v1.predictor import settled_seasons
+from tsbatch.series.grid import STRAY, Grid, far_apart, place, wide_gap
+from tsbatch.series.panel import Panel
+from tsbatch.series.time.calendar import Calendars
+from tsbatch.series.time.frequency import NUMBERS, SECOND, Frequency
+from tsbatch.series.time.times import Times
+from tsbatch.streams.record import (
+    WHOLE_NUMBERS,
+    StreamRecord,
+    headers_of,
+    kind_of,
+    rows_of,
+    times_of,
+)
+from tsbatch.tables.options import TableOptions
+
+ROWS_FOR_FREQUENCY = 16
+ROWS_FOR_SEASON = 400
+"""A stream's rows are kept, and read again with each delivery, until there are this many."""
+LONGEST_GAP = 5_000_000
+
+
+@dataclass(frozen=True)
+class AppendBatch:
+    ids: Sequence[str]
+    offsets: Ints
+    rows: Records
+    """By stream, and in time order within each. Every stream has at least one."""
+    kind: int
+    lone: Frequency | None = None
+    """The frequency to assume from a single time."""
+    time_format: int = 0
+
+    @staticmethod
+    def of(
+        ids: Sequence[str],
+        offsets: Ints,
+        times: Times,
+        values: Float64s,
+        covariates: Float64s,
+        lone: Frequency | None = None,
+    ) -> "AppendBatch":
+        return AppendBatch(ids, offsets, rows_of(times, values, covariates), kind_of(times), lone)
+
+    def part(self, first: int, stop: int) -> "AppendBatch":
+        offsets = self.offsets[first : stop + 1]
+        rows = self.rows[offsets[0] : offsets[-1]]
+        return replace(self, ids=self.ids[first:stop], offsets=offsets - offsets[0], rows=rows)
+
+
+class Advance:
+    """Works out where a delivery takes its streams. It changes nothing itself.
+
+    A settled stream continues from its last step. Any other starts again from the rows it kept.
+    """
+
+    def __init__(
+        self, delivery: AppendBatch, records: list[StreamRecord], options: TableOptions
+    ) -> None:
+        self._options, self._delivery = options, delivery
+        self.headers = headers = headers_of([record.header for record in records])
+        self.resumed: Bools = headers["settled"].copy()
+        owners = np.arange(len(records)).repeat(np.diff(delivery.offsets))
+        self.is_new: Bools = delivery.rows["time"] > headers["last_time"][owners]
+        self.new_counts: Ints = np.bincount(owners[self.is_new], minlength=len(records))
+
+        kept = np.frombuffer(b"".join(record.rows for record in records), delivery.rows.dtype)
+        kept_counts = np.array([len(record.rows) for record in records]) // kept.itemsize
+        self.offsets = offsets_of(kept_counts + self.new_counts)
+        self.new_rows = ranges(self.offsets[:-1] + kept_counts, self.new_counts)
+        self.rows = np.empty(self.offsets[-1], kept.dtype)
+        self.rows[ranges(self.offsets[:-1], kept_counts)] = kept
+        self.rows[self.new_rows] = delivery.rows[self.is_new]
+        self.grid = self._place()
+
+    def panel(self, needs_seasons: bool) -> Panel:
+        """The steps to take. This also brings `headers` to where they will be afterwards."""
+        options, grid, headers, young = self._options, self.grid, self.headers, ~self.resumed
+        values = grid.gather(self.rows["value"], options.duplicates, options.fill)
+        covariates = grid.gather_columns(list(self.rows["covariates"].T), options.duplicates)
+        seasons = np.where(
+            (self.resumed | headers["seasons_given"])[:, None],
+            headers["seasons"],
+            options.implied_seasons or grid.calendars.seasons(),
+        )
+        if not needs_seasons:
+            seasons[:] = 0
+        panel = Panel(values, grid.offsets, seasons, covariates)
+
+        rows = np.diff(self.offsets)
+        headers["frequency_given"] |= options.frequency is not None
+        has_frequency = (rows >= ROWS_FOR_FREQUENCY) | headers["frequency_given"]
+        has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
+        panel.seasons[:] = settled_seasons(panel)
+        headers["settled"] |= has_frequency & has_seasons
+        headers["seasons_given"] |= options.implied_seasons is not None
+        headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons
+        headers["kind"] = self._delivery.kind
+        headers["time_format"] = self._delivery.time_format or headers["time_format"]
+        headers["steps"][young] = headers["points"][young] = 0
+        headers["steps"] += panel.lengths
+        headers["points"] += panel.points
+        last = self._last_placed_rows()
+        headers["last_time"][last >= 0] = self.rows["time"][last[last >= 0]]
+        return panel
+
+    def row_steps(self) -> Ints:
+        """The step that each row of the delivery is on, or STRAY if it is not used."""
+        row_steps = np.full(len(self.is_new), STRAY)
+        row_steps[self.is_new] = self.grid.row_steps[self.new_rows]
+        return row_steps
+
+    def oddities(self) -> tuple[Ints, Ints]:
+        """For each stream, how many new rows are strays, and how many share a step."""
+        row_steps, instants = self.grid.row_steps, self.rows["time"]
+        shares = np.zeros(len(row_steps), np.bool_)
+        shares[1:] = (row_steps[1:] == row_steps[:-1]) & (instants[1:] != instants[:-1])
+        owners = np.arange(len(self.headers)).repeat(self.new_counts)
+        strays = self.is_stray[self.new_rows]
+        crowded = ((row_steps < 0) | shares)[self.new_rows] & ~strays
+        count = partial(np.bincount, minlength=len(self.headers))
+        return count(owners[strays]), count(owners[crowded])
+
+    def placed_rows(self, stream: int) -> Records:
+        own = slice(self.offsets[stream], self.offsets[stream + 1])
+        return self.rows[own][self.grid.row_steps[own] >= 0]
+
+    def overruled(self) -> Bools:
+        """The settled streams whose frequency or season is not the one that was asked for."""
+        freq, seasons = self._options.frequency, self._options.seasons
+        differs = np.zeros(len(self.headers), np.bool_)
+        if freq and (freq.unit == NUMBERS or self._delivery.kind != WHOLE_NUMBERS):
+            differs |= np.array(self.grid.calendars.names()) != freq.name
+        if seasons:
+            differs |= (self.headers["seasons"] != seasons).any(axis=1)
+        return differs & self.resumed
+
+    def _place(self) -> Grid:
+        counts, times = np.diff(self.offsets), times_of(self.rows, self._delivery.kind)
+        owners = np.arange(len(counts)).repeat(counts)
+        calendars = Calendars(self.headers["calendar"].copy())
+        steps, lengths = np.empty(len(owners), np.int64), np.zeros(len(counts), np.int64)
+        fixed = self.resumed | self.headers["frequency_given"]
+
+        own = fixed[owners]
+        taken = (self.headers["steps"] * self.resumed)[owners[own]]
+        steps[own] = calendars.steps(owners[own], times[own]) - taken
+        self.is_stray = own & self._leaps_alone(owners, steps, times)
+        steps[self.is_stray] = STRAY
+        np.maximum.at(lengths, owners[own], steps[own] + 1)
+        if (lengths > counts + LONGEST_GAP).any():
+            stream = int((lengths - counts).argmax())
+            raise InputError(
+                f"Stream {self._delivery.ids[stream]!r} would leap {lengths[stream]:,} steps "
+                "ahead. Check its times, or delete the stream to start afresh."
+            )
+        if times.utc_offsets is not None:
+            latest = times.utc_offsets[self.offsets[1:][counts > 0] - 1]
+            calendars.records["utc_offset"][counts > 0] = latest // SECOND
+
+        if not fixed.all():
+            rules = self._options.frequency, self._options.fill == "zero", None, self._delivery.lone
+            grid = place(times[~own], offsets_of(counts[~fixed]), *rules)
+            calendars.records[~fixed] = grid.calendars.records
+            lengths[~fixed] = np.diff(grid.offsets)
+            steps[~own] = grid.row_steps - grid.offsets[:-1].repeat(counts[~fixed])
+            self.is_stray[~own] = grid.row_steps == STRAY
+        offsets = offsets_of(lengths)
+        return Grid(calendars, offsets, np.where(steps >= 0, steps + offsets[owners], STRAY))
+
+    def _leaps_alone(self, owners: Ints, steps: Ints, times: Times) -> Bools:
+        """The last new rows that lie so far beyond their streams that the year looks mistyped."""
+        leaps = np.zeros(len(owners), np.bool_)
+        streams = np.flatnonzero(self.new_counts)
+        last, headers = self.offsets[streams + 1] - 1, self.headers[streams]
+        alone = last == self.offsets[streams]
+        earlier_step = np.where(alone, -1, steps[last - 1])
+        earlier_time = np.where(alone, headers["last_time"], times.instants[last - 1])
+        history = headers["steps"] * self.resumed[streams] + earlier_step + 1
+        far = far_apart(times.dated, sparse=self._options.fill == "zero")
+        leaps[last] = (steps[last] - earlier_step > wide_gap(history)) & (
+            times.instants[last] - earlier_time > far
+        )
+        return leaps
+
+    def _last_placed_rows(self) -> Ints:
+        """-1 for a stream that has none. A mistyped year must not become the last time."""
+        placed = np.flatnonzero(self.grid.row_steps >= 0)
+        last = np.full(len(self.headers), -1)
+        np.maximum.at(last, np.searchsorted(self.offsets, placed, "right") - 1, placed)
+        return last

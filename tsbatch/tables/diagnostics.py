@@ -1,0 +1,222 @@
+"""What a user should know about how their rows became series, said once for the whole input."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tsbatch.arrays import Bools
+from tsbatch.errors import Notices
+from tsbatch.series.grid import AFTER_CUTOFF, STRAY, lone_ends, unfinished
+from tsbatch.series.time.frequency import DAY, ELAPSED, NUMBERS, WALL, Frequency
+from tsbatch.series.time.times import Times
+from tsbatch.tables import words
+from tsbatch.tables.infer.layout import Layout
+from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.parse.ids import keys_of
+from tsbatch.tables.source import is_text, listed, quoted
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.time_format import TimeFormat
+
+_EXAMPLES = 5
+_EMPTY = "{count} series had no usable value, so the results are empty: {examples}."
+_GUESSED = (
+    "{count} series had a single time, which shows no frequency: {examples}. "
+    "Set freq if the times that follow are wrong."
+)
+_STRAYS = "{rows} lay far from the rest of a series, so check the year. Left out: {examples}."
+_LONE_ENDS = (
+    "{rows} came long after nearly all others of a series, so check the year: {examples}. "
+    "The series was taken to reach that far. Correct the row, or set cutoff to forecast without it."
+)
+_UNFINISHED = (
+    "{count} series seemed to stop partway through the last step, whose sum is then too low: "
+    "{examples}. To forecast without it, set cutoff to the date of the last whole step."
+)
+_REPEATS = (
+    "{rows} repeated a timestamp or fell on an earlier row's step: {examples}. Each step got the "
+    "{duplicates} of its values. Set duplicates to mean, sum or last; or id_col or freq if the "
+    "rows should stay apart."
+)
+_SALES = (
+    "{count} series had many absent dates and never a zero, like sales without the days on which "
+    "nothing was sold: {examples}. Absent rows were taken as unknown. If they are zeros, set "
+    "fill to zero, and set cutoff to forecast all series from one date."
+)
+_ENDS = (
+    "{count} series ended before the others: {examples}. Each is forecast from its own last row. "
+    "If nothing was sold since, set cutoff to the last date of the export."
+)
+_LONGER_STEPS = (
+    "{count} series had a longer step than most, perhaps only for having few rows: {examples}. "
+    "Zeros were filled in at that step. Set freq to give all series the same."
+)
+
+
+class Diagnostics:
+    def __init__(self, options: TableOptions, requirements: Requirements, notices: Notices) -> None:
+        self._options, self._requirements, self._notices = options, requirements, notices
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, list[str]] = {}
+        self._frequencies: Counter[Frequency] = Counter()
+        self._series = self._after_cutoff = 0
+
+    def note(self, table: SeriesTable) -> None:
+        grid = table.grid
+        self._series += len(table)
+        if not grid.is_one_to_one:
+            self._after_cutoff += int((grid.row_steps == AFTER_CUTOFF).sum())
+            self._add(_STRAYS, grid.row_steps == STRAY, table.describe_row)
+            if not self._requirements.continued:
+                self._add(_REPEATS, grid.repeats(), table.describe_row)
+        if not self._requirements.continued:
+            self._note_series(table, lambda at: quoted(table.labels[at]))
+        elif "time" in table.rows:  # the grid may be far coarser than the stored series' own
+            repeats = (np.diff(table.rows["time"]) == 0) & (np.diff(table.row_series) == 0)
+            self._add(_REPEATS, np.append(False, repeats), table.describe_row)
+        if self._notices.strict:
+            self._warn()
+
+    def report(self, table: SeriesTable) -> None:
+        if self._notices.wants_info:
+            self._notices.inform(self._summary(table.layout, table.time_format))
+        if self._after_cutoff:
+            self._notices.inform(f"{self._after_cutoff:,} rows after the cutoff were left out.")
+        self._warn()
+
+    def _add(self, message: str, found: Bools, describe: Callable[[int], str]) -> None:
+        if len(at := np.flatnonzero(found)):
+            self._counts[message] += len(at)
+            examples = self._examples.setdefault(message, [])
+            examples += [
+                text
+                for text in dict.fromkeys(map(describe, at[:_EXAMPLES].tolist()))
+                if text not in examples
+            ]
+
+    def _warn(self) -> None:
+        for message, count in self._counts.items():
+            examples = ", ".join(self._examples[message][:_EXAMPLES])
+            examples += " and others" if count > _EXAMPLES else ""
+            self._notices.warn(
+                message.format(
+                    count=f"{count:,}",
+                    rows="1 row" if count == 1 else f"{count:,} rows",
+                    examples=examples,
+                    duplicates=self._options.duplicates,
+                )
+            )
+
+    def _note_series(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        if table.layout.values:
+            present = np.logical_or.reduceat(
+                ~np.isnan(table.panel.values), table.panel.offsets[:-1]
+            )
+            self._add(_EMPTY, ~present, series)
+        if self._requirements.consecutive:
+            return
+        frequencies, which = table.calendars.frequencies()
+        for frequency, count in zip(frequencies, np.bincount(which).tolist(), strict=True):
+            unit = WALL if frequency.unit == ELAPSED else frequency.unit  # they have one name
+            self._frequencies[Frequency(unit, frequency.count)] += count
+        if table.layout.time and self._requirements.forecast:
+            self._add(_GUESSED, table.calendars.guessed, series)
+        if table.layout.time:
+            self._note_ends(table, series)
+        if self._options.fill == "zero" and len(frequencies) > 1:
+            spans = np.array([_span(frequency) for frequency in frequencies])[which]
+            self._add(_LONGER_STEPS, spans > np.median(spans), series)
+        if table.layout.values:
+            self._note_sales(table, series)
+
+    def _note_ends(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        times = Times(table.rows["time"], table.rows.get("utc_offset"), table.time_format.dated)
+        self._add(_LONE_ENDS, lone_ends(table.grid, times, table.row_series), table.describe_row)
+        if self._options.frequency and self._options.duplicates == "sum":
+            self._add(_UNFINISHED, unfinished(table.grid, times), series)
+
+    def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        records = table.calendars.records
+        daily = (records["unit"] > WALL) | ((records["unit"] == WALL) & (records["count"] >= DAY))
+        if not daily.any():
+            return
+        values, lengths = table.rows["value"], table.panel.lengths
+        named = any(words.key(name) in words.SALES for name in table.layout.values)
+        like_sales = not (values == 0).any() and (
+            named or not ((values < 0) | (values % 1 > 0)).any()
+        )
+        sparse = daily & (np.bincount(table.row_series, minlength=len(table)) < 0.8 * lengths)
+        if self._options.fill == "missing" and like_sales and (named or len(table) > 1):
+            self._add(_SALES, sparse, series)
+        elif (
+            self._options.fill == "zero"
+            and self._options.cutoff is None
+            and self._requirements.forecast
+        ):
+            following = table.calendars.future(lengths, 1).instants
+            ends = table.calendars.times(np.arange(len(table)), lengths - 1).instants
+            self._add(_ENDS, following <= ends.max(), series)
+
+    def _summary(self, layout: Layout, time_format: TimeFormat) -> str:
+        common = self._frequencies.most_common(4)
+        counted = "{} ({:,} series)" if len(common) > 1 else "{}"
+        frequencies = ", ".join(counted.format(time_format.name_of(freq), n) for freq, n in common)
+        ids = "the file's name" if layout.by_file else "the column's name"
+        parts = {
+            "id": listed(layout.ids) or ids,
+            "time": listed(layout.time) or "the row order",
+            "value": listed(layout.values),
+            "inputs": listed(layout.covariates),
+            "frequency": frequencies + (" and others" if len(self._frequencies) > 4 else ""),
+            "season": ", ".join(_season_text(self._options, freq) for freq, _ in common),
+            "ignored": listed(layout.ignored, shown=20),
+        }
+        described = "; ".join(f"{name}: {text}" for name, text in parts.items() if text)
+        return f"{self._series:,} series; {described}."
+
+
+def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) -> None:
+    """Warn of ids that are probably slips."""
+    columns = list(columns)
+    if not np.logical_or.reduce([_is_filled(column) for column in columns]).all():
+        notices.warn(
+            "Some rows have no id, and were taken as one more series. If they belong to the id "
+            "above them, as under a merged cell, fill it in."
+        )
+    if len(columns) > 1 and len((labels := keys_of(columns, "/")).unique()) < len(labels):
+        counts = labels.value_counts()
+        shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        notices.warn(
+            f"Several series are named {quoted(shared[0])}, as their ids are joined by '/'. "
+            "They were kept separate: tell them apart by their own id columns."
+        )
+    for column in columns:
+        if near_misses and is_text(column.type) and len(column) <= 100_000:
+            ids = column.unique()
+            folded = pc.utf8_lower(pc.utf8_rtrim(pc.utf8_normalize(ids, "NFKC"), "."))
+            codes = np.asarray(folded.dictionary_encode(null_encoding="encode").indices)
+            if (sizes := np.bincount(codes)).max() > 1:
+                alike = listed(ids.filter(codes == sizes.argmax()).to_pylist())
+                notices.warn(
+                    f"The ids {alike} are nearly the same, but were kept as separate series."
+                )
+
+
+def _is_filled(ids: pa.Array) -> Bools:
+    # The length of a null becomes NaN, which is not above 0.
+    return (
+        np.asarray(pc.binary_length(ids)) > 0 if is_text(ids.type) else np.asarray(ids.is_valid())
+    )
+
+
+def _span(frequency: Frequency) -> int:
+    return frequency.count * (1, 1, 1, DAY, 30 * DAY)[frequency.unit]
+
+
+def _season_text(options: TableOptions, frequency: Frequency) -> str:
+    seasons = options.seasons or (options.frequency or frequency).seasons
+    if not options.seasons and (options.frequency or frequency).unit == NUMBERS:
+        return "found from the values"
+    return " and ".join(f"{season:g}" for season in seasons if season) or "none"

@@ -1,0 +1,88 @@
+"""Spreadsheets. Cells become text, so that they are read exactly as a CSV export would be."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.tables.formats.header import HEAD_ROWS, find_header, text_batch, without_footer
+from tsbatch.tables.options import TableOptions
+from tsbatch.tables.parse.numbers import looks_like_number
+from tsbatch.tables.source import Batch, listed, quoted
+
+_ERROR = re.compile(rb'<c r="(\w+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>(#(?!N/A)[\w/!?]+)')
+
+
+def workbook_batches(
+    path: Path, name: str, options: TableOptions, notices: Notices
+) -> Iterator[Batch]:
+    sheet, rows = _read_sheet(path, name, options.sheet, notices)
+    where = f"{name}, sheet {quoted(sheet)}"
+    _warn_of_error_cells(path, name, notices)
+    blank = next((at for at, row in enumerate(rows) if any(row)), 0)
+    header = find_header(rows[: blank + HEAD_ROWS], where, notices)
+    numbers = range(header.first_row + 1, len(rows) + 1)
+    batch = text_batch(rows[header.first_row :], numbers, header.names, f"{where}, row")
+    return without_footer(iter([batch]), notices)
+
+
+def _read_sheet(
+    path: Path, name: str, wanted: str | None, notices: Notices
+) -> tuple[str, list[list[str]]]:
+    """The sheet asked for, or else the first visible one that holds numbers."""
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    except ImportError:
+        raise InputError(f"To read {name}, run: pip install python-calamine") from None
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            if wanted is not None and wanted not in book.sheet_names:
+                raise InputError(
+                    f"{name} has no sheet {quoted(wanted)}. It has {listed(book.sheet_names)}."
+                )
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            found = None
+            for sheet in shown if wanted is None else [wanted]:
+                cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+                rows = [list(map(_text, row)) for row in (cells[:HEAD_ROWS] if found else cells)]
+                if wanted is None and sum(any(map(looks_like_number, r)) for r in rows[:500]) < 2:
+                    continue
+                if found:
+                    notices.warn(
+                        f"{name}: only sheet {quoted(found[0])} was read, though {quoted(sheet)} "
+                        "holds numbers too. Set sheet to choose."
+                    )
+                    break
+                found = sheet, rows
+    except CalamineError as error:
+        raise InputError(f"Cannot read {name} as a workbook: {error}.") from error
+    if found is None:
+        raise InputError(f"No sheet of {name} holds rows of numbers. Set sheet to choose one.")
+    return found
+
+
+def _warn_of_error_cells(path: Path, name: str, notices: Notices) -> None:
+    """The library gives a failed formula as an empty cell."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            if member.startswith("xl/worksheets/") and (
+                cell := _ERROR.search(archive.read(member))
+            ):
+                notices.warn(
+                    f"{name} has failed formulas, such as {cell[2].decode()} in cell "
+                    f"{cell[1].decode()}. Such cells were taken as missing values."
+                )
+                return
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else repr(cell)
+    if isinstance(cell, datetime) and cell.microsecond in (1000, 999_000):
+        # A date is stored as a fraction of a day, which formulas leave a hair off the second.
+        cell = (cell + timedelta(milliseconds=1)).replace(microsecond=0)
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

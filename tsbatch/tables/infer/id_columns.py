@@ -1,0 +1,113 @@
+"""Which columns tell a table's series apart."""
+
+from tsbatch.tables import words
+from tsbatch.tables.infer.sample import Kind, Sample
+from tsbatch.tables.words import key
+
+
+def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool) -> list[str]:
+    if exact := [name for name in free if key(name) == "uniqueid"]:
+        return exact[:1]
+    has_target |= any(key(name) in (*words.VALUES, *words.MEASURES) for name in sample.names)
+    time_formats = [name for name in free if words.time_part(name) in ("hour", "minute")]
+    time_formats += [name for name in free if sample.is_time_of_day(name)]
+    time = [*time, *time_formats] if time else []
+    labels = [
+        name
+        for name in free
+        if not words.time_part(name) and key(name) not in (*words.VALUES, *words.MEASURES)
+        if sample.kind(name) in (Kind.TEXT, Kind.WHOLE, Kind.EMPTY) or key(name) == "id"
+    ]
+    texts = [name for name in labels if sample.kind(name) == Kind.TEXT]
+    ids = [name for name in labels if _is_named_as_id(sample, name, time, has_target)]
+    ids = _without_surplus(sample, ids, time)
+    others = [name for name in labels if name not in ids and (name in texts or has_target)]
+    if time and others:
+        ids += _tellers_apart(sample, others, ids, time)
+    ids = ids or [name for name in texts if _may_be_the_only_id(sample, name, time)][:1]
+    return sorted(ids, key=sample.names.index)
+
+
+def overlooked_id(sample: Sample, ignored: list[str], values: list[str]) -> str | None:
+    """A column of a few recurring words before the values, in a table without an id."""
+    before = sample.names[: sample.names.index(values[0])]
+    for name in ignored:
+        is_words = name in before and sample.kind(name) == Kind.TEXT
+        calendar = words.time_part(name) or "day" in key(name) or key(name) == "dow"
+        if is_words and not calendar and 1 < sample.distinct([name]) <= len(sample) // 5:
+            return name
+    return None
+
+
+def _is_named_as_id(sample: Sample, name: str, time: list[str], has_target: bool) -> bool:
+    if words.is_id(name):
+        return True
+    if key(name) not in words.IDS and not words.is_code(name):
+        return False
+    if sample.kind(name) == Kind.TEXT:
+        return key(name) in words.IDS and key(name) not in words.DESCRIPTIVE
+    # Numbers under a name such as store are ids, unless they are a series of a wide table.
+    if has_target and key(name) in words.IDS:
+        return 2 * sample.distinct([name]) <= len(sample) + 1 or _times_repeat(sample, time)
+    if time:
+        return _times_repeat(sample, time) and 10 * sample.distinct(time) <= 9 * len(sample)
+    return sample.is_grouped(name) and 2 * sample.distinct([name]) <= len(sample)
+
+
+def _times_repeat(sample: Sample, time: list[str]) -> bool:
+    return bool(time) and sample.distinct(time) < len(sample)
+
+
+def _without_surplus(sample: Sample, ids: list[str], time: list[str]) -> list[str]:
+    """Leave out a column that numbers the rows, and those that only describe the main id."""
+    rows = len(sample)
+    if not ids or rows < 3:
+        return ids
+    for name in ids:
+        rest = [other for other in ids if other != name]
+        # In the first rows of a large file, a true id may not have come round again.
+        if (sample.is_whole or sample.counts_up(name)) and sample.distinct([name]) == rows:
+            of_event = key(name).startswith(words.EVENTS)
+            if not time or of_event or sample.distinct([*rest, *time]) == rows:
+                return _without_surplus(sample, rest, time)
+        elif rest and key(name) in ("id", "seriesid"):
+            seen_enough = sample.is_whole or all(sample.distinct([other]) > 1 for other in rest)
+            if seen_enough and sample.distinct([name]) == sample.distinct(ids):
+                return [name]
+    return ids
+
+
+def _tellers_apart(sample: Sample, others: list[str], ids: list[str], time: list[str]) -> list[str]:
+    """Further columns that explain why times repeat."""
+    found: list[str] = []
+    while repeats := len(sample) - sample.distinct([*ids, *found, *time]):
+        merits = {}
+        for name in others:
+            left = len(sample) - sample.distinct([*ids, *found, *time, name])
+            if left < repeats and _may_split(sample, name, repeats - left, left):
+                merits[name] = sample.kind(name) == Kind.TEXT, -left, -sample.distinct([name])
+        if not merits:
+            break
+        found.append(max(merits, key=merits.__getitem__))
+    return found
+
+
+def _may_split(sample: Sample, name: str, explained: int, left: int) -> bool:
+    rows = len(sample)
+    if sample.kind(name) == Kind.TEXT:
+        return 10 * explained >= rows or sample.is_grouped(name)
+    # A count tells rows apart by chance, so ask for more.
+    return not left and 3 * explained >= rows and 2 * sample.distinct([name]) <= rows
+
+
+def _may_be_the_only_id(sample: Sample, name: str, time: list[str]) -> bool:
+    """For series that share no time, or a large file that begins with one long series."""
+    distinct = sample.distinct([name])
+    named = key(name) in words.IDS and key(name) not in ("unit", "state")
+    if distinct == 1:
+        return named or not (sample.is_whole or key(name) in words.IDS)
+    if 2 * distinct > len(sample) or key(name) in words.TIMES:
+        return False
+    if named or not time:
+        return True
+    return sample.names.index(name) < sample.names.index(time[0]) and sample.is_grouped(name)

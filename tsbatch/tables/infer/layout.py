@@ -1,0 +1,233 @@
+"""Which columns of a table are its ids, its time and its values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.tables import words
+from tsbatch.tables.infer.id_columns import find_ids, overlooked_id
+from tsbatch.tables.infer.sample import NUMERIC, Kind, Sample
+from tsbatch.tables.infer.time_columns import (
+    find_time,
+    finer_parts,
+    overlooked_part,
+    overlooked_time,
+)
+from tsbatch.tables.options import Requirements, TableOptions, as_names
+from tsbatch.tables.parse.dates import is_month_name
+from tsbatch.tables.source import listed, quoted
+from tsbatch.tables.words import key
+
+
+@dataclass(frozen=True)
+class Layout:
+    ids: tuple[str, ...]
+    time: tuple[str, ...]
+    """No column, one, or the parts of a time from the largest to the smallest."""
+    values: tuple[str, ...]
+    covariates: tuple[str, ...]
+    ignored: tuple[str, ...] = ()
+    by_file: bool = False
+    """Each file has its own series."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.ids, *self.time, *self.values, *self.covariates)))
+
+    @property
+    def id_name(self) -> str:
+        if len(self.ids) == 1 and len(self.values) <= 1 and not words.is_unnamed(self.ids[0]):
+            return self.ids[0]
+        return "unique_id"
+
+    @property
+    def time_name(self) -> str:
+        if not self.time or words.is_unnamed(self.time[0]):
+            return "ds"
+        return "ds" if len(self.time) > 1 and words.time_part(self.time[0]) else self.time[0]
+
+    @property
+    def value_name(self) -> str:
+        single = len(self.values) == 1 and not words.is_unnamed(self.values[0])
+        return self.values[0] if single else "y"
+
+
+def find_layout(
+    sample: Sample, options: TableOptions, requirements: Requirements, where: str, notices: Notices
+) -> Layout:
+    def resolve(names: Sequence[str], role: str) -> list[str]:
+        return [find_column(name, sample.names, role, where) for name in names]
+
+    ids = resolve(as_names(options.id_col), "id_col")
+    time = resolve(as_names(options.time_col), "time_col")
+    values = resolve(as_names(options.target_col), "target_col")
+    covariates = resolve(requirements.covariates, "the model's input")
+    named = [*ids, *time, *values]
+    if twice := [name for name in named if named.count(name) > 1]:
+        raise InputError(f"Column {quoted(twice[0])} can be only one of id, time and target.")
+
+    def free() -> list[str]:
+        taken = {*ids, *time, *values, *covariates}
+        return [name for name in sample.names if name not in taken]
+
+    if options.time_col is None:
+        time = find_time(sample, free())
+    if options.id_col is None:
+        ids = find_ids(sample, free(), time, has_target=bool(values))
+    if options.time_col is None:
+        time += finer_parts(sample, free(), ids, time)
+        if not time and not ids and len(sample.names) > 1:
+            first = [name for name in free() if words.is_unnamed(name)][:1]
+            time = [name for name in first if sample.counts_up(name)]
+    if requirements.training and covariates:
+        _refuse_id_or_time_as_covariate(sample, free(), covariates, ids, time, options)
+    if not requirements.target and covariates:
+        values = []
+    elif not values:
+        if requirements.training and covariates:
+            _refuse_target_as_covariate(sample, free(), covariates, ids, requirements, where)
+        values = _find_values(sample, free(), ids, requirements, where)
+    if not requirements.target and not covariates:
+        values, covariates = [], values
+    ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
+    layout = Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
+    _warn_of_doubts(sample, layout, options, notices)
+    return layout
+
+
+def _warn_of_doubts(
+    sample: Sample, layout: Layout, options: TableOptions, notices: Notices
+) -> None:
+    ids, time, values, ignored = map(list, (layout.ids, layout.time, layout.values, layout.ignored))
+    unsure = options.id_col is None and not ids and values
+    if unsure and (overlooked := overlooked_id(sample, ignored, values)):
+        notices.warn(f"Column {quoted(overlooked)} was ignored. If it names series, set id_col.")
+    if options.time_col is None and not time and (overlooked := overlooked_time(sample, ignored)):
+        notices.warn(
+            f"Column {quoted(overlooked)} holds no dates that could be read, so rows were taken "
+            "in order. To use it, set time_col and time_format."
+        )
+    inferred = options.time_col is None and options.id_col is None
+    if inferred and time and (part := overlooked_part(sample, ids, time)):
+        notices.warn(
+            f"Column {quoted(part)} was not taken as a part of the time. If it is one, name it "
+            "month, quarter, week or hour, or join the parts in one column. If not, set id_col."
+        )
+    if options.target_col is not None:
+        return
+    if sum(map(is_month_name, values)) >= 6:
+        notices.warn(
+            "Each month's column was taken as a series of its own. For one monthly series, give "
+            "each month a row, in columns year, month and value. Otherwise set target_col."
+        )
+    if not ids and values and key(values[0]) not in words.VALUES:
+        mixed = [n for n in ignored if sample.kind(n) == Kind.TEXT and sample.has_numbers(n)]
+        if mixed:
+            notices.warn(
+                f"Ignored for holding more text than numbers: {listed(mixed)}. To read such a "
+                "column as a series, empty its cells of text. Set target_col to say which to read."
+            )
+
+
+def find_column(name: str, names: Sequence[str], role: str, where: str) -> str:
+    if name in names:
+        return name
+    alike = [other for other in names if _loosely(other) == _loosely(name)]
+    if len(alike) != 1:
+        raise InputError(
+            f"{where} has no column {quoted(name)} for {role}. It has {listed(names, shown=20)}."
+        )
+    return alike[0]
+
+
+def _loosely(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())
+
+
+def _find_values(
+    sample: Sample, free: list[str], ids: list[str], requirements: Requirements, where: str
+) -> list[str]:
+    usual = sorted(
+        (n for n in free if key(n) in words.VALUES), key=lambda n: words.rank(n, words.VALUES)
+    )
+    usual = [name for name in usual if key(name) == key(usual[0])]  # Value (kW), Value (V)
+    if usual and requirements.target and not (key(usual[0]) == "y" and "x" in map(key, free)):
+        return usual
+    numeric = [name for name in free if sample.kind(name) in NUMERIC]
+    if not ids:  # a series of a wide table may begin late, or have no value at all
+        wanted = {
+            *numeric,
+            *(n for n in free if sample.kind(n) == Kind.EMPTY and not words.is_unnamed(n)),
+        }
+        numeric = [name for name in free if name in wanted]
+    likely = [
+        name
+        for name in numeric
+        if not (words.is_result(name) or name in requirements.outputs or words.time_part(name))
+        and not (
+            _is_row_number(sample, name) or (words.is_id(name) and sample.kind(name) == Kind.WHOLE)
+        )
+    ]
+    measures = [name for name in likely if key(name) in words.MEASURES]
+    if ids and len(measures) == 1 and requirements.target:
+        return measures
+    texts = [name for name in free if sample.kind(name) == Kind.TEXT]
+    if not numeric and texts and len(sample.names) > 1:
+        return texts[-1:]  # reading it shows the user a line that is at fault
+    if not numeric:
+        raise InputError(
+            f"{where} has no column of numbers among {listed(sample.names, shown=20)}. "
+            "Set target_col, or separator if the columns were not told apart."
+        )
+    return likely or numeric[-1:]
+
+
+def _refuse_id_or_time_as_covariate(
+    sample: Sample,
+    free: list[str],
+    covariates: list[str],
+    ids: list[str],
+    time: list[str],
+    options: TableOptions,
+) -> None:
+    """Covariates are kept from inference, so see whether it would have needed one of them."""
+    columns = [name for name in sample.names if name in (*free, *covariates, *ids)]
+    has_dates = any(sample.kind(name) == Kind.DATE for name in covariates)
+    if options.time_col is None and (has_dates or not time):
+        time = find_time(sample, [*time, *columns])
+    if options.id_col is None:
+        others = [name for name in columns if name not in time]
+        found = find_ids(sample, others, time, has_target=options.target_col is not None)
+        if sample.distinct([*found, *time]) > sample.distinct([*ids, *time]):
+            ids = found
+    # One part of a time, such as its hour, is a fair covariate.
+    for role, names in {"id": ids, "time": time if len(time) == 1 else []}.items():
+        if both := [name for name in names if name in covariates]:
+            raise InputError(
+                f"The covariate {quoted(both[0])} is the {role} column. Leave it out, or set "
+                f"{role}_col if another column is the {role}."
+            )
+
+
+def _refuse_target_as_covariate(
+    sample: Sample,
+    free: list[str],
+    covariates: list[str],
+    ids: list[str],
+    requirements: Requirements,
+    where: str,
+) -> None:
+    columns = [name for name in sample.names if name in free or name in covariates]
+    targets = _find_values(sample, columns, ids, requirements, where)
+    if set(targets) <= set(covariates):
+        raise InputError(
+            f"The covariate {quoted(targets[0])} is the series itself, which is not known in "
+            "advance. Leave it out, or set target_col if another column is to be forecast."
+        )
+
+
+def _is_row_number(sample: Sample, name: str) -> bool:
+    if key(name) in words.ROW_NUMBERS:
+        return sample.kind(name) == Kind.WHOLE
+    headed = not all(map(words.is_unnamed, sample.names))
+    return words.is_unnamed(name) and headed and sample.kind(name) == Kind.WHOLE

@@ -1,0 +1,1 @@
+"""From Arrow columns to ids, times and numbers."""

@@ -1,0 +1,118 @@
+"""The accuracy of backtest windows, and the seasonal naive forecast to hold it against.
+
+Window w forecasts `horizon` steps of `series[w]` from its first `cuts[w]` steps.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from tsbatch.arrays import Float64s, Ints, ranges
+from tsbatch.jit import jit
+from tsbatch.predictors.native_v1.predictor import settled_seasons
+from tsbatch.predictors.protocol import Prediction
+from tsbatch.series.panel import Panel
+
+
+@dataclass(frozen=True)
+class Windows:
+    panel: Panel
+    series: Ints
+    cuts: Ints
+    horizon: int
+    lags: Ints
+    """For each series, the lag of the naive forecast and of MASE's scale."""
+
+    @staticmethod
+    def of(panel: Panel, series: Ints, cuts: Ints, horizon: int) -> "Windows":
+        """The lag is the shorter season, or 1 where there is none."""
+        lags = np.maximum(np.rint(settled_seasons(panel)[:, 0]), 1).astype(np.int64)
+        return Windows(panel, series, cuts, horizon, lags)
+
+    def seasonal_naive(self, levels: Sequence[float]) -> Prediction:
+        """The last value at the same phase, with the normal intervals of a seasonal random walk."""
+        median, spread, _ = self._naive()
+        deviates = np.array([NormalDist().inv_cdf(0.5 + level / 200) for level in levels])
+        reach = np.outer(deviates, spread)
+        return Prediction(median.ravel(), median.ravel() - reach, median.ravel() + reach)
+
+    def scales(self) -> Float64s:
+        """What MASE divides by: the mean naive error over each history, or NaN if that is 0."""
+        scales = self._naive()[2]
+        return np.where(scales > 0, scales, np.nan)
+
+    def accuracy(self, prediction: Prediction, levels: Sequence[float]) -> dict[str, Float64s]:
+        """Each metric for each window, over its steps that have a value and a forecast.
+
+        sMAPE (0 to 200) and coverage are percentages. The quantile loss is the mean pinball loss of
+        the median and the bounds. A window that cannot be judged is NaN; `average` skips those.
+        """
+        starts = self.panel.offsets[self.series] + self.cuts
+        actual = self.panel.values[ranges(starts, np.full(len(starts), self.horizon))]
+        error = actual - prediction.median
+        known = ~np.isnan(error).reshape(-1, self.horizon)
+
+        def per_window(steps: Float64s) -> Float64s:
+            totals: Float64s = np.where(known, steps.reshape(known.shape), 0).sum(1)
+            return totals / np.where(known.any(1), known.sum(1), np.nan)
+
+        tails = 0.5 - np.array(levels, float) / 200
+        probabilities = np.concatenate([[0.5], tails, 1 - tails])[:, None]
+        misses = actual - np.vstack([prediction.median, prediction.lower, prediction.upper])
+        pinball = np.maximum(probabilities * misses, (probabilities - 1) * misses)
+        size = np.abs(actual) + np.abs(prediction.median)
+        metrics = {
+            "MASE": per_window(np.abs(error)) / self.scales(),
+            "sMAPE": per_window(200 * np.abs(error) / np.where(size > 0, size, 1)),
+            "quantile loss": per_window(pinball.mean(0)),
+        }
+        for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
+            inside = (lower <= actual) & (actual <= upper)
+            metrics[f"coverage {level:g}"] = per_window(100.0 * inside)
+        return metrics
+
+    def _naive(self) -> tuple[Float64s, Float64s, Float64s]:
+        panel = self.panel
+        return _naive(panel.values, panel.offsets, self.series, self.cuts, self.horizon, self.lags)
+
+
+def average(windows: Float64s) -> float:
+    judged = windows[~np.isnan(windows)]
+    return float(judged.mean()) if len(judged) else math.nan
+
+
+@jit
+def _naive(
+    values: Float64s, offsets: Ints, series: Ints, cuts: Ints, horizon: int, lags: Ints
+) -> tuple[Float64s, Float64s, Float64s]:
+    """The naive forecasts, their standard errors, and each history's mean absolute naive error."""
+    forecasts, spreads = np.empty((len(cuts), horizon)), np.empty((len(cuts), horizon))
+    scales = np.empty(len(cuts))
+    metadata, done, count, total, squares = (-1, 0), 0, 0.0, 0.0, 0.0
+    for window in range(len(cuts)):
+        history = values[offsets[series[window]] :][: cuts[window]]
+        lag = lags[series[window]] if lags[series[window]] < len(history) else 1
+        if metadata != (series[window], lag):
+            metadata, done, count, total, squares = (series[window], lag), lag, 0.0, 0.0, 0.0
+        for step in range(done, len(history)):
+            change = abs(history[step] - history[step - lag])
+            if not math.isnan(change):
+                count, total, squares = count + 1, total + change, squares + change * change
+        scales[window], done = total / count, max(done, len(history))
+        for step in range(horizon):
+            value = _last_known(history, len(history) - lag + step % lag, lag)
+            if math.isnan(value):
+                value = _last_known(history, len(history) - 1, 1)
+            forecasts[window, step] = value
+            spreads[window, step] = math.sqrt(squares / count * (1 + step // lag))
+    return forecasts, spreads, scales
+
+
+@jit
+def _last_known(history: Float64s, step: int, stride: int) -> float:
+    while step >= 0 and math.isnan(history[step]):
+        step -= stride
+    return history[step] if step >= 0 else math.nan
