@@ -18,5 +18,4 @@ ENV NUMBA_CACHE_DIR=/cache
 EXPOSE 8000
 HEALTHCHECK --start-period=180s \
     CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]
-CMD ["uvicorn", "asgi:app", "--host", "0.0.0.0", "--loop", "asyncio", \
-     "--no-access-log", "--timeout-keep-alive", "75"]
+CMD ["python", "asgi.py", "0.0.0.0", "8000"]

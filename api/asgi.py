@@ -7,3 +7,11 @@ from tsbatch.server.app import Application
 from tsbatch.server.settings import Settings
 
 app = Application(Settings.from_environment())
+
+if __name__ == "__main__":  # python api/asgi.py HOST PORT
+    import sys
+
+    from tsbatch.server.launcher import listen, run
+
+    with app.service, listen(sys.argv[1], int(sys.argv[2])) as listener:
+        run(app, listener)

@@ -10,10 +10,9 @@ from tsbatch.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
-    from tsbatch.library.functions import backtest, forecast, score
+    from tsbatch.library.functions import backtest, forecast, run, score
     from tsbatch.library.streams import Streams
     from tsbatch.model.model import Model
-    from tsbatch.tasks.run import run
     from tsbatch.training.train import train
 
 __all__ = [
@@ -36,7 +35,7 @@ _HOMES = {
     "Streams": "tsbatch.library.streams",
     "backtest": "tsbatch.library.functions",
     "forecast": "tsbatch.library.functions",
-    "run": "tsbatch.tasks.run",
+    "run": "tsbatch.library.functions",
     "score": "tsbatch.library.functions",
     "train": "tsbatch.training.train",
 }

@@ -14,7 +14,7 @@ Record: TypeAlias = Any
 """One item of a record array, whose fields compiled code reads as attributes."""
 
 
-def offsets_of(lengths: Ints) -> Ints:
+def offsets_of(lengths: Ints | Bools) -> Ints:
     """Where each of some consecutive pieces starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])

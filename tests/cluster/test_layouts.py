@@ -16,8 +16,8 @@ from tests.cluster.frames import assert_same, from_parts, long_frame, shuffled, 
 from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
 from tsbatch.cluster import graph
-from tsbatch.cluster.partitioning import read_part, take_census
-from tsbatch.cluster.schema import InferredSchema, PartitionSample, Rules
+from tsbatch.cluster.partitioning import plan_partitions, read_partition
+from tsbatch.cluster.schema import InferredSchema, PartitionSample, ReadSettings
 from tsbatch.errors import Notices
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.native_spec import NativeSpec
@@ -134,7 +134,7 @@ def test_table_options():
 
 @pytest.mark.parametrize("pattern", ["%d/%m/%Y", "%m/%d/%Y"])
 def test_one_row_anywhere_settles_day_and_month_and_the_decimal_mark(pattern, monkeypatch):
-    monkeypatch.setattr(graph, "_SURVEY_CELLS", 0)  # so that it lies beyond the first rows
+    monkeypatch.setattr(graph, "_SAMPLED_FIELDS", 0)  # so that it lies beyond the first rows
     times = pd.date_range("2024-03-01", periods=13)
     rows = [(f"s{n}", time, "1,250") for n in range(60) for time in times[:12]]
     rows.insert(470, ("s39", times[12], "1,5"))
@@ -161,15 +161,15 @@ def test_columns_that_the_ends_did_not_show_are_an_error_until_named():
 
 
 def test_a_partition_that_is_made_again_in_another_order_keeps_its_series():
-    rules = Rules(TableOptions(), Requirements(), Notices())
-    survey = InferredSchema.of([PartitionSample.at(LONG, 1000, None)], rules, True)
-    _, routes = take_census({0: read_part(LONG, 0, survey, rules)[0]}, survey, rules, 1)
-    rows = routes[0].split(*read_part(LONG[::-1], 0, survey, rules))[0]
+    rules = ReadSettings(TableOptions(), Requirements(), Notices())
+    schema = InferredSchema.of([PartitionSample.of(LONG, 1000, None)], rules, True)
+    _, plans = plan_partitions({0: read_partition(LONG, 0, schema, rules)[0]}, schema, rules, 1)
+    rows = plans[0].split(*read_partition(LONG[::-1], 0, schema, rules))[0]
     assert set(rows["value"][rows["series"] == 0]) == set(
         LONG.y[LONG.unique_id == LONG.unique_id[0]]
     )
     with pytest.raises(InputError, match="other rows"):
-        routes[0].split(*read_part(LONG[1:], 0, survey, rules))
+        plans[0].split(*read_partition(LONG[1:], 0, schema, rules))
 
 
 def test_a_summary_of_numbered_steps_has_nullable_times():
@@ -215,7 +215,7 @@ def test_warnings_come_on_computing_and_strict_makes_them_errors():
 
 
 def test_a_fault_is_named_by_its_row_in_the_whole_frame(monkeypatch):
-    monkeypatch.setattr(graph, "_SURVEY_CELLS", 0)
+    monkeypatch.setattr(graph, "_SAMPLED_FIELDS", 0)
     frame = long_frame(series=30)
     frame.loc[len(frame) - 2, "y"] = np.inf
     with pytest.raises(InputError, match=f"row {len(frame) - 2}: 'inf'"):
@@ -247,7 +247,7 @@ def test_parquet_files_with_some_columns_chosen(tmp_path):
 
 @pytest.mark.parametrize(("frame", "read"), [(LONG, []), (FRAMES["own names"], [0, 4])])
 def test_a_call_reads_nothing_if_the_types_tell_and_else_the_two_ends(frame, read, monkeypatch):
-    monkeypatch.setattr(graph, "engine_for", None)
+    monkeypatch.setattr(graph, "do_work", None)
     seen = []
 
     def part(at):

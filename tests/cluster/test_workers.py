@@ -25,6 +25,7 @@ from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
 from tsbatch.cli import session
 from tsbatch.cluster import client as remote
+from tsbatch.engine.core import EngineCore
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.tables.reader import read_files
 
@@ -71,8 +72,8 @@ def engines(client):
     """The identity, threads and steps of the engines that are alive in each worker."""
 
     def found():
-        alive = [item for item in gc.get_referrers(tsbatch.Engine) if type(item) is tsbatch.Engine]
-        return [(id(engine), engine._core.threads, engine.stats.steps) for engine in alive]
+        alive = [item for item in gc.get_referrers(EngineCore) if type(item) is EngineCore]
+        return [(id(engine), engine.threads, engine.stats.steps) for engine in alive]
 
     return list(client.run(found).values())
 
@@ -177,7 +178,7 @@ def test_state_is_refused(cli):  # noqa: F811
 
 
 def test_a_cluster_that_cannot_be_used_is_a_clear_error(cli, client, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(remote, "PATIENCE", 1)
+    monkeypatch.setattr(remote, "CONNECT_SECONDS", 1)
 
     def error(address):
         outcome = cli(f"score data/earth.csv -o out.csv --dask '{address}'")
@@ -208,7 +209,7 @@ def killed_in_mid_run(client, folder, work):
     held = folder / "held"
 
     def lay_trap():
-        run = tsbatch.Engine._run
+        run = EngineCore.run
 
         def run_unless_first(engine, jobs):
             with suppress(FileExistsError):
@@ -216,7 +217,7 @@ def killed_in_mid_run(client, folder, work):
                 time.sleep(300)
             return run(engine, jobs)
 
-        tsbatch.Engine._run = run_unless_first
+        EngineCore.run = run_unless_first
         return os.getpid()
 
     addresses = {process: address for address, process in client.run(lay_trap).items()}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.tasks.native import UNKNOWN, panel, wave
-from tsbatch.predictors.native_v1.predictor import settled_seasons
+from tsbatch.series.seasons import settled_seasons
 
 
 def found(series):

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,8 +15,11 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 from pyarrow import csv
+
+from tsbatch.server.app import Application
 
 ROOT = Path(__file__).parents[2]
 KEY = "open sesame"
@@ -89,6 +93,19 @@ def serving(*command, until="/readyz", **variables):
                 yield server
         finally:
             process.kill()
+
+
+@contextmanager
+def running(settings):
+    """The application on a thread of this process, so that a test can reach into it."""
+    app, listener = Application(settings), socket.create_server(("127.0.0.1", 0))
+    runner = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with ThreadPoolExecutor(1) as thread, Server(listener.getsockname()[1]) as server:
+        thread.submit(runner.run, [listener])
+        try:
+            yield app, server
+        finally:
+            runner.should_exit = True
 
 
 def read_csv(content):

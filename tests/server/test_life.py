@@ -1,13 +1,15 @@
 """Starting, failing and stopping."""
 
 import asyncio
+import gc
 import inspect
 import os
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import fields
 from pathlib import Path
 
@@ -15,7 +17,15 @@ import pytest
 import uvicorn
 from starlette.responses import PlainTextResponse
 
-from tests.server.support import SERVE, Server, eventually, hourly, needs_proc, refusal, serving
+from tests.server.support import (
+    SERVE,
+    eventually,
+    hourly,
+    needs_proc,
+    refusal,
+    running,
+    serving,
+)
 from tsbatch import InputError
 from tsbatch.cli.flags import EngineFlags
 from tsbatch.cli.serve import LimitFlags, serve
@@ -31,11 +41,8 @@ BODY = {"series": [hourly(30)], "horizon": 2}
 def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server):
     go_on, warm_up = threading.Event(), service.warm_up
     monkeypatch.setattr(service, "warm_up", lambda engine: go_on.wait(60) and warm_up(engine))
-    app = Application(Settings(engine={"device": "cpu", "mode": "dynamic"}))
-    runner = uvicorn.Server(uvicorn.Config(app, log_config=None))
-    listener = socket.create_server(("127.0.0.1", 0))
-    with ThreadPoolExecutor(2) as threads, Server(listener.getsockname()[1]) as own:
-        threads.submit(runner.run, [listener])
+    settings = Settings(engine={"device": "cpu", "mode": "dynamic"})
+    with ThreadPoolExecutor(1) as threads, running(settings) as (app, own):
         try:
             early = threads.submit(own.ask, "forecast", **BODY)
             assert own.passes("/healthz")
@@ -45,7 +52,7 @@ def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server
             assert early.result()["series"] == server.ask("forecast", **BODY)["series"]
             eventually(lambda: own.passes("/readyz"))
 
-            backend = app.service.models["bundled"].engine._core.backend
+            backend = app.service.models["bundled"].engine.backend
             monkeypatch.setattr(backend, "execute", lambda plan: 1 / 0)
             for _ in range(2):
                 assert "has failed" in refusal(own.post("/v1/forecast", json=BODY), 503)
@@ -53,7 +60,22 @@ def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server
                 assert "ZeroDivisionError" in refusal(own.get(path), 503)
         finally:
             go_on.set()
-            runner.should_exit = True
+
+
+def test_the_application_leaves_its_process_as_it_is():
+    def process_state():
+        handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+        return gc.get_threshold(), gc.get_freeze_count(), sys.getswitchinterval(), handlers
+
+    async def during_its_life(app):
+        async with app.router.lifespan_context(app):
+            await app.service.warmed_up.wait()
+            await asyncio.sleep(0)
+            return process_state()
+
+    with closing(asyncio.new_event_loop()) as loop:  # asyncio.run would set a handler of its own
+        before, app = process_state(), Application(Settings(engine={"device": "cpu"}))
+        assert loop.run_until_complete(during_its_life(app)) == before
 
 
 @needs_proc

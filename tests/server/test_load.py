@@ -15,7 +15,7 @@ from itertools import pairwise
 import pytest
 
 from tests.server.support import eventually, hourly, needs_proc, refusal, wave
-from tsbatch.predictors.imported.runner import ROUND_STEPS
+from tsbatch.predictors.imported.predictor import ROUND_STEPS
 
 SHORT = {"model": "slow", "series": [{"values": [0.5] * 10}], "last": True}
 

@@ -94,7 +94,7 @@ def test_series_without_values_stop_no_others(server, model):
     assert (empty["id"], missing["id"]) == ("0", 7)
     assert empty["forecast"] == missing["forecast"] == [None, None]
     assert [good] == server.ask("forecast", model=model, series=series[1:2], horizon=2)["series"]
-    assert "series '0', 7" in reply["warnings"][0]
+    assert "no usable value, so the results are empty: '0', '7'" in reply["warnings"][0]
     scores = server.ask("score", model=model, series=series)["series"]
     assert [len(one["anomaly"]) for one in scores] == [0, 30, 2]
 

@@ -106,7 +106,7 @@ def test_a_stream_stays_under_32_kb_at_any_frequency(tmp_path, freq):
 
 
 def test_a_failed_forecast_leaves_no_read_open(state, monkeypatch):
-    monkeypatch.setattr("tsbatch.streams.append._CHUNK_STREAMS", 1)
+    monkeypatch.setattr("tsbatch.streams.append.CHUNK_STREAMS", 1)
     with Streams(state) as one, Streams(state) as other:
         with pytest.raises(InputError) as still_referenced:
             one.forecast(10**9)

@@ -81,7 +81,7 @@ def test_streams_of_different_frequencies_share_calls():
 
 
 def test_more_streams_than_are_held_in_memory_at_once(monkeypatch):
-    monkeypatch.setattr("tsbatch.streams.append._CHUNK_STREAMS", 3)
+    monkeypatch.setattr("tsbatch.streams.append.CHUNK_STREAMS", 3)
     monkeypatch.setattr("tsbatch.streams.append._CHUNK_STEPS", 50)
     rows = hourly(40, ids=list("gfedcba")).drop(columns="price")
     with Streams() as streams:
@@ -151,7 +151,7 @@ def test_a_stream_keeps_its_frequency_and_season(rows):
     ],
 )
 def test_a_call_that_fails_changes_nothing(rows, monkeypatch, spoil, message):
-    monkeypatch.setattr("tsbatch.streams.append._CHUNK_STREAMS", 1)
+    monkeypatch.setattr("tsbatch.streams.append.CHUNK_STREAMS", 1)
     with Streams() as streams:
         streams.score(rows[:100])
         with pytest.raises(InputError, match=message):

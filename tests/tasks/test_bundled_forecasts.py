@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.tasks.native import HOURLY, NONE, UNKNOWN, forecast, score, wave
-from tsbatch.model.model import _BUNDLED
+from tsbatch.model.bundled import WEIGHTS
 
 KNOWN_WEAKNESS = pytest.mark.xfail(reason="listed on the model's card")
 
@@ -23,7 +23,7 @@ def held_out(series, horizon, seasons=NONE):
 
 
 def test_the_file_is_small():
-    assert _BUNDLED.stat().st_size < 1_000_000
+    assert max(path.stat().st_size for path in WEIGHTS.values()) < 1_000_000
 
 
 @pytest.mark.parametrize(

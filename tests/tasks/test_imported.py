@@ -1,6 +1,6 @@
 """Imported models on arrays, against plain PyTorch loops."""
 
-from dataclasses import fields
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,14 +12,18 @@ from scipy import stats
 from torch import nn
 
 from tests.model.importers.support import assert_close, gru, lstm, torch_output
-from tsbatch import Engine, InputError, Model
+from tsbatch import InputError, Model
+from tsbatch.anomalies.scores import new_alarms, score_residuals
 from tsbatch.arrays import offsets_of
+from tsbatch.engine.core import EngineCore
 from tsbatch.engine.task import complete
 from tsbatch.errors import Notices
-from tsbatch.predictors.imported import runner as imported_runner
-from tsbatch.predictors.imported.predictor import ImportedPredictor
-from tsbatch.predictors.imported.run import run_task
+from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
+from tsbatch.tasks.backtest import Cuts, backtest_panel
+from tsbatch.tasks.forecast import forecast_panel
+from tsbatch.tasks.run import run_work
+from tsbatch.tasks.score import score_panel
 
 KINDS = {
     "next": (1, 1, {}),
@@ -52,8 +56,8 @@ class Case:
         self.predicted = {"both predicted": [0, 1], "swapped": [1, 0]}.get(kind, [-1])
         self.warnings = []
         self.notices = Notices(self.warnings.append)
-        self.predictor = ImportedPredictor(self.model, self.notices, "y")
-        self.engine = Engine(self.model, backend=backend, device="cpu")
+        self.predictor = predictor_for(self.model, ["y"])
+        self.engine = EngineCore(self.model, backend=backend, device="cpu")
 
     def series(self, *lengths):
         rng = np.random.default_rng(0)
@@ -78,16 +82,18 @@ class Case:
         return complete(task, self.engine)
 
     def run(self, series, last=False):
-        offsets = panel_of(series).offsets
-        return self.do(run_task(self.model, np.concatenate(series), offsets, last, self.notices))
+        panel = replace(panel_of(series), covariates=np.concatenate(series))
+        return self.do(run_work(self.predictor, panel, last, self.notices)())
 
     def forecast(self, series, futures, levels=(80,)):
-        future = np.concatenate(futures)[:, :-1]
-        panel = panel_of(series)
-        return self.do(self.predictor.forecast(panel, len(futures[0]), levels, False, future))
+        panel = replace(panel_of(series), future=np.stack(futures)[..., :-1])
+        self.predictor.check_forecast(panel.lengths, panel.future, self.notices)
+        self.predictor.check_history(panel, self.notices)
+        return self.do(forecast_panel(self.predictor, panel, levels, False))
 
     def score(self, series):
-        return self.do(self.predictor.score(panel_of(series), [99], None))
+        self.predictor.check_history(panel_of(series), self.notices)
+        return self.do(score_panel(self.predictor, panel_of(series), [99], None))
 
 
 def panel_of(series):
@@ -109,8 +115,8 @@ def case(request):
 
 @pytest.fixture
 def small_rounds(monkeypatch):
-    monkeypatch.setattr(imported_runner, "ROUND_STEPS", 37)
-    monkeypatch.setattr(imported_runner, "GROUP_SERIES", 2)
+    monkeypatch.setattr("tsbatch.predictors.imported.predictor.ROUND_STEPS", 37)
+    monkeypatch.setattr("tsbatch.predictors.rounds.GROUP_SERIES", 2)
 
 
 def test_run_gives_the_output_at_each_step(case, small_rounds):
@@ -135,7 +141,7 @@ def test_forecasts_are_those_of_a_plain_loop(case, horizon, small_rounds):
 def test_feedback_takes_a_tick_a_step_and_a_window_a_round(kind, ticks, backend):
     case = Case(kind, backend)
     series, future = case.series(20, 9)
-    with Engine(case.model, backend=backend, device="cpu", slots=32) as case.engine:
+    with EngineCore(case.model, backend=backend, device="cpu", slots=32) as case.engine:
         assert_close(case.forecast([series], [future]).median, case.loop(series, future))
         assert case.engine.stats.ticks == ticks
 
@@ -145,7 +151,7 @@ def test_a_backtest_is_a_forecast_from_each_cut(case, small_rounds):
     series, cuts = np.array([0, 0, 0, 1, 3, 3]), np.array([20, 23, 690, 25, 1, 50])
     pasts = [rows[s][:cut] for s, cut in zip(series, cuts, strict=True)]
     futures = [rows[s][cut : cut + 5] for s, cut in zip(series, cuts, strict=True)]
-    result = case.do(case.predictor.backtest(panel_of(rows), series, cuts, 5, [80]))
+    result = case.do(backtest_panel(case.predictor, panel_of(rows), Cuts(series, cuts), 5, [80]))
     assert_same_bits(result, case.forecast(pasts, futures))
 
 
@@ -154,10 +160,12 @@ def test_a_backtest_is_a_forecast_from_each_cut(case, small_rounds):
 def test_pieces_give_the_bits_of_the_whole(case, cuts):
     series, futures = case.series(520, 90), case.series(7, 7)
     series[0][[0, 1, 200, 201, 519], -1] = series[1][[0, 50], 0] = np.nan
-    state, scores = case.predictor.start(np.zeros((2, 2))), [[], []]
+    state, alarms, scores = case.predictor.start(np.zeros((2, 2))), new_alarms(2), [[], []]
     for starts, ends in pairwise(np.sort([(0, 0), *cuts, (520, 90)], axis=0)):
         panel = panel_of([rows[a:b] for rows, a, b in zip(series, starts, ends, strict=True)])
-        piece = case.do(case.predictor.advance(state, panel, [99], None))
+        piece = score_residuals(
+            alarms, panel, case.do(case.predictor.advance(state, panel, [99])), None
+        )
         table = np.column_stack([piece.expected.upper[0], piece.anomaly_score, piece.nll])
         for kept, own in zip(scores, np.split(table, [panel.offsets[1]]), strict=True):
             kept.append(own)
@@ -165,11 +173,11 @@ def test_pieces_give_the_bits_of_the_whole(case, cuts):
     expected = np.column_stack([whole.expected.upper[0], whole.anomaly_score, whole.nll])
     np.testing.assert_array_equal(np.concatenate(scores[0] + scores[1]), expected)
 
-    before = [getattr(state, field.name).tobytes() for field in fields(state)]
-    future = np.concatenate(futures)[:, :-1]
-    ahead = case.do(case.predictor.look_ahead(state, 7, [80], False, future))
+    before = [array.tobytes() for array in case.predictor.arrays(state)]
+    future = np.stack(futures)[..., :-1]
+    ahead = case.do(case.predictor.look_ahead(state, np.arange(2), future, [80], False))
     assert_same_bits(ahead, case.forecast(series, futures))
-    assert before == [getattr(state, field.name).tobytes() for field in fields(state)]
+    assert before == [array.tobytes() for array in case.predictor.arrays(state)]
 
 
 def test_a_score_rests_on_the_errors_before_it(case):
@@ -240,10 +248,9 @@ def test_intervals_cover_what_they_say_at_every_lead(gain, options):
     for step in range(1, 212):
         values[:, step] += gain * values[:, step - 1]
     model = echo(gain, **options)
-    task = ImportedPredictor(model, Notices()).forecast(
-        panel_of(list(values[:, :200, None])), 12, [80], False, np.empty((0, 0))
-    )
-    with Engine(model, device="cpu") as engine:
+    panel = replace(panel_of(list(values[:, :200, None])), future=np.empty((1500, 12, 0)))
+    task = forecast_panel(predictor_for(model), panel, [80], False)
+    with EngineCore(model, device="cpu") as engine:
         result = complete(task, engine)
     actual = values[:, 200:].ravel()
     inside = (result.lower[0] <= actual) & (actual <= result.upper[0])
@@ -252,9 +259,9 @@ def test_intervals_cover_what_they_say_at_every_lead(gain, options):
 
 def test_what_a_model_cannot_predict_is_refused():
     with pytest.raises(InputError, match="use run"):
-        ImportedPredictor(Model.from_torch(lstm()), Notices())
+        predictor_for(Model.from_torch(lstm())).require("forecast")
     with pytest.raises(InputError, match="predicts y, and not 'x'"):
-        ImportedPredictor(Case("covariate").model, Notices(), "x")
+        predictor_for(Case("covariate").model, ["x"]).require("forecast")
     case = Case("horizon")
     with pytest.raises(InputError, match="11 steps at once"):
         case.forecast(case.series(20), case.series(12))

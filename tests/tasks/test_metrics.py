@@ -9,7 +9,7 @@ from utilsforecast.plotting import plot_series
 
 import tsbatch
 from tests.tasks.native import panel, wave
-from tsbatch.predictors.protocol import Prediction
+from tsbatch.series.prediction import Prediction
 from tsbatch.tasks.evaluate import Windows, average
 
 

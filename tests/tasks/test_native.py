@@ -9,7 +9,12 @@ from hypothesis import strategies as st
 
 from tests.tasks.native import HOURLY, UNKNOWN, forecast, panel, predictor, run, score, wave
 from tsbatch import InputError, Model
+from tsbatch.anomalies.scores import new_alarms, score_residuals
 from tsbatch.predictors.native_v1 import predictor as native
+from tsbatch.predictors.registry import predictor_for
+from tsbatch.tasks.backtest import Cuts, backtest_panel
+from tsbatch.tasks.forecast import forecast_panel
+from tsbatch.tasks.score import score_panel
 
 SEASONS = [(0, 0), (4, 0), (52.18, 0), HOURLY, (7, 365.25), (400, 0), (1440, 10080)]
 quick = settings(max_examples=25, derandomize=True, deadline=None)
@@ -34,10 +39,12 @@ def columns(scores):
 @given(st.integers(0, 99), st.sampled_from(SEASONS), st.lists(st.integers(0, 900), max_size=6))
 def test_pieces_give_the_bits_of_the_whole(seed, seasons, cuts):
     values, model = messy(seed, 900), predictor()
-    state, pieces = model.start(np.array([seasons], float)), []
+    state, alarms, pieces = model.start(np.array([seasons], float)), new_alarms(1), []
     for piece in np.split(values, sorted(cuts)):
-        pieces.append(columns(run(model.advance(state, panel([piece], seasons), [99], None))))
-        ahead = run(model.look_ahead(state, 30, [80], True, np.empty((30, 0))))
+        steps = panel([piece], seasons)
+        residuals = run(model.advance(state, steps, [99]))
+        pieces.append(columns(score_residuals(alarms, steps, residuals, None)))
+        ahead = run(model.look_ahead(state, np.arange(1), np.empty((1, 30, 0)), [80], True))
     np.testing.assert_array_equal(np.hstack(pieces), columns(score([values], seasons)))
     np.testing.assert_array_equal(ahead.mean, forecast([values], 30, seasons)[3, 0])
 
@@ -60,7 +67,7 @@ def test_results_depend_on_neither_neighbours_nor_rounds(monkeypatch):
         for one, own in zip(series, seasons, strict=True)
     ]
     monkeypatch.setattr(native, "ROUND_STEPS", 50)
-    monkeypatch.setattr(native, "GROUP_SERIES", 3)
+    monkeypatch.setattr("tsbatch.predictors.rounds.GROUP_SERIES", 3)
     forecasts = np.hstack([one for one, _ in alone])
     np.testing.assert_array_equal(forecast(series, 70, seasons), forecasts)
     scores = np.hstack([columns(one) for _, one in alone])
@@ -70,17 +77,17 @@ def test_results_depend_on_neither_neighbours_nor_rounds(monkeypatch):
 @pytest.mark.parametrize("lengths", [[3000, 0, 900, 5, 2500, 1200], [9000], [8000, 1, 1]])
 def test_threads_share_the_features_without_changing_a_bit(lengths):
     series = [messy(seed, steps) for seed, steps in enumerate(lengths)]
-    task = native.NativePredictor(Model.load(), threads=3).score(panel(series, HOURLY), [99], None)
+    task = score_panel(predictor_for(Model.load(), threads=3), panel(series, HOURLY), [99], None)
     np.testing.assert_array_equal(columns(run(task)), columns(score(series, HOURLY)))
 
 
 @pytest.mark.parametrize("seasons", [HOURLY, UNKNOWN])
 @pytest.mark.parametrize("group", [2, 4096])
 def test_a_backtest_equals_forecasts_of_the_truncated_series(monkeypatch, seasons, group):
-    monkeypatch.setattr(native, "GROUP_SERIES", group)
+    monkeypatch.setattr("tsbatch.predictors.rounds.GROUP_SERIES", group)
     series = [messy(seed, 400) for seed in range(4)]
     owners, cuts = np.array([0, 0, 0, 2, 3, 3]), np.array([1, 30, 380, 200, 370, 371])
-    result = run(predictor().backtest(panel(series, seasons), owners, cuts, 20, [80]))
+    result = run(backtest_panel(predictor(), panel(series, seasons), Cuts(owners, cuts), 20, [80]))
     truncated = [series[owner][:cut] for owner, cut in zip(owners, cuts, strict=True)]
     expected = forecast(truncated, 20, seasons)[:3].reshape(3, -1)
     np.testing.assert_array_equal([result.median, *result.lower, *result.upper], expected)
@@ -99,17 +106,19 @@ def rounds(task):
 
 def test_k_windows_cost_n_plus_k_times_h_steps():
     cuts = np.arange(500, 1000, 50)
-    task = predictor().backtest(panel([messy(0, 1000)]), np.zeros(10, int), cuts, 24, [])
+    task = backtest_panel(
+        predictor(), panel([messy(0, 1000)]), Cuts(np.zeros(10, int), cuts), 24, []
+    )
     assert sum(jobs.lengths.sum() for jobs in rounds(task)) == 950 + 10 * 24
 
 
 def test_a_short_forecast_is_one_round_that_keeps_only_the_horizon():
-    (jobs,) = rounds(predictor().forecast(panel([messy(0, 150)]), 12, [], False, np.empty((12, 0))))
+    (jobs,) = rounds(forecast_panel(predictor(), panel([messy(0, 150)], horizon=12), [], False))
     assert (jobs.lengths.tolist(), jobs.keep.tolist()) == ([162], [12])
 
 
 def test_rounds_are_bounded():
-    asked = rounds(predictor().score(panel([np.zeros(100_000), np.zeros(9)]), [], None))
+    asked = rounds(score_panel(predictor(), panel([np.zeros(100_000), np.zeros(9)]), [], None))
     assert max(len(jobs.inputs) for jobs in asked) <= native.ROUND_STEPS
 
 
@@ -129,11 +138,11 @@ def test_a_panel_without_series():
 )
 def test_the_state_of_a_series_is_small(seasons, most):
     state = predictor().start(np.array([seasons], float))
-    arrays = state.features.summaries, state.features.phases, state.alarms, state.network
+    arrays = state.features.summaries, state.features.phases, new_alarms(1), state.network
     assert sum(array.nbytes for array in arrays) < most
 
 
 def test_weights_for_other_features_are_refused():
     bundled = Model.load()
     with pytest.raises(InputError, match="train the model again"):
-        native.NativePredictor(Model(bundled._network, replace(bundled._spec, features=99)))
+        predictor_for(Model(bundled._network, replace(bundled._spec, features=99)))

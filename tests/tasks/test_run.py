@@ -85,7 +85,7 @@ def test_forecast_score_and_backtest_take_an_imported_model(kind):
     )
     future = table[36:].drop(columns="y") if kind == "covariate" else None
     expected = case.loop(rows[:36], rows[36:])
-    with case.engine as engine:
+    with tsbatch.Engine(case.model, device="cpu") as engine:
         assert_close(
             tsbatch.forecast(table[:36], 4, future=future, engine=engine).forecast, expected
         )

@@ -1,4 +1,4 @@
-"""Anomaly scores: a second resumable fold, over each value and what was expected of it.
+"""Anomaly scores: a resumable fold, over each value and what was expected of it.
 
 A model's own tail probability makes a poor alarm, because real errors are heavier-tailed and more
 clustered than any model believes. So several signals are each held against the series' own past
@@ -61,20 +61,18 @@ ALARM = np.dtype(
 
 @inline
 def assess(
-    alarm: Record, basis: Record, value: float, expected: float, z: float
+    alarm: Record, value: float, expected: float, z: float, grain: float, first_season: bool
 ) -> tuple[float, int]:
     """Take in a value, and give its score and the index of the reason for it."""
     alarm.count += 1
-    if basis.blank and abs(value - expected) <= basis.grain:
-        z = 0.0  # the smallest possible change of a constant
     _update_signals(alarm, value, expected, z)
     score, reason = _stuck_score(alarm, value), _STUCK
     known = min(alarm.count // _BLOCK, _EXTREMES)
     is_spike = False
-    knows_range = alarm.count > _RANGE_WARM_UP and not basis.first_season
+    knows_range = alarm.count > _RANGE_WARM_UP and not first_season
     for index in range(_SIGNALS):
         tail = alarm.tails[index]
-        least_scale = _LEAST_SCALES[index] if index < _ERROR else 0.4 * basis.grain
+        least_scale = _LEAST_SCALES[index] if index < _ERROR else 0.4 * grain
         rarity = _rarity(alarm, tail, known, least_scale)
         if rarity >= score and (index < _ABOVE or knows_range):
             score, reason = rarity, _REASON_OF[index]

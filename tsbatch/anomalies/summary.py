@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from tsbatch.anomalies.scores import Scores
 from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.jit import jit
-from tsbatch.predictors.protocol import Scores
 from tsbatch.series.panel import Panel
 
 

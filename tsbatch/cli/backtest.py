@@ -12,9 +12,9 @@ from tsbatch.cli.flags import (
     Inputs,
     ModelPath,
     OutputFlags,
-    TableFlags,
 )
 from tsbatch.cli.terminal import show_table
+from tsbatch.tables.options import TableOptions
 
 
 def backtest(
@@ -29,26 +29,26 @@ def backtest(
     model: ModelPath = None,
     dask: Dask = None,
     output: OutputFlags,
-    table: TableFlags,
+    table: TableOptions,
     engine: EngineFlags,
 ) -> None:
     """Forecast from past cutoffs, and measure the errors beside seasonal naive."""
     import numpy as np
 
     from tsbatch.cli.session import Session
-    from tsbatch.tasks.evaluate import average
-    from tsbatch.tasks.tabular import Backtesting
+    from tsbatch.tasks.backtest import Backtest
+    from tsbatch.tasks.evaluate import Windows, average
 
     with Session(inputs, model, table, engine, output, dask=dask) as session:
-        backtesting = Backtesting(
-            session.setting(), horizon, n_windows, step_size, level or (80, 95)
-        )
-        results, levels = session.results(), backtesting.levels
+        backtest = Backtest(session.context(), horizon, n_windows, step_size, level or (80, 95))
+        results, levels = session.results(), backtest.levels
         ours, naive = [], []
-        for series, tested in session.complete_each(backtesting.method, backtesting.predict):
-            results.write(backtesting.rows(series, tested))
-            ours.append(tested.windows.accuracy(tested.prediction, levels))
-            naive.append(tested.windows.accuracy(tested.windows.seasonal_naive(levels), levels))
+        for series, prediction in session.complete_each(backtest):
+            results.write(backtest.to_table(series, prediction))
+            cuts = backtest.cuts(series.panel)
+            windows = Windows.of(series.panel, cuts.series, cuts.steps, backtest.horizon)
+            ours.append(windows.accuracy(prediction, levels))
+            naive.append(windows.accuracy(windows.seasonal_naive(levels), levels))
     if not output.quiet:
         rows = [
             [

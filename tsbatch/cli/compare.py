@@ -1,5 +1,6 @@
 """`tsbatch compare`"""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -11,8 +12,8 @@ from tsbatch.cli.flags import (
     ModelPath,
     OutputFlags,
     Plot,
-    TableFlags,
 )
+from tsbatch.tables.options import TableOptions
 
 
 def compare(
@@ -24,19 +25,17 @@ def compare(
     ] = 0.3,
     model: ModelPath = None,
     plot: Plot = None,
-    table: TableFlags,
+    table: TableOptions,
     device: DeviceFlags,
 ) -> None:
     """Run static, dynamic and continuous batching on your series, and show the difference."""
     from tsbatch.cli.comparison import Comparison, SlotPlot
     from tsbatch.cli.session import Session
-    from tsbatch.tasks.dispatch import needs_of_network
 
     engine = EngineFlags(**vars(device))
     with Session(inputs, model, table, engine, OutputFlags()) as session:
         picture = SlotPlot(session, plot) if plot else None
-        tables = session.tables(table.options(), needs_of_network(session.model))
-        comparison = Comparison(session.model, engine, tables)
+        comparison = Comparison(session.model, engine, partial(session.tables, table))
         comparison.show_bulk()
         comparison.show_arrivals(load)
         traces = comparison.show_slots()

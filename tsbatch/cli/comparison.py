@@ -1,8 +1,9 @@
 """The three modes side by side, as tables and as a picture of the slots."""
 
 import string
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 from rich.text import Text
@@ -15,9 +16,10 @@ from tsbatch.engine.engine import Engine
 from tsbatch.engine.trial import latencies, run_in_bulk, trace
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
-from tsbatch.series.panel import Panel
+from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.registry import predictor_for
+from tsbatch.tables.options import Requirements
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.dispatch import network_inputs
 
 _MODES = "static", "dynamic", "continuous"
 _MOST_STEPS = 400_000
@@ -30,11 +32,16 @@ _COLOURS = "#1976d2", "#ef6c00", "#2e7d32", "#c2185b", "#7b1fa2", "#00838f", "#9
 class Comparison:
     """Times the network alone, on the rows that it would be given for the user's series."""
 
-    def __init__(self, model: Model, flags: EngineFlags, tables: Iterable[SeriesTable]) -> None:
-        self._model, self._flags = model, flags
+    def __init__(
+        self,
+        model: Model,
+        flags: EngineFlags,
+        read: Callable[[Requirements], Iterable[SeriesTable]],
+    ) -> None:
+        self._model, self._flags, self._predictor = model, flags, predictor_for(model)
         self._series: list[Float32s] = []
         self._steps = total = 0
-        for table in tables:
+        for table in read(_requirements(self._predictor)):
             total += len(table)
             self._take(table)
         if not self._series:
@@ -103,14 +110,14 @@ class Comparison:
         panel, room = table.panel, _MOST_STEPS - self._steps
         count = max(int(np.searchsorted(panel.offsets, room, "right")) - 1, not self._series)
         if count > 0:
-            end, offsets = panel.offsets[count], panel.offsets[: count + 1]
-            head = Panel(panel.values[:end], offsets, panel.seasons[:count], panel.covariates[:end])
-            rows = np.split(network_inputs(self._model, head), head.offsets[1:-1])
+            head = panel[:count]
+            rows = np.split(self._predictor.network_rows(head), head.offsets[1:-1])
             self._series += [series for series in rows if len(series)]
             self._steps += len(head.values)
 
     def _open(self, mode: str, slots: int | None = None) -> Engine:
-        return replace(self._flags, mode=mode, slots=slots or self._flags.slots).open(self._model)
+        flags = replace(self._flags, mode=mode, slots=slots or self._flags.slots)
+        return Engine(self._model, **asdict(flags))
 
 
 class SlotPlot(Picture):
@@ -125,6 +132,15 @@ class SlotPlot(Picture):
                 axes.set_yticks(np.unique(segments["slot"]))
                 axes.invert_yaxis()
             plots[-1].set_xlabel("tick")
+
+
+def _requirements(predictor: Predictor[Any]) -> Requirements:
+    """A network that `run` serves takes rows as they come, and any other a regular grid."""
+    if "run" not in predictor.tasks:
+        return Requirements(predictor.covariates)
+    if predictor.input_width == 1:
+        return Requirements(consecutive=True)
+    return Requirements(predictor.input_names, target=False, consecutive=True)
 
 
 def _ticks(segments: Records) -> int:

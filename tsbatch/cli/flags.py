@@ -2,19 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tsbatch.errors import InputError
-from tsbatch.tables.options import TableOptions
-
-if TYPE_CHECKING:
-    from tsbatch.engine.engine import Engine
-    from tsbatch.model.model import Model
+from tsbatch.tables.options import Scope, TableOptions, options_for
 
 INPUTS = typer.Argument(
     help="CSV, TSV, Parquet, JSON Lines or xlsx files, a folder, or - for standard input.",
@@ -50,32 +46,6 @@ def _flag(help: str, *names: str) -> Any:
 
 
 @dataclass(frozen=True)
-class TableFlags:
-    id_col: Annotated[list[str] | None, _flag("The id column. Repeat for several.")] = None
-    time_col: Annotated[list[str] | None, _flag("The time column, or each part of it.")] = None
-    target_col: Annotated[list[str] | None, _flag("The value column. Repeat for several.")] = None
-    freq: Annotated[str | None, _flag("The time step, such as 15min, h, D, B, W or MS.")] = None
-    season: Annotated[list[float] | None, _flag("Steps in a season. Give one or two.")] = None
-    fill: Annotated[str, _flag("What an absent row means: missing or zero.")] = "missing"
-    duplicates: Annotated[str, _flag("Merge repeated times by mean, sum or last.")] = "mean"
-    dayfirst: Annotated[
-        bool | None, _flag("Whether 01/02 is in February.", "--dayfirst/--no-dayfirst")
-    ] = None
-    time_format: Annotated[
-        str | None, _flag("A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns.")
-    ] = None
-    decimal: Annotated[str | None, _flag("The decimal mark: . or ,")] = None
-    separator: Annotated[str | None, _flag("The column separator: a character, or tab.")] = None
-    encoding: Annotated[str | None, _flag("The text encoding, such as cp1250.")] = None
-    sheet: Annotated[str | None, _flag("The sheet of a workbook.")] = None
-    strict: Annotated[bool, _flag("Make every warning an error.", "--strict")] = False
-
-    def options(self, cutoff: str | None = None) -> TableOptions:
-        given = {name: value for name, value in asdict(self).items() if name != "strict"}
-        return TableOptions(**given, cutoff=cutoff)
-
-
-@dataclass(frozen=True)
 class DeviceFlags:
     slots: Annotated[int | None, _flag("Series that advance together.")] = None
     max_wait: Annotated[float, _flag("Seconds that a dynamic batch waits to fill.")] = 0.005
@@ -87,11 +57,6 @@ class DeviceFlags:
 @dataclass(frozen=True)
 class EngineFlags(DeviceFlags):
     mode: Annotated[str, _flag("continuous, dynamic or static.")] = "continuous"
-
-    def open(self, model: "Model") -> "Engine":
-        from tsbatch.engine.engine import Engine
-
-        return Engine(model, **asdict(self))
 
 
 @dataclass(frozen=True)
@@ -106,22 +71,38 @@ class OutputFlags:
     quiet: Annotated[bool, _flag("Show only warnings and errors.", "--quiet", "-q")] = False
 
 
+def _flags_of(group: Any) -> list[inspect.Parameter]:
+    if group is not TableOptions:
+        return list(inspect.signature(group).parameters.values())
+    flags = []
+    for name, option in options_for(Scope.FILE).items():
+        # A switch that is off by default needs no --no- form.
+        names = [f"--{name.replace('_', '-')}"] if option.default is False else []
+        kind = Annotated[option.type | None, _flag(option.help, *names)]  # type: ignore[name-defined]
+        flags.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=kind
+            )
+        )
+    return flags
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
     parameters: list[inspect.Parameter] = []
-    groups: dict[str, Any] = {}
+    groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            parameters += inspect.signature(groups[name]).parameters.values()
+            groups[name] = parameter.annotation, (flags := _flags_of(parameter.annotation))
+            parameters += flags
         else:
             parameters.append(parameter)
 
     @wraps(command)
     def run(**given: Any) -> None:
         built = {
-            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
-            for name, group in groups.items()
+            name: group(**{flag.name: given.pop(flag.name) for flag in flags})
+            for name, (group, flags) in groups.items()
         }
         command(**given, **built)
 

@@ -15,10 +15,10 @@ from tsbatch.cli.flags import (
     OutputFlags,
     Plot,
     State,
-    TableFlags,
     refuse_state_on_dask,
 )
 from tsbatch.errors import InputError
+from tsbatch.tables.options import TableOptions
 
 
 def forecast(
@@ -34,7 +34,7 @@ def forecast(
     plot: Plot = None,
     dask: Dask = None,
     output: OutputFlags,
-    table: TableFlags,
+    table: TableOptions,
     engine: EngineFlags,
 ) -> None:
     """Forecast every series, with intervals.
@@ -46,7 +46,7 @@ def forecast(
     from tsbatch.cli.predictions import forecasts_of
     from tsbatch.cli.session import Session
     from tsbatch.tables.future import FutureTable
-    from tsbatch.tasks.tabular import Forecasting
+    from tsbatch.tasks.forecast import Forecast
 
     if not (inputs or state):
         raise InputError("Give an INPUT file, or - for standard input, or --state.")
@@ -54,12 +54,12 @@ def forecast(
         raise InputError("A stream is forecast from its last point, so --cutoff does not apply.")
     refuse_state_on_dask(state, dask)
     with Session(inputs or [], model, table, engine, output, [future], dask) as session:
-        forecasting = Forecasting(session.setting(cutoff), horizon, level or (80, 95), mean)
-        store = session.open_state(state, write=bool(inputs)) if state else None
+        streams = session.open_state(state, write=bool(inputs)) if state else None
+        forecast = Forecast(session.context(cutoff), horizon, level or (80, 95), mean)
         results = session.results()
-        picture = ForecastPlot(session, plot, forecasting.levels) if plot else None
-        known = FutureTable(future, table.options(), session.notices) if future else None
-        for series, prediction, rows in forecasts_of(session, forecasting, known, store):
+        picture = ForecastPlot(session, plot, forecast.levels) if plot else None
+        known = FutureTable(future, table, session.notices).align if future else None
+        for series, prediction, rows in forecasts_of(session, forecast, known, streams):
             results.write(rows)
             if picture:
                 picture.consider(series, prediction)

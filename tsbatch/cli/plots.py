@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tsbatch.anomalies.alarms import DEFAULT_THRESHOLD, REASONS
+from tsbatch.anomalies.scores import Scores
 from tsbatch.anomalies.summary import summarise
 from tsbatch.arguments import level_name
 from tsbatch.arrays import Float64s, Ints
@@ -17,7 +18,7 @@ from tsbatch.cli.session import Session
 from tsbatch.cli.terminal import printable
 from tsbatch.errors import InputError
 from tsbatch.files import replacing
-from tsbatch.predictors.protocol import Prediction, Scores
+from tsbatch.series.prediction import Prediction
 from tsbatch.series.time.times import Times
 from tsbatch.tables.table import SeriesTable
 
@@ -108,7 +109,7 @@ class ForecastPlot(Picture):
                     _times(table, series, past),
                     table.panel.values[table.panel.offsets[series] + past],
                     _times(table, series, length + ahead),
-                    _take(prediction, series * horizon + ahead),
+                    prediction[series * horizon + ahead],
                 )
             )
 
@@ -145,12 +146,10 @@ class ScorePlot(Picture):
             end = min(max(worst + _MOST_STEPS // 4, _MOST_STEPS), length)
             steps = np.arange(max(end - _MOST_STEPS, 0), end)
             rows, times = table.panel.offsets[series] + steps, _times(table, series, steps)
-            values, expected = table.panel.values[rows], _take(scores.expected, rows)
+            values, expected = table.panel.values[rows], scores.expected[rows]
             curves = _Curves(_title(table, series), times, values, times, expected)
             alarms = np.flatnonzero(scores.anomaly[rows])
-            reasons = (
-                [] if scores.reason is None else [REASONS[r] for r in scores.reason[rows[alarms]]]
-            )
+            reasons = [REASONS[reason] for reason in scores.reason[rows[alarms]]]
             found = _Incidents(peaks[series], curves, scores.anomaly_score[rows], alarms, reasons)
             self._worst.append(found)
         self._worst = sorted(self._worst, key=lambda found: -found.peak)[:_MOST_SERIES]
@@ -190,16 +189,8 @@ def _title(table: SeriesTable, series: int) -> str:
 def _times(table: SeriesTable, series: int, steps: Ints) -> Any:
     """As on the series' own wall clock."""
     times = table.calendars.times(np.full(len(steps), series), steps)
-    if len(
-        rows := np.flatnonzero(table.grid.row_steps >= 0)
-    ):  # a step with a row has that row's time
-        row_steps, wanted = table.grid.row_steps[rows], table.panel.offsets[series] + steps
-        nearest = np.minimum(np.searchsorted(row_steps, wanted), len(row_steps) - 1)
-        seen = (row_steps[nearest] == wanted) & (steps < table.panel.lengths[series])
-        walls = Times(table.rows["time"], table.rows.get("utc_offset"))[rows[nearest]].wall
+    if table.row_count:  # a step with a row has that row's time
+        rows, seen = table.first_rows(table.panel.offsets[series] + steps)
+        seen, walls = seen & (steps < table.panel.lengths[series]), table.row_times[rows].wall
         times = Times(np.where(seen, walls, times.wall), dated=times.dated)
     return times.wall.view("M8[us]") if times.dated else np.asarray(table.time_format.array(times))
-
-
-def _take(prediction: Prediction, rows: Ints) -> Prediction:
-    return Prediction(prediction.median[rows], prediction.lower[:, rows], prediction.upper[:, rows])

@@ -2,60 +2,46 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import pyarrow as pa
 
+from tsbatch.anomalies.scores import Scores
 from tsbatch.cli.session import Session
 from tsbatch.errors import InputError
-from tsbatch.predictors.protocol import Prediction, Scores
-from tsbatch.streams.append import Appending, groups
-from tsbatch.streams.stores.sqlite import Store
-from tsbatch.streams.tables import Outlook, append_table, continuing, ids_of
-from tsbatch.tables.future import FutureTable
+from tsbatch.series.prediction import Prediction
+from tsbatch.streams.service import StreamService
+from tsbatch.streams.tables import ForecastRows
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.dispatch import Method
-from tsbatch.tasks.tabular import Forecasting, Scoring
+from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.operation import FutureSource
+from tsbatch.tasks.score import Score
 
 
 def scores_of(
-    session: Session, scoring: Scoring, store: Store | None
+    session: Session, score: Score, streams: StreamService | None
 ) -> Iterator[tuple[SeriesTable, Scores]]:
-    method = scoring.method
-    if store:
-        appending = Appending(store, method, scoring.levels, scoring.threshold)
-        yield from _append_input(session, method, appending)
-    else:
-        yield from session.complete_each(method, scoring.predict)
+    if streams is None:
+        yield from session.complete_each(score)
+        return
+    with streams.appending(score) as append, suppress(NoRowsError):
+        for table in session.tables(score.options, streams.saved_format().requirements(score)):
+            yield table, session.complete(append(table))
 
 
 def forecasts_of(
-    session: Session, forecasting: Forecasting, future: FutureTable | None, store: Store | None
+    session: Session, forecast: Forecast, future: FutureSource | None, streams: StreamService | None
 ) -> Iterator[tuple[SeriesTable, Prediction, pa.Table]]:
-    method = forecasting.method
-    if store is None:
-        predict = partial(forecasting.predict, future=future)
-        for table, prediction in session.complete_each(method, predict):
-            yield table, prediction, forecasting.rows(table, prediction)
+    if streams is None:
+        for table, prediction in session.complete_each(forecast, future):
+            yield table, prediction, forecast.to_table(table, prediction)
         return
-    ids = []
+    ids, rows = [], ForecastRows(forecast)
     if session.inputs:
-        for table, _ in _append_input(session, method, Appending(store, method, (), None)):
-            ids += ids_of(table)
-    if not store.count():
+        for table, _ in scores_of(session, Score(session.context(), None, None), streams):
+            ids += table.id_texts
+    if not streams.store.count():
         raise InputError("The state file has no streams yet. Give INPUT to start some.")
-    outlook = Outlook(store)
-    for group in groups(store, ids or store.ids()):
-        yield session.complete(outlook.forecast(forecasting, group, future))
-
-
-def _append_input(
-    session: Session, method: Method, appending: Appending
-) -> Iterator[tuple[SeriesTable, Scores]]:
-    with suppress(NoRowsError):
-        for table in session.tables(
-            method.options, continuing(appending.store, method).requirements
-        ):
-            yield session.complete(append_table(appending, table))
-    appending.report(session.notices.warn)
+    for task in streams.forecast(forecast, ids or streams.store.ids(), future):
+        table, prediction = session.complete(task)
+        yield table, prediction, rows(table, prediction)

@@ -13,9 +13,9 @@ from tsbatch.cli.flags import (
     OutputFlags,
     Plot,
     State,
-    TableFlags,
     refuse_state_on_dask,
 )
+from tsbatch.tables.options import TableOptions
 
 
 def score(
@@ -36,35 +36,34 @@ def score(
     plot: Plot = None,
     dask: Dask = None,
     output: OutputFlags,
-    table: TableFlags,
+    table: TableOptions,
     engine: EngineFlags,
 ) -> None:
     """Judge how unusual every value is, and flag anomalies."""
     from tsbatch.cli.plots import ScorePlot
     from tsbatch.cli.predictions import scores_of
     from tsbatch.cli.session import Session
-    from tsbatch.streams.tables import Outlook
-    from tsbatch.tasks.tabular import Scoring
+    from tsbatch.tasks.score import Score, ranked, summary_table
 
     refuse_state_on_dask(state, dask)
     with Session(inputs, model, table, engine, output, dask=dask) as session:
-        scoring = Scoring(session.setting(), level or 99, threshold)
-        store = session.open_state(state, write=True) if state else None
+        streams = session.open_state(state, write=True) if state else None
+        score = Score(session.context(), level or 99, threshold)
         results = session.results()
         ranking = session.writer(summary) if summary else None
-        picture = ScorePlot(session, plot, scoring.levels, threshold) if plot else None
+        picture = ScorePlot(session, plot, score.levels, threshold) if plot else None
         summaries, count, alarms = [], 0, 0
-        for series, scores in scores_of(session, scoring, store):
-            results.write(scoring.rows(series, scores), series.positions)
+        for series, scores in scores_of(session, score, streams):
+            results.write(score.to_table(series, scores), series.positions)
             count, alarms = count + len(series), alarms + int(scores.anomaly.sum())
             if ranking:
-                summaries.append(scoring.summary(series, scores))
+                summaries.append(summary_table(series, scores))
             if picture:
                 picture.consider(series, scores)
-        if store and not count:
-            results.write(Outlook(store).no_scores(scoring))
+        if streams and not count:
+            results.write(streams.saved_format().no_scores(score))
         if ranking and summaries:
-            ranking.write(scoring.ranked(summaries))
+            ranking.write(ranked(summaries))
         if picture:
             picture.save()
     session.notices.inform(f"Series scored: {count:,}. Alarms: {alarms:,}.")

@@ -59,4 +59,4 @@ def serve(
         say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C to stop)")
         if key is None and not ip_address(address).is_loopback:
             say("warning: Anyone who can reach it may use it. Set TSBATCH_API_KEY.", "yellow")
-        run(app, listener, limits.deadline)
+        run(app, listener)

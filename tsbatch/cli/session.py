@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
@@ -15,22 +15,20 @@ from numba.core import event
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tsbatch.arrays import Ints
-from tsbatch.backends.choice import device_for_one_call
 from tsbatch.backends.threads import usable_cores
-from tsbatch.cli.flags import EngineFlags, OutputFlags, TableFlags
+from tsbatch.cli.flags import EngineFlags, OutputFlags
 from tsbatch.cli.terminal import console, say, show_table
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.core import EngineCore, open_for_one_call
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Result, Task, complete
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
-from tsbatch.streams.stores.sqlite import Store
+from tsbatch.streams.service import StreamService
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.reader import read_files
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.write.writer import ResultWriter, refuse_to_overwrite
-from tsbatch.tasks.dispatch import Method
-from tsbatch.tasks.tabular import Setting
+from tsbatch.tasks.operation import Context, FutureSource, Operation
 
 if TYPE_CHECKING:
     from tsbatch.cluster.client import Cluster
@@ -46,7 +44,7 @@ class Session(ExitStack):
         self,
         inputs: Sequence[Path],
         model: Path | None,
-        table: TableFlags,
+        table: TableOptions,
         engine: EngineFlags,
         output: OutputFlags,
         also_reads: Sequence[Path | None] = (),
@@ -82,20 +80,22 @@ class Session(ExitStack):
         if self._dask is not None:
             from tsbatch.cluster.client import Cluster
 
-            cluster = Cluster(self._dask, self.model, asdict(self._engine), self._advance)
+            cluster = Cluster(self._dask, self.model, asdict(self._engine))
             self._cluster = self.enter_context(cluster)
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(self.notices)))
         return self
 
-    def setting(self, cutoff: str | None = None) -> Setting:
-        threads = self._engine.threads or usable_cores()
-        local = Setting(self.model, self._table.options(cutoff), self.notices, threads=threads)
-        return self._cluster.setting(local) if self._cluster else local
+    def context(self, cutoff: str | None = None) -> Context:
+        options, threads = (
+            replace(self._table, cutoff=cutoff),
+            self._engine.threads or usable_cores(),
+        )
+        return Context(self.model, options, self.notices, threads=threads)
 
     @cached_property
-    def engine(self) -> Engine:
-        device = device_for_one_call(self._engine.device, self.model._network, self._rows)
-        return self.enter_context(replace(self._engine, device=device).open(self.model))
+    def engine(self) -> EngineCore:
+        """Ask once the input has been read, since its size helps to choose a device."""
+        return self.enter_context(open_for_one_call(self.model, self._rows, **asdict(self._engine)))
 
     def tables(self, options: TableOptions, requirements: Requirements) -> Iterator[SeriesTable]:
         """The input's series, in tables of bounded size."""
@@ -111,37 +111,38 @@ class Session(ExitStack):
         return complete(task, self.engine, self._count)
 
     def complete_each(
-        self, method: Method, predict: Callable[[SeriesTable], Task[Result]]
+        self, operation: Operation[Result], future: FutureSource | None = None
     ) -> Iterator[tuple[SeriesTable, Result]]:
         """The input's tables in order. One's features are made while the engine runs another's."""
         at_once = self._cluster.tables_at_once if self._cluster else _TABLES_AT_ONCE
         pool = ThreadPoolExecutor(at_once, "tsbatch-task")
         self.callback(pool.shutdown, wait=False)  # closing the engine ends what is under way
         pending: deque[tuple[SeriesTable, Future[Result]]] = deque()
-        for table in self._tables(method.options, method.requirements):
-            pending.append((table, pool.submit(self._completer(), predict(table))))
+        for table in self._tables(operation.options, operation.requirements):
+            work = operation.prepare(table, future)
+            if self._cluster:
+                outcome = pool.submit(self._cluster.complete, work, self._rows)
+                outcome.add_done_callback(partial(self._advance, work.steps))
+            else:
+                outcome = pool.submit(complete, work(), self.engine, self._count)
+            pending.append((table, outcome))
             if len(pending) == at_once:
-                yield pending[0][0], pending.popleft()[1].result()
-        for table, future in pending:
-            yield table, future.result()
+                table, outcome = pending.popleft()
+                yield table, outcome.result()
+        for table, outcome in pending:
+            yield table, outcome.result()
 
-    def _completer(self) -> Callable[[Task[Result]], Result]:
-        """Ask once the input has been read, since its size helps to choose a device."""
-        if self._cluster is None:
-            return partial(complete, engine=self.engine, on_round=self._count)
-        self._cluster.steps = self._rows
-        return self._cluster.complete
-
-    def open_state(self, path: Path, write: bool) -> Store:
-        """Ask before any output, so that the state is committed after all are written."""
+    def open_state(self, path: Path, write: bool) -> StreamService:
+        """Ask first: it decides the model, and is committed after all outputs are written."""
         if not (write or path.exists()):
             raise InputError(f"There is no state file at {path}. Give INPUT to start one.")
         self.claim(path)
         self._protected.append(path)
-        store = self.enter_context(closing(Store(path, self.model)))
-        self.enter_context(store.transaction(write))
+        streams = self.enter_context(closing(StreamService.open(path, self.model)))
+        self.model = streams.model
+        self.enter_context(streams.store.transaction(write))
         self._shows_all = write  # rows that advanced the state cannot be asked for again
-        return store
+        return streams
 
     def results(self) -> "ResultWriter | Preview":
         """Where the main table goes. Ask before reading, so that a bad path costs no time."""
@@ -179,7 +180,7 @@ class Session(ExitStack):
     def _count(self, jobs: Jobs) -> None:
         self._advance(int(jobs.lengths.sum()))
 
-    def _advance(self, steps: int) -> None:
+    def _advance(self, steps: int, _: object = None) -> None:
         self._progress.advance(self._bar, steps)
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import EngineFlags, Horizon, Inputs, OutputFlags, TableFlags
+from tsbatch.cli.flags import EngineFlags, Horizon, Inputs, OutputFlags
+from tsbatch.tables.options import TableOptions
 
 
 def train(
@@ -36,7 +37,7 @@ def train(
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")
     ] = False,
-    table: TableFlags,
+    table: TableOptions,
 ) -> None:
     """Fine-tune the bundled model on your series, or train a new LSTM or GRU."""
     from tsbatch.cli.session import Session
@@ -53,8 +54,6 @@ def train(
         session.claim(output)
         with replacing(output) as scratch:  # so that a bad path shows now, not after the training
             requirements = Requirements(names, training=True)
-            (series,) = read_files(
-                inputs, table.options(), requirements, session.notices, max_rows=None
-            )
+            (series,) = read_files(inputs, table, requirements, session.notices, max_rows=None)
             train_on(series.panel, settings, quiet).save(scratch)
         session.notices.inform(f"Saved {output}")

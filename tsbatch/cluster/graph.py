@@ -1,134 +1,149 @@
-"""The lazy steps from a Dask DataFrame to its result.
+"""The lazy steps from a Dask DataFrame to an operation's result.
 
-    partitions -> glances -> survey -> rows and tallies -> census -> shuffle -> groups -> results
+    sample partitions -> infer the schema -> read rows and count ids -> plan the partitions
+    -> shuffle into groups of whole series -> compute each group
 
-The survey and the census are single tasks that see a little of every partition.
+Inferring and planning are single tasks that see a little of every partition.
 """
 
-from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from tsbatch.cluster.meta import Schema
+from tsbatch.cluster.meta import ResultSchema
 from tsbatch.cluster.objects import (
     ObjectFrame,
-    addressed,
-    delivered,
     each,
     gathered,
     only,
     pack,
     shared,
+    shuffled,
     unpack,
+    with_key,
 )
-from tsbatch.cluster.partitioning import read_part, table_of, take_census, value_columns
-from tsbatch.cluster.schema import InferredSchema, PartitionSample, Rules
-from tsbatch.cluster.worker import engine_for
-from tsbatch.engine.task import Task, complete
+from tsbatch.cluster.partitioning import plan_partitions, read_partition, table_of, value_columns
+from tsbatch.cluster.schema import InferredSchema, PartitionSample, ReadSettings
+from tsbatch.cluster.worker import do_work, warn
+from tsbatch.errors import InputError
 from tsbatch.model.model import Model
+from tsbatch.tables.future import FutureTable
 from tsbatch.tables.source import unnamed
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.operation import Operation
+from tsbatch.tasks.score import Score
 
-_SURVEY_CELLS = 3_000_000
-# Addressees other than partitions, whose numbers start at 0.
-_CENSUS, _GROUPS = -1, -2
-
-
-@dataclass(frozen=True)
-class Work:
-    model: Model
-    result: Callable[[SeriesTable, Any], Task[pd.DataFrame]]
-    """For a table of whole series, and the future frame or None."""
-    example: Callable[[SeriesTable], pd.DataFrame]
-    """A result of the same types for a table of one row, without the network."""
-    in_input_order: bool = False
-    """Whether results are a row for each input value, which go back to its place."""
+_SAMPLED_FIELDS = 3_000_000
+# Keys other than the numbers of partitions, which start at 0.
+_COUNTS, _REST = -1, -2
 
 
 @dataclass(frozen=True)
-class _Plan:
-    rules: Rules
-    schema: Schema
+class _Setup:
+    settings: ReadSettings
+    result: ResultSchema
     groups: int
 
 
-def spread(data: Any, rules: Rules, work: Work, future: object = None) -> dd.DataFrame:
-    """The work's results in as many partitions as `data` has."""
-    frame, rules = _with_named_index(data, rules)
-    plan = _Plan(rules, Schema.of(frame, rules, work.example), frame.npartitions)
-    planned, meta = shared(plan), plan.schema.meta
-    survey = each(_survey, gathered(each(_glance, frame, planned)), planned)
-    read = each(_read, frame, survey, planned)
-    census = each(_census, gathered(each(_tally, read)), survey, planned)
-    groups = delivered(each(_route, read, census), plan.groups)
+def lazy_result(operation: Operation[Any], model: Model, data: Any, future: object) -> dd.DataFrame:
+    """In as many partitions as `data` has; a summary in one."""
+    if isinstance(future, Path | str):
+        raise InputError("With a Dask DataFrame, future must be a frame too. Read the file first.")
+    operation = copy(operation)
+    operation.notices = replace(operation.notices, on_warning=warn)
+    settings = ReadSettings(operation.options, operation.requirements, operation.notices)
+    frame, settings = _with_named_index(data, settings)
+    declared = ResultSchema.of(
+        frame, settings, lambda table: _to_pandas(table, operation.example(table))
+    )
+    groups, meta = frame.npartitions, declared.meta
+    setup = shared(_Setup(settings, declared, groups))
+
+    schema = each(_infer, gathered(each(_sample, frame, setup)), setup)
+    read = each(_read, frame, schema, setup)
+    plans = each(_plan, gathered(each(_counts, read)), schema, setup)
+    rows = shuffled(each(_split, read, plans), groups)
     known = each(_whole, gathered(future)) if isinstance(future, dd.DataFrame) else shared(future)
-    context = each(_reading, census), survey, planned, shared(work), known
-    if work.in_input_order:
-        returned = delivered(each(_compute, groups, *context), plan.groups)
-        result = each(_reorder, returned, planned, meta=meta)
+    inputs = each(_metadata, plans), schema, setup, shared((operation, model)), known
+    if _keeps_input_order(operation):
+        result = each(_reorder, shuffled(each(_compute, rows, *inputs), groups), setup, meta=meta)
     else:
-        result = each(_compute, groups, *context, meta=meta)
+        result = each(_compute, rows, *inputs, meta=meta)
     # Dask takes columns to be aligned only if they stem from one frame, and these stem from
     # several. Without this step, which moves nothing, `a - b` would join them by their index.
-    return result.repartition(npartitions=plan.groups)
+    result = result.repartition(npartitions=groups)
+    if isinstance(operation, Score) and operation.summary:
+        return each(_ranked, gathered(result), meta=meta)
+    return result
 
 
-def _with_named_index(data: Any, rules: Rules) -> tuple[dd.DataFrame, Rules]:
+def _keeps_input_order(operation: Operation[Any]) -> bool:
+    """Whether the result has a row for each input value, which must go back to its place."""
+    return isinstance(operation, Score) and not operation.summary
+
+
+def _with_named_index(data: Any, settings: ReadSettings) -> tuple[dd.DataFrame, ReadSettings]:
     """Whether an index of unnamed numbers holds times depends on all of it, so keep it for now."""
     is_series, index = isinstance(data, dd.Series), data._meta.index
     frame = data.to_frame("y" if data.name is None else data.name) if is_series else data
     name = "ds" if is_series else unnamed(0)
     if index.name is None and index.dtype.kind in "iu" and name not in frame.columns:
-        return frame.rename_axis(name), replace(rules, row_labels=name)
-    return frame, rules
+        return frame.rename_axis(name), replace(settings, row_labels=name)
+    return frame, settings
 
 
-def _glance(part: pd.DataFrame, planned: ObjectFrame) -> ObjectFrame:
-    plan: _Plan = only(planned)
-    return pack({0: PartitionSample.at(part, _SURVEY_CELLS // plan.groups, plan.schema.layout)})
-
-
-def _survey(glances: ObjectFrame, planned: ObjectFrame) -> ObjectFrame:
+def _sample(partition: pd.DataFrame, shared_setup: ObjectFrame) -> ObjectFrame:
+    setup: _Setup = only(shared_setup)
     return pack(
-        {0: InferredSchema.of(unpack(glances), only(planned).rules, sees_every_partition=True)}
+        {0: PartitionSample.of(partition, _SAMPLED_FIELDS // setup.groups, setup.result.layout)}
+    )
+
+
+def _infer(samples: ObjectFrame, setup: ObjectFrame) -> ObjectFrame:
+    return pack(
+        {0: InferredSchema.of(unpack(samples), only(setup).settings, sees_every_partition=True)}
     )
 
 
 def _read(
-    part: pd.DataFrame, survey: ObjectFrame, planned: ObjectFrame, partition_info: dict[str, Any]
+    partition: pd.DataFrame, schema: ObjectFrame, setup: ObjectFrame, partition_info: dict[str, Any]
 ) -> ObjectFrame:
     number = partition_info["number"]
-    if not (found := read_part(part, number, only(survey), only(planned).rules)):
+    if not (found := read_partition(partition, number, only(schema), only(setup).settings)):
         return pack({})
-    tally, rows = found
-    return pack({_CENSUS: (number, tally), _GROUPS: rows})
+    counts, rows = found
+    return pack({_COUNTS: (number, counts), _REST: rows})
 
 
-def _tally(read: ObjectFrame) -> ObjectFrame:
-    return pack(dict(enumerate(unpack(addressed(read, _CENSUS)))))
+def _counts(read: ObjectFrame) -> ObjectFrame:
+    return pack(dict(enumerate(unpack(with_key(read, _COUNTS)))))
 
 
-def _census(tallies: ObjectFrame, survey: ObjectFrame, planned: ObjectFrame) -> ObjectFrame:
-    plan: _Plan = only(planned)
-    metadata, routes = take_census(dict(unpack(tallies)), only(survey), plan.rules, plan.groups)
-    return pack({_GROUPS: metadata, **routes})
+def _plan(counts: ObjectFrame, schema: ObjectFrame, shared_setup: ObjectFrame) -> ObjectFrame:
+    setup: _Setup = only(shared_setup)
+    metadata, plans = plan_partitions(
+        dict(unpack(counts)), only(schema), setup.settings, setup.groups
+    )
+    return pack({_REST: metadata, **plans})
 
 
-def _reading(census: ObjectFrame) -> ObjectFrame:
-    return pack({0: only(addressed(census, _GROUPS))})
+def _metadata(plans: ObjectFrame) -> ObjectFrame:
+    return pack({0: only(with_key(plans, _REST))})
 
 
-def _route(read: ObjectFrame, census: ObjectFrame) -> ObjectFrame:
+def _split(read: ObjectFrame, plans: ObjectFrame) -> ObjectFrame:
     if not len(read):
         return read
-    (number, tally), rows = unpack(read)
-    pieces = only(addressed(census, number)).split(tally, rows)
+    (number, counts), rows = unpack(read)
+    pieces = only(with_key(plans, number)).split(counts, rows)
     return pack({group: (number, piece) for group, piece in pieces.items()})
 
 
@@ -136,25 +151,44 @@ def _whole(future: pd.DataFrame) -> ObjectFrame:
     return pack({0: future})
 
 
-def _compute(group: ObjectFrame, *context: ObjectFrame) -> pd.DataFrame:
-    metadata, survey, plan, work, future = map(only, context)
+def _compute(group: ObjectFrame, *inputs: ObjectFrame) -> pd.DataFrame:
+    metadata, schema, setup, (operation, model), future = map(only, inputs)
     if not len(group):
-        return pack({}) if work.in_input_order else plan.schema.empty
+        return pack({}) if _keeps_input_order(operation) else setup.result.empty
     pieces = [rows for _, rows in sorted(unpack(group), key=itemgetter(0))]
-    table = table_of(pieces, metadata, survey, plan.rules)
+    table = table_of(pieces, metadata, schema, setup.settings)
+    ahead = (
+        None if future is None else FutureTable(future, operation.options, operation.notices).align
+    )
     values = metadata.count * value_columns(metadata)
-    task = work.result(table, future)
-    result: pd.DataFrame = plan.schema.checked(complete(task, engine_for(work.model, values, {})))
-    if not work.in_input_order:
+    outcome = do_work(operation.prepare(table, ahead), model, values, {})
+    result: pd.DataFrame = setup.result.checked(
+        _to_pandas(table, operation.to_table(table, outcome))
+    )
+    if not _keeps_input_order(operation):
         return result
     result.index = pd.Index(table.positions)
-    cuts = table.positions.searchsorted(np.arange(plan.groups + 1) * values // plan.groups)
+    cuts = table.positions.searchsorted(np.arange(setup.groups + 1) * values // setup.groups)
     return pack(
         {to: result[low:high] for to, (low, high) in enumerate(pairwise(cuts)) if high > low}
     )
 
 
-def _reorder(returned: ObjectFrame, planned: ObjectFrame) -> pd.DataFrame:
-    schema: Schema = only(planned).schema
-    pieces: list[pd.DataFrame] = unpack(returned)
-    return pd.concat(pieces).sort_index(ignore_index=True) if pieces else schema.empty
+def _to_pandas(table: SeriesTable, rows: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_frame(rows)
+    # NumPy's integers would become floats in just those partitions where a series has no score.
+    if "max_score_at" in rows.column_names and pa.types.is_integer(rows["max_score_at"].type):
+        frame["max_score_at"] = (
+            rows["max_score_at"].to_pandas(integer_object_nulls=True).astype("Int64")
+        )
+    return frame
+
+
+def _reorder(results: ObjectFrame, setup: ObjectFrame) -> pd.DataFrame:
+    declared: ResultSchema = only(setup).result
+    pieces: list[pd.DataFrame] = unpack(results)
+    return pd.concat(pieces).sort_index(ignore_index=True) if pieces else declared.empty
+
+
+def _ranked(summaries: pd.DataFrame) -> pd.DataFrame:
+    return summaries.sort_values("max_score", ascending=False, kind="stable", ignore_index=True)

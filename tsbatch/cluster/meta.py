@@ -16,7 +16,7 @@ from dask.dataframe.utils import (
 from dask.delayed import Delayed
 
 from tsbatch.cluster.partitioning import table_of
-from tsbatch.cluster.schema import InferredSchema, PartitionSample, Rules, batch_of
+from tsbatch.cluster.schema import InferredSchema, PartitionSample, ReadSettings, batch_of
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import as_names
@@ -24,36 +24,36 @@ from tsbatch.tables.parse.dates import DAY_FIRST
 from tsbatch.tables.parse.numbers import is_numeric
 from tsbatch.tables.table import SeriesTable
 
-_SAMPLE_CELLS = 500_000
+_SAMPLED_FIELDS = 500_000
 
 
 @dataclass(frozen=True)
-class Schema:
+class ResultSchema:
     layout: Layout
-    """What the frame's columns seem to be. The survey of all partitions has the last word."""
+    """What the frame's columns seem to be. The schema inferred from all partitions decides."""
     meta: pd.DataFrame
 
     @staticmethod
     def of(
-        frame: dd.DataFrame, rules: Rules, example: Callable[[SeriesTable], pd.DataFrame]
-    ) -> "Schema":
+        frame: dd.DataFrame, settings: ReadSettings, example: Callable[[SeriesTable], pd.DataFrame]
+    ) -> "ResultSchema":
         """`example` gives a result of the right types for a table of one row."""
-        # Doubts that leave the types alone are for the survey, which may see what settles them.
+        # Doubts that leave the types alone are left for later, when all partitions may settle them.
         requirements = replace(
-            rules.requirements, dialect={"date_order": DAY_FIRST, "decimal": "."}
+            settings.requirements, dialect={"date_order": DAY_FIRST, "decimal": "."}
         )
-        rules = replace(
-            rules,
-            options=replace(rules.options, cutoff=None),
+        settings = replace(
+            settings,
+            options=replace(settings.options, cutoff=None),
             requirements=requirements,
             notices=Notices(),
         )
-        survey = _from_types(frame, rules) or _from_rows(frame, rules)
-        meta = example(table_of([survey.first_row], survey.metadata, survey, rules)).iloc[:0]
+        schema = _from_types(frame, settings) or _from_rows(frame, settings)
+        meta = example(table_of([schema.first_row], schema.metadata, schema, settings)).iloc[:0]
         columns = (frame._meta.index.to_series(), *(column for _, column in frame._meta.items()))
         if any(c.dtype == "category" and not has_known_categories(c) for c in columns):
             meta = clear_known_categories(meta)
-        return Schema(survey.metadata.layout, meta)
+        return ResultSchema(schema.metadata.layout, meta)
 
     @property
     def empty(self) -> pd.DataFrame:
@@ -73,17 +73,16 @@ class Schema:
         return result
 
 
-def _from_types(frame: dd.DataFrame, rules: Rules) -> InferredSchema | None:
+def _from_types(frame: dd.DataFrame, settings: ReadSettings) -> InferredSchema | None:
     """From a made-up row, where no value could change the outcome."""
-    row, options = meta_nonempty(frame._meta).iloc[:1], rules.options
-    schema = batch_of(row).table.schema
-    types = dict(zip(schema.names, schema.types, strict=True))
+    row, options = meta_nonempty(frame._meta).iloc[:1], settings.options
+    types = {field.name: field.type for field in batch_of(row).table.schema}
     given = {"unique_id": options.id_col, "ds": options.time_col, "y": options.target_col}
     ids, time, values = (as_names(usual if own is None else own) for usual, own in given.items())
-    numbers = {*values, *rules.requirements.covariates}
+    numbers = {*values, *settings.requirements.covariates}
     named = {*ids, *time, *numbers}
     all_given = all(own is not None for own in given.values())
-    if not (named <= types.keys() and (all_given or types.keys() <= {*named, rules.row_labels})):
+    if not (named <= types.keys() and (all_given or types.keys() <= {*named, settings.row_labels})):
         return None
     if len(time) != 1 or options.time_format or not all(is_numeric(types[n]) for n in numbers):
         return None
@@ -91,23 +90,25 @@ def _from_types(frame: dd.DataFrame, rules: Rules) -> InferredSchema | None:
         time == ("ds",) and pa.types.is_integer(types["ds"])
     ):
         return InferredSchema.of(
-            [PartitionSample.at(row, _SAMPLE_CELLS, None)], rules, sees_every_partition=False
+            [PartitionSample.of(row, _SAMPLED_FIELDS, None)], settings, sees_every_partition=False
         )
     return None
 
 
-def _from_rows(frame: dd.DataFrame, rules: Rules) -> InferredSchema:
+def _from_rows(frame: dd.DataFrame, settings: ReadSettings) -> InferredSchema:
     """From the first and last partitions, or from all if those two are empty."""
 
-    def glances_at(some: list[Delayed]) -> list[PartitionSample]:
-        glance, cells = dask.delayed(PartitionSample.at), _SAMPLE_CELLS // len(some)
-        return list(dask.compute(*(glance(part, cells, None) for part in some)))
+    def samples_of(some: list[Delayed]) -> list[PartitionSample]:
+        sample, fields = dask.delayed(PartitionSample.of), _SAMPLED_FIELDS // len(some)
+        return list(dask.compute(*(sample(partition, fields, None) for partition in some)))
 
-    parts = frame.to_delayed()  # Dask fails to compute some of a merge's `partitions`
-    glances = glances_at(parts[:1] + parts[1:][-1:])
-    if not any(glance.length for glance in glances):
-        glances = glances_at(parts)
-    return InferredSchema.of(glances, rules, sees_every_partition=len(glances) == len(parts))
+    partitions = frame.to_delayed()  # Dask fails to compute some of a merge's `partitions`
+    samples = samples_of(partitions[:1] + partitions[1:][-1:])
+    if not any(sample.length for sample in samples):
+        samples = samples_of(partitions)
+    return InferredSchema.of(
+        samples, settings, sees_every_partition=len(samples) == len(partitions)
+    )
 
 
 def _columns(frame: pd.DataFrame) -> list[str]:

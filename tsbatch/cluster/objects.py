@@ -1,4 +1,4 @@
-"""Python objects as the rows of a Dask DataFrame, each with the number of its addressee.
+"""Python objects as the rows of a Dask DataFrame, each under a whole number as its key.
 
 Dask then shuffles, spills and recomputes them as it would any frame, and converts no types.
 """
@@ -17,20 +17,20 @@ ObjectFrame: TypeAlias = pd.DataFrame
 
 def pack(contents: Mapping[int, object]) -> ObjectFrame:
     pickled = pa.array([cloudpickle.dumps(item) for item in contents.values()], pa.large_binary())
-    addressees = pd.Series(list(contents), dtype="int64")
-    return pd.DataFrame({"to": addressees, "content": pd.arrays.ArrowExtensionArray(pickled)})
+    keys = pd.Series(list(contents), dtype="int64")
+    return pd.DataFrame({"key": keys, "content": pd.arrays.ArrowExtensionArray(pickled)})
 
 
-def unpack(parcels: ObjectFrame) -> list[Any]:
-    return [pickle.loads(content) for content in parcels["content"]]
+def unpack(objects: ObjectFrame) -> list[Any]:
+    return [pickle.loads(content) for content in objects["content"]]
 
 
-def addressed(parcels: ObjectFrame, to: int) -> ObjectFrame:
-    return parcels[parcels["to"] == to]
+def with_key(objects: ObjectFrame, key: int) -> ObjectFrame:
+    return objects[objects["key"] == key]
 
 
-def only(parcels: ObjectFrame) -> Any:
-    (content,) = unpack(parcels)
+def only(objects: ObjectFrame) -> Any:
+    (content,) = unpack(objects)
     return content
 
 
@@ -45,7 +45,7 @@ def each(
     *others: dd.DataFrame,
     meta: pd.DataFrame | None = None,
 ) -> dd.DataFrame:
-    """Apply a function to every partition. It returns parcels, unless `meta` says otherwise."""
+    """Apply a function to every partition. It returns objects, unless `meta` says otherwise."""
     meta = pack({}) if meta is None else meta
     return frame.map_partitions(
         function, *others, meta=meta, enforce_metadata=False, clear_divisions=True
@@ -57,6 +57,6 @@ def gathered(frame: dd.DataFrame) -> dd.DataFrame:
     return frame.repartition(npartitions=1)
 
 
-def delivered(parcels: dd.DataFrame, addressees: int) -> dd.DataFrame:
-    """Partition i has the parcels addressed to i, in no particular order."""
-    return parcels.set_index("to", divisions=list(range(addressees + 1)))
+def shuffled(objects: dd.DataFrame, keys: int) -> dd.DataFrame:
+    """Partition i has the objects whose key is i, in no particular order."""
+    return objects.set_index("key", divisions=list(range(keys + 1)))

@@ -14,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 
 from tsbatch.arrays import Ints, offsets_of
-from tsbatch.cluster.schema import InferredSchema, Rules, batch_of, joined, source_of
+from tsbatch.cluster.schema import InferredSchema, ReadSettings, batch_of, joined, source_of
 from tsbatch.errors import InputError
 from tsbatch.tables.diagnostics import check_ids
 from tsbatch.tables.metadata import TableMetadata
 from tsbatch.tables.parse.ids import distinct_rows
 from tsbatch.tables.parse.row_reader import RowReader
-from tsbatch.tables.reader import Tabulator
+from tsbatch.tables.reader import TableBuilder
 from tsbatch.tables.rows import Rows, by_series, join
 from tsbatch.tables.source import NoRowsError, quoted
 from tsbatch.tables.spool import Spool
@@ -36,7 +36,7 @@ class IdCounts:
 
 
 @dataclass(frozen=True)
-class Route:
+class PartitionPlan:
     """Where one partition's rows belong."""
 
     ids: list[pa.Array]
@@ -48,11 +48,11 @@ class Route:
     bounds: Ints
     """Each group's first series, and then the number of series."""
 
-    def split(self, tally: IdCounts, rows: Rows) -> dict[int, Rows]:
+    def split(self, id_counts: IdCounts, rows: Rows) -> dict[int, Rows]:
         """The rows of each group, under the whole table's numbers."""
         # A partition that was lost and made again may have its rows in another order.
-        places = _numbered([self.ids, tally.ids])[0][len(self.codes) :]
-        if places.max() >= len(self.codes) or tally.counts.sum() != self.count:
+        places = _numbered([self.ids, id_counts.ids])[0][len(self.codes) :]
+        if places.max() >= len(self.codes) or id_counts.counts.sum() != self.count:
             raise InputError(
                 "A partition had other rows when it was read again. Persist the input."
             )
@@ -66,15 +66,17 @@ class Route:
         }
 
 
-def read_part(
-    part: pd.DataFrame, number: int, survey: InferredSchema, rules: Rules
+def read_partition(
+    partition: pd.DataFrame, number: int, schema: InferredSchema, settings: ReadSettings
 ) -> tuple[IdCounts, Rows] | None:
     """A partition's rows, with series numbered by its own ids; None if it has none."""
-    batch, settled = batch_of(part), survey.metadata
-    source = source_of(replace(batch, numbers=batch.numbers + survey.offsets[number]))
-    options = replace(rules.options, decimal=settled.dialect.decimal)
+    batch, settled = batch_of(partition), schema.metadata
+    source = source_of(replace(batch, numbers=batch.numbers + schema.offsets[number]))
+    options = replace(settings.options, decimal=settled.dialect.decimal)
     try:
-        reader = RowReader([source], options, rules.requirements, rules.notices, settled.layout)
+        reader = RowReader(
+            [source], options, settings.requirements, settings.notices, settled.layout
+        )
         reader.times = settled.times.settled()
         rows = join(list(reader))
     except NoRowsError:
@@ -91,36 +93,38 @@ def read_part(
     return IdCounts(reader.ids.finish(), np.bincount(rows["series"] // columns) // columns), rows
 
 
-def take_census(
-    tallies: dict[int, IdCounts], survey: InferredSchema, rules: Rules, groups: int
-) -> tuple[TableMetadata, dict[int, Route]]:
-    """The whole table's ids, and a route for each partition to groups of about equal size."""
-    codes, ids = _numbered([tally.ids for tally in tallies.values()])
-    if survey.metadata.layout.ids:
-        check_ids(ids, rules.notices, near_misses=False)
-    columns = value_columns(survey.metadata)
-    counts = np.bincount(codes, np.concatenate([tally.counts for tally in tallies.values()]))
+def plan_partitions(
+    all_counts: dict[int, IdCounts], schema: InferredSchema, settings: ReadSettings, groups: int
+) -> tuple[TableMetadata, dict[int, PartitionPlan]]:
+    """The whole table's ids, and each partition's plan for groups of about equal size."""
+    codes, ids = _numbered([id_counts.ids for id_counts in all_counts.values()])
+    if schema.metadata.layout.ids:
+        check_ids(ids, settings.notices, near_misses=False)
+    columns = value_columns(schema.metadata)
+    counts = np.bincount(
+        codes, np.concatenate([id_counts.counts for id_counts in all_counts.values()])
+    )
     starts = offsets_of(counts.astype(np.int64).repeat(columns))
     bounds = starts.searchsorted(np.arange(groups + 1) * starts[-1] // groups)
-    routes, first_id, first_row = {}, 0, 0
-    for number, tally in tallies.items():
-        own, count = codes[first_id : first_id + len(tally.counts)], int(tally.counts.sum())
-        routes[number] = Route(tally.ids, own, first_row, count, columns, bounds)
+    plans, first_id, first_row = {}, 0, 0
+    for number, id_counts in all_counts.items():
+        own, count = codes[first_id : first_id + len(id_counts.counts)], int(id_counts.counts.sum())
+        plans[number] = PartitionPlan(id_counts.ids, own, first_row, count, columns, bounds)
         first_id, first_row = first_id + len(own), first_row + count
-    return replace(survey.metadata, ids=ids, count=first_row), routes
+    return replace(schema.metadata, ids=ids, count=first_row), plans
 
 
 def table_of(
-    pieces: Sequence[Rows], metadata: TableMetadata, survey: InferredSchema, rules: Rules
+    pieces: Sequence[Rows], metadata: TableMetadata, schema: InferredSchema, settings: ReadSettings
 ) -> SeriesTable:
     """One group's series, from its rows in the order of the partitions."""
     with closing(Spool(None)) as spool:
         for rows in pieces:
             spool.add(rows)
-        (table,) = Tabulator(
-            metadata, rules.options, rules.requirements, rules.notices, None
+        (table,) = TableBuilder(
+            metadata, settings.options, settings.requirements, settings.notices, None
         ).tables(spool)
-    return replace(table, restore=survey.restore)
+    return replace(table, restore=schema.restore)
 
 
 def value_columns(metadata: TableMetadata) -> int:

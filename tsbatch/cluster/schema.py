@@ -1,4 +1,4 @@
-"""Settling how a partitioned frame is read, from a few telling rows of every partition.
+"""Inferring how to read a partitioned frame, from a sample of the rows of every partition.
 
 Which columns are which, what the times mean and which mark is decimal are questions about the
 whole table. One reader answers them for all partitions, so that no two can disagree.
@@ -32,7 +32,7 @@ _FEWEST_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Rules:
+class ReadSettings:
     """What is known of a frame before any of it is read."""
 
     options: TableOptions
@@ -48,16 +48,16 @@ class PartitionSample:
 
     length: int
     rows: Batch
-    specimen: pd.DataFrame
+    typed_rows: pd.DataFrame
     """Enough rows to give results the input's types."""
     label_range: tuple[int, int] | None
     """The first and last of the row labels, if they rise throughout."""
 
     @staticmethod
-    def at(part: pd.DataFrame, cells: int, expected: Layout | None) -> "PartitionSample":
+    def of(partition: pd.DataFrame, fields: int, expected: Layout | None) -> "PartitionSample":
         """The first rows, and those that show other times or spellings in the expected columns."""
-        batch = batch_of(part)
-        quota = max(cells // max(batch.table.num_columns, 1), _FEWEST_ROWS)
+        batch = batch_of(partition)
+        quota = max(fields // max(batch.table.num_columns, 1), _FEWEST_ROWS)
         picks = [np.arange(min(len(batch), quota))]
         if expected and len(batch) > quota:
             numbers = (*expected.values, *expected.covariates)
@@ -66,57 +66,57 @@ class PartitionSample:
             picks += [_varied(batch.column(name), share) for name in (*expected.time, *spelled)]
         rows = np.unique(np.concatenate(picks))
         few = replace(batch, table=batch.table.take(rows), numbers=rows)
-        labels = part.index
-        rises = len(part) and labels.dtype.kind in "iu" and labels.is_monotonic_increasing
+        labels = partition.index
+        rises = len(partition) and labels.dtype.kind in "iu" and labels.is_monotonic_increasing
         span = (int(labels[0]), int(labels[-1])) if rises and labels.is_unique else None
-        return PartitionSample(len(part), few, _specimen(part, batch, expected), span)
+        return PartitionSample(len(partition), few, _typed_rows(partition, batch, expected), span)
 
 
 @dataclass(frozen=True)
 class InferredSchema:
     metadata: TableMetadata
-    """Of the rows that were glanced at, so its ids and count are not the table's."""
+    """Of the rows that were sampled, so its ids and count are not the table's."""
     first_row: Rows
-    specimen: pd.DataFrame
+    typed_rows: pd.DataFrame
     offsets: Ints
     """The number of each partition's first row."""
 
     @staticmethod
     def of(
-        glances: Sequence[PartitionSample], rules: Rules, sees_every_partition: bool
+        samples: Sequence[PartitionSample], settings: ReadSettings, sees_every_partition: bool
     ) -> "InferredSchema":
-        offsets = offsets_of(np.array([glance.length for glance in glances], np.int64))
-        filled = [glance for glance in glances if glance.length]
+        offsets = offsets_of(np.array([sample.length for sample in samples], np.int64))
+        filled = [sample for sample in samples if sample.length]
         if not filled:
             raise NoRowsError(f"{NAME} has no rows of data.")
-        table = joined([glance.rows.table for glance in filled])
-        if rules.row_labels and not _labels_say_something(filled, rules.row_labels):
-            table = table.drop_columns(rules.row_labels)
-        numbers = [g.rows.numbers + first for g, first in zip(glances, offsets, strict=False)]
+        table = joined([sample.rows.table for sample in filled])
+        if settings.row_labels and not _labels_say_something(filled, settings.row_labels):
+            table = table.drop_columns(settings.row_labels)
+        numbers = [s.rows.numbers + first for s, first in zip(samples, offsets, strict=False)]
         batch = replace(filled[0].rows, table=table, numbers=np.concatenate(numbers))
-        sample = Sample(batch, is_whole=sees_every_partition and len(batch) == offsets[-1])
-        options, requirements, notices = rules.options, rules.requirements, rules.notices
-        if options.time_col is None and options.target_col is None and has_times_in_columns(sample):
+        seen = Sample(batch, is_whole=sees_every_partition and len(batch) == offsets[-1])
+        options, requirements, notices = settings.options, settings.requirements, settings.notices
+        if options.time_col is None and options.target_col is None and has_times_in_columns(seen):
             raise InputError(
                 "The column names are times. Melt a Dask DataFrame to a row for each value first."
             )
-        layout = find_layout(sample, options, requirements, NAME, notices)
+        layout = find_layout(seen, options, requirements, NAME, notices)
         reader = RowReader([source_of(batch)], options, requirements, notices, layout)
         first_row = {name: column[:1].copy() for name, column in join(list(reader)).items()}
         metadata = replace(TableMetadata.of(reader, Notices()), times=reader.times.settled())
         return InferredSchema(
-            metadata, first_row, concat([glance.specimen for glance in filled]), offsets
+            metadata, first_row, concat([sample.typed_rows for sample in filled]), offsets
         )
 
     def restore(self, result: pa.Table, table: SeriesTable) -> pd.DataFrame:
-        frame = Frame(self.specimen)
+        frame = Frame(self.typed_rows)
         next(frame.source.batches(Notices()))  # it learns its types by being read
         restored: pd.DataFrame = frame.restore(result, table)
         return restored
 
 
-def batch_of(part: pd.DataFrame) -> Batch:
-    return next(Frame(part).source.batches(Notices()))
+def batch_of(partition: pd.DataFrame) -> Batch:
+    return next(Frame(partition).source.batches(Notices()))
 
 
 def source_of(batch: Batch) -> Source:
@@ -147,17 +147,19 @@ def _varied(column: pa.Array, count: int) -> Ints:
     return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(np.int64)]
 
 
-def _specimen(part: pd.DataFrame, batch: Batch, expected: Layout | None) -> pd.DataFrame:
+def _typed_rows(partition: pd.DataFrame, batch: Batch, expected: Layout | None) -> pd.DataFrame:
     """Ids that are Python objects travel as text, so each is kept to be put back."""
-    rows = [np.arange(min(len(part), 1))]
-    if expected and any(dtype == np.dtype(object) for dtype in (part.index.dtype, *part.dtypes)):
+    rows = [np.arange(min(len(partition), 1))]
+    if expected and any(
+        dtype == np.dtype(object) for dtype in (partition.index.dtype, *partition.dtypes)
+    ):
         rows += [_first_rows(batch.column(name)) for name in expected.ids]
-    return part.iloc[np.unique(np.concatenate(rows))]
+    return partition.iloc[np.unique(np.concatenate(rows))]
 
 
-def _labels_say_something(glances: Sequence[PartitionSample], name: str) -> bool:
+def _labels_say_something(samples: Sequence[PartitionSample], name: str) -> bool:
     """As for one frame: they rise throughout, and are not just a frame's default numbering."""
-    spans = [glance.label_range for glance in glances if glance.label_range]
-    if len(spans) < len(glances) or any(one[1] >= other[0] for one, other in pairwise(spans)):
+    spans = [sample.label_range for sample in samples if sample.label_range]
+    if len(spans) < len(samples) or any(one[1] >= other[0] for one, other in pairwise(spans)):
         return False
-    return name == "ds" or (spans[0][0], spans[-1][1] + 1) != (0, sum(g.length for g in glances))
+    return name == "ds" or (spans[0][0], spans[-1][1] + 1) != (0, sum(s.length for s in samples))

@@ -10,30 +10,32 @@ import distributed
 
 from tsbatch.backends.choice import device_for_one_call
 from tsbatch.backends.threads import usable_cores
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.core import EngineCore
+from tsbatch.engine.task import Result, complete
 from tsbatch.errors import InputWarning
-from tsbatch.model.file import fingerprint
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, fingerprint_of
+from tsbatch.tasks.operation import Work
 
 _MODELS_KEPT = 4
 _opening = threading.Lock()
 
 
 @dataclass(frozen=True)
-class _Known:
+class _ModelKey:
     """Equal for equal models, since every task unpickles its own copy."""
 
     fingerprint: str
     model: Model = field(compare=False)
 
 
-def engine_for(model: Model, steps: int, settings: Mapping[str, Any]) -> Engine:
-    """The engine that this process's tasks share. `steps` is the size of the whole input."""
+def do_work(work: Work[Result], model: Model, steps: int, settings: Mapping[str, Any]) -> Result:
+    """On the engine that this process's tasks share. `steps` is the size of the whole input."""
     device = device_for_one_call(settings.get("device", "auto"), model._network, steps)
     threads = settings.get("threads")
     chosen = {**settings, "device": device, "threads": _threads() if threads is None else threads}
     with _opening:
-        return _open(_Known(fingerprint(model._network, model._spec), model), **chosen)
+        engine = _open(_ModelKey(fingerprint_of(model), model), **chosen)
+    return complete(work(), engine)
 
 
 def warn(message: str) -> None:
@@ -42,8 +44,8 @@ def warn(message: str) -> None:
 
 
 @lru_cache(_MODELS_KEPT)  # an engine that drops out ends with the last task that uses it
-def _open(known: _Known, **settings: Any) -> Engine:
-    return Engine(known.model, **settings)
+def _open(key: _ModelKey, **settings: Any) -> EngineCore:
+    return EngineCore(key.model, **settings)
 
 
 def _threads() -> int | None:

@@ -4,13 +4,13 @@ import os
 import time
 import weakref
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from tsbatch.arguments import as_count, is_number
 from tsbatch.arrays import Float32s, Records
-from tsbatch.backends.choice import open_backend
+from tsbatch.backends.choice import device_for_one_call, open_backend
 from tsbatch.backends.threads import usable_cores
 from tsbatch.engine.admission import Admission
 from tsbatch.engine.jobs import Jobs
@@ -147,3 +147,10 @@ class EngineCore:
         scheduler.flush()
         scheduler.step(self.backend)
         self.backend.wait()
+
+
+def open_for_one_call(
+    model: Model, steps: int, device: str = "auto", **settings: Any
+) -> EngineCore:
+    """An engine whose whole work is about `steps` steps, which may be too few to repay a GPU."""
+    return EngineCore(model, device=device_for_one_call(device, model._network, steps), **settings)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from typing import TypeAlias, TypeVar
 
 from tsbatch.arrays import Float32s
-from tsbatch.engine.engine import Engine, core_of
+from tsbatch.engine.core import EngineCore
 from tsbatch.engine.jobs import Jobs
 
 Result = TypeVar("Result")
@@ -15,13 +15,13 @@ Task: TypeAlias = Generator[Jobs, Float32s, Result]
 
 
 def complete(
-    task: Task[Result], engine: Engine, on_round: Callable[[Jobs], None] | None = None
+    task: Task[Result], engine: EngineCore, on_round: Callable[[Jobs], None] | None = None
 ) -> Result:
     """Run a task to its end, blocking the calling thread."""
     try:
         jobs = next(task)
         while True:
-            outputs = core_of(engine).run(jobs)
+            outputs = engine.run(jobs)
             if on_round:
                 on_round(jobs)
             jobs = task.send(outputs)

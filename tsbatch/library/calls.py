@@ -1,81 +1,84 @@
-"""What every library function on a frame does around its task: options, warnings, an engine."""
+"""What every library function does around its operation: options, warnings and an engine."""
 
+import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any
 
-from tsbatch.backends.choice import device_for_one_call
 from tsbatch.backends.threads import usable_cores
-from tsbatch.engine.engine import Engine, given_or_bundled
-from tsbatch.engine.task import Result, Task, complete
+from tsbatch.engine.core import EngineCore, open_for_one_call
+from tsbatch.engine.engine import Engine, core_of, given_or_bundled
+from tsbatch.engine.task import complete
 from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.model import Model
-from tsbatch.tables.options import Names, TableOptions
+from tsbatch.tables.future import FutureTable
+from tsbatch.tables.options import Scope, TableOptions, options_for
 from tsbatch.tables.reader import read_frame
-from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.dispatch import Method
-from tsbatch.tasks.tabular import Setting
+from tsbatch.tasks.operation import Context, FutureSource, Operation
 
-
-class TableArguments(TypedDict, total=False):
-    """How to read a frame. Whatever is left out is inferred; docs/tables.md has the rules."""
-
-    id_col: Names
-    time_col: Names
-    target_col: Names
-    freq: Any
-    season: Any
-    fill: str
-    duplicates: str
-    strict: bool
-    dayfirst: bool | None
-    time_format: str | None
-    decimal: str | None
+_OPTIONS = options_for(Scope.FRAME)
 
 
 @dataclass(frozen=True)
-class Call(Setting):
-    engine: Engine | None
+class Call(Context):
+    engine: EngineCore | None
 
-    def read(self, data: object, method: Method) -> SeriesTable:
-        return read_frame(data, method.options, method.requirements, self.notices)
+    def apply(self, operation: Operation[Any], data: object, future: Any = None) -> Any:
+        """The operation's result as the kind of frame that `data` is; a lazy one for Dask."""
+        if not _is_dask(data):
+            return self.apply_here(
+                operation, data, future.compute() if _is_dask(future) else future
+            )
+        from tsbatch.cluster.graph import lazy_result
 
-    def complete(self, task: Task[Result], steps: int) -> Result:
-        """Run a task of about `steps` steps on the caller's engine, or on one of its own."""
         if self.engine is not None:
-            return complete(task, self.engine)
-        device = device_for_one_call("auto", self.model._network, steps)
-        with Engine(self.model, device=device) as engine:
-            return complete(task, engine)
+            raise InputError("Each Dask worker opens its own engine. Give model instead of engine.")
+        return lazy_result(operation, self.model, data, future)
+
+    def apply_here(self, operation: Operation[Any], data: object, future: object = None) -> Any:
+        table = read_frame(data, operation.options, operation.requirements, self.notices)
+        work = operation.prepare(table, self.future(future))
+        with (
+            nullcontext(self.engine)
+            if self.engine
+            else open_for_one_call(self.model, work.steps) as engine
+        ):
+            result = complete(work(), engine)
+        return table.to_frame(operation.to_table(table, result))
+
+    def future(self, data: object) -> FutureSource | None:
+        return None if data is None else FutureTable(data, self.options, self.notices).align
 
 
 @contextmanager
 def call(
-    model: Model | None, engine: Engine | None, arguments: TableArguments, cutoff: object = None
+    model: Model, engine: EngineCore | None, arguments: Mapping[str, Any], cutoff: object = None
 ) -> Iterator[Call]:
     """Enter this in the public function itself, so that warnings point at the user's line."""
-    unknown = arguments.keys() - TableArguments.__annotations__.keys()
-    if unknown:
-        known = ", ".join(TableArguments.__annotations__)
+    if unknown := arguments.keys() - _OPTIONS.keys():
+        known = ", ".join(_OPTIONS)
         raise TypeError(f"Unexpected argument {min(unknown)!r}. The table options are {known}.")
-    options: dict[str, Any] = dict(arguments)
-    remarks: list[str] = []
-    notices = Notices(on_warning=remarks.append, strict=bool(options.pop("strict", False)))
-    model, table = model_of(model, engine), TableOptions(**options, cutoff=cutoff)
+    options, messages = TableOptions(**arguments, cutoff=cutoff), list[str]()
+    notices = Notices(on_warning=messages.append, strict=bool(options.strict))
     yield Call(
-        model, table, notices, engine, threads=engine._core.threads if engine else usable_cores()
+        model, options, notices, engine, threads=engine.threads if engine else usable_cores()
     )
-    for remark in remarks:
-        warnings.warn(remark, InputWarning, stacklevel=4)
+    for message in messages:
+        warnings.warn(message, InputWarning, stacklevel=4)
 
 
-def model_of(model: Model | None, engine: Engine | None) -> Model:
-    if not isinstance(engine, Engine | None):
-        raise InputError(f"engine must be a tsbatch.Engine, not {type(engine).__name__}.")
+def model_and_core(model: Model | None, engine: Engine | None) -> tuple[Model, EngineCore | None]:
     if engine is None:
-        return given_or_bundled(model)
-    if model is not None and model is not engine._core.model:
+        return given_or_bundled(model), None
+    core = core_of(engine)
+    if model is not None and model is not core.model:
         raise InputError("The engine runs another model. Give either model or engine, not both.")
-    return engine._core.model
+    return core.model, core
+
+
+def _is_dask(data: object) -> bool:
+    """Whoever has a Dask frame has imported Dask, and nobody else should wait for it."""
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(data, dask.DataFrame | dask.Series)

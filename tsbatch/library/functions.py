@@ -1,19 +1,21 @@
-"""`forecast`, `score` and `backtest` on data frames.
+"""`forecast`, `score`, `backtest` and `run` on data frames.
 
 Each takes a pandas frame or Series, or a Polars or Arrow table, and leaves it unchanged. It runs
 on `engine`, or else opens one for `model`, which is the bundled model by default. A Dask
 DataFrame gives a lazy one, which the cluster's workers compute.
 """
 
-import sys
 from typing import Any, Unpack
 
 from tsbatch.arguments import Level
 from tsbatch.engine.engine import Engine
-from tsbatch.library.calls import TableArguments, call
+from tsbatch.library.calls import call, model_and_core
 from tsbatch.model.model import Model
-from tsbatch.tables.future import FutureTable
-from tsbatch.tasks.tabular import Backtesting, Forecasting, Scoring
+from tsbatch.tables.options import TableArguments
+from tsbatch.tasks.backtest import Backtest
+from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.run import Run
+from tsbatch.tasks.score import Score
 
 
 def forecast(
@@ -41,18 +43,8 @@ def forecast(
     Returns:
         A long frame: id, time, `forecast` (the median), `forecast-lo-80`, `forecast-hi-80`, ...
     """
-    with call(model, engine, options, cutoff) as this:
-        if _is_dask(df):
-            from tsbatch.cluster import frames
-
-            return frames.forecast(df, this, horizon, level, mean, future)
-        future = future.compute() if _is_dask(future) else future
-        forecasting = Forecasting(this, horizon, level, mean)
-        table = this.read(df, forecasting.method)
-        known = None if future is None else FutureTable(future, this.options, this.notices)
-        steps = len(table.panel.values) + len(table) * forecasting.horizon
-        prediction = this.complete(forecasting.predict(table, known), steps)
-        return table.to_frame(forecasting.rows(table, prediction))
+    with call(*model_and_core(model, engine), options, cutoff) as this:
+        return this.apply(Forecast(this, horizon, level, mean), df, future)
 
 
 def score(
@@ -77,15 +69,8 @@ def score(
         A row for each input value, in the input's order: id, time, value, `expected`,
         `expected-lo-99`, `expected-hi-99`, `anomaly_score` and `anomaly`.
     """
-    with call(model, engine, options) as this:
-        if _is_dask(df):
-            from tsbatch.cluster import frames
-
-            return frames.score(df, this, level, threshold, summary)
-        scoring = Scoring(this, level, threshold)
-        table = this.read(df, scoring.method)
-        scores = this.complete(scoring.predict(table), len(table.panel.values))
-        return scoring.frame(table, scores, summary)
+    with call(*model_and_core(model, engine), options) as this:
+        return this.apply(Score(this, level, threshold, summary), df)
 
 
 def backtest(
@@ -109,18 +94,28 @@ def backtest(
     Returns:
         A long frame: id, time, `cutoff`, the actual value, then the columns of `forecast`.
     """
-    with call(model, engine, options) as this:
-        if _is_dask(df):
-            from tsbatch.cluster import frames
-
-            return frames.backtest(df, this, horizon, n_windows, step_size, level)
-        backtesting = Backtesting(this, horizon, n_windows, step_size, level)
-        table = this.read(df, backtesting.method)
-        result = this.complete(backtesting.predict(table), len(table.panel.values))
-        return table.to_frame(backtesting.rows(table, result))
+    with call(*model_and_core(model, engine), options) as this:
+        return this.apply(Backtest(this, horizon, n_windows, step_size, level), df)
 
 
-def _is_dask(data: object) -> bool:
-    """Whoever has a Dask frame has imported Dask, and nobody else should wait for it."""
-    dask = sys.modules.get("dask.dataframe")
-    return dask is not None and isinstance(data, dask.DataFrame | dask.Series)
+def run(
+    df: Any,
+    model: Model | None = None,
+    last: bool = False,
+    *,
+    engine: Engine | None = None,
+    **options: Unpack[TableArguments],
+) -> Any:
+    """Give an imported model's own outputs. Each row is one step, taken in time order.
+
+    Args:
+        last: Give only each series' last step, such as a remaining life or a class.
+        options: As for `forecast`. `target_col` gives the columns to read, in the network's order,
+            in the place of those that the model names.
+
+    Returns:
+        Id, time and a column for each output: a row for each input row, in the input's order, or
+        with `last` one for each series.
+    """
+    with call(*model_and_core(model, engine), options) as this:
+        return this.apply_here(Run(this, last), df)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Self, Unpack
 
@@ -10,19 +10,21 @@ import pandas as pd
 import pyarrow as pa
 
 from tsbatch.arguments import Level
+from tsbatch.engine.core import EngineCore
 from tsbatch.engine.engine import Engine
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
-from tsbatch.library.calls import TableArguments, call, model_of
+from tsbatch.library.calls import call, model_and_core
 from tsbatch.model.model import Model
-from tsbatch.streams.append import Appending, groups
-from tsbatch.streams.stores.sqlite import Store
-from tsbatch.streams.tables import Outlook, append_table, continuing
-from tsbatch.tables.future import FutureTable
+from tsbatch.streams.service import StreamService
+from tsbatch.streams.tables import ForecastRows
+from tsbatch.tables.options import TableArguments
 from tsbatch.tables.parse.ids import as_text
+from tsbatch.tables.reader import read_frame
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.time_format import with_typed_times
-from tsbatch.tasks.tabular import Forecasting, Scoring
+from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.score import Score
 
 _INFO_COLUMNS = ["unique_id", "points", "last_timestamp", "frequency", "season", "long_season"]
 
@@ -48,11 +50,13 @@ class Streams:
     ) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise InputError("The first argument is a path. Give a model or an engine by name.")
-        model = model_of(model, engine)
+        model, core = model_and_core(model, engine)
         with ExitStack() as opened:
-            self._store = Store(None if path is None else Path(path), model)
-            opened.callback(self._store.close)
-            self._engine = engine or opened.enter_context(Engine(model))
+            service = StreamService.open(None if path is None else Path(path), model)
+            self._service, self._store = opened.enter_context(closing(service)), service.store
+            if core is None or core.model is not service.model:
+                core = opened.enter_context(EngineCore(service.model))
+            self._engine = core
             self._opened = opened.pop_all()
 
     def score(
@@ -69,16 +73,18 @@ class Streams:
         If it is part of the stream's latest delivery, sent again, it has its original scores.
         """
         # The transaction is outermost, so that a warning raised as an error also undoes the call.
-        with self._store.transaction(write=True), call(None, self._engine, options) as this:
-            scoring = Scoring(this, level, threshold)
+        with (
+            self._store.transaction(write=True),
+            call(self._engine.model, self._engine, options) as this,
+        ):
+            score, saved = Score(this, level, threshold, summary), self._service.saved_format()
             try:
-                table = this.read(df, continuing(self._store, scoring.method))
+                table = read_frame(df, score.options, saved.requirements(score), this.notices)
             except NoRowsError:
-                return _to_frame(Outlook(self._store).no_scores(scoring))
-            appending = Appending(self._store, scoring.method, scoring.levels, scoring.threshold)
-            table, scores = complete(append_table(appending, table), self._engine)
-            appending.report(this.notices.warn)
-            return scoring.frame(table, scores, summary)
+                return _to_frame(saved.no_scores(score))
+            with self._service.appending(score) as append:
+                scores = complete(append(table), self._engine)
+            return table.to_frame(score.to_table(table, scores))
 
     def forecast(
         self,
@@ -93,26 +99,24 @@ class Streams:
 
         Nothing advances. `options` say how to read `future`.
         """
-        with call(None, self._engine, options) as this, self._store.transaction():
-            forecasting, outlook = Forecasting(this, horizon, level, mean), Outlook(self._store)
-            known = None if future is None else FutureTable(future, this.options, this.notices)
-            parts = [
-                complete(outlook.forecast(forecasting, group, known), self._engine)[2]
-                for group in groups(self._store, self._chosen(ids))
-            ]
+        with call(self._engine.model, self._engine, options) as this, self._store.transaction():
+            forecast, saved = Forecast(this, horizon, level, mean), self._service.saved_format()
+            tasks = self._service.forecast(forecast, self._chosen(ids), this.future(future))
+            rows = ForecastRows(forecast)
+            parts = [rows(*complete(task, self._engine)) for task in tasks]
             if not parts:
-                return _to_frame(outlook.no_forecasts(forecasting))
-            return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
+                return _to_frame(saved.no_forecasts(forecast))
+            return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)))
 
     def info(self, ids: Any = None) -> pd.DataFrame:
         """A row for each stream: `points`, `last_timestamp`, `frequency` and the two seasons."""
         with self._store.transaction():
-            outlook = Outlook(self._store)
-            parts = [outlook.info(group) for group in groups(self._store, self._chosen(ids))]
+            saved = self._service.saved_format()
+            parts = [saved.info(group) for group in self._service.groups(self._chosen(ids))]
             if not parts:
                 return pd.DataFrame(columns=_INFO_COLUMNS)
             if all(part.schema == parts[0].schema for part in parts):
-                return _to_frame(outlook.with_typed_ids(pa.concat_tables(parts)))
+                return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)))
             frames = [_to_frame(part.rename_columns(_INFO_COLUMNS)) for part in parts]
             return pd.concat(frames, ignore_index=True)  # pandas can mix kinds of time
 

@@ -16,15 +16,15 @@ from tsbatch.files import replacing
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Network
+from tsbatch.model.spec import Spec
 
 FORMAT = 1
 
-Spec: TypeAlias = NativeSpec | ImportedSpec
 Tensors: TypeAlias = dict[str, Float32s]
 
+SPECS: dict[str, type[Spec]] = {spec.kind: spec for spec in (NativeSpec, ImportedSpec)}
 _LAYERS = {"dense": Dense, "activation": Activation, "lstm": LSTM, "gru": GRU}
-_SPECS = {"native": NativeSpec, "imported": ImportedSpec}
-_KINDS = {cls: kind for kind, cls in (_LAYERS | _SPECS).items()}
+_KINDS = {cls: kind for kind, cls in _LAYERS.items()}
 
 
 def write_model(path: Path, network: Network, spec: Spec) -> None:
@@ -58,8 +58,8 @@ def read_model(path: Path) -> tuple[Network, Spec]:
 def fingerprint(network: Network, spec: Spec) -> str:
     """What state files know a model by. New formats, and new fields at their default, keep it."""
     _, tensors = _describe(network, spec)
-    parts = [[_KINDS[type(part)], _chosen(part)] for part in (*network.layers, spec)]
-    return _checksum({"parts": parts}, tensors)
+    layers = [[_KINDS[type(layer)], _chosen(layer)] for layer in network.layers]
+    return _checksum({"parts": [*layers, [spec.kind, _chosen(spec)]]}, tensors)
 
 
 def _chosen(part: Any) -> dict[str, Any]:
@@ -79,6 +79,8 @@ def _description(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
             f"{path} has model format {description['format']}, and this version of tsbatch reads "
             f"up to format {FORMAT}. Upgrade tsbatch."
         )
+    if (kind := description["spec"]["kind"]) not in SPECS:
+        raise InputError(f"{path} is a model of the unknown kind {kind!r}. Upgrade tsbatch.")
     return description
 
 
@@ -92,7 +94,7 @@ def _describe(network: Network, spec: Spec) -> tuple[dict[str, Any], Tensors]:
             elif value is not None:
                 settings[name] = value
         layers.append(settings)
-    usage = {"kind": _KINDS[type(spec)], **asdict(spec)}
+    usage = {"kind": spec.kind, **asdict(spec)}
     return {"format": FORMAT, "inputs": network.inputs, "layers": layers, "spec": usage}, tensors
 
 
@@ -102,7 +104,7 @@ def _build(description: dict[str, Any], tensors: Tensors) -> tuple[Network, Spec
         index, name = key.split(".")
         layers[int(index)][name] = tensor
     network = Network(description["inputs"], tuple(_make(_LAYERS, layer) for layer in layers))
-    return network, _make(_SPECS, description["spec"])
+    return network, _make(SPECS, description["spec"])
 
 
 def _make(classes: dict[str, Any], settings: dict[str, Any]) -> Any:

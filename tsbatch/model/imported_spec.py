@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from tsbatch.errors import InputError
+from tsbatch.model.spec import Spec
 
 Predicts: TypeAlias = Literal["next", "horizon", "other"]
 
 
 @dataclass(frozen=True)
-class ImportedSpec:
+class ImportedSpec(Spec):
     """How a user's own network meets a table. An empty tuple stands for "not given"."""
+
+    kind = "imported"
 
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()

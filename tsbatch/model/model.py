@@ -7,11 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from tsbatch.errors import InputWarning, Notices
-from tsbatch.model.file import Spec, read_model, write_model
+from tsbatch.model.bundled import WEIGHTS
+from tsbatch.model.file import fingerprint, read_model, write_model
 from tsbatch.model.imported_spec import Predicts
 from tsbatch.model.network import Network
+from tsbatch.model.spec import Spec
 
-_BUNDLED = Path(__file__).with_name("bundled.safetensors")
 _WARNINGS = Notices(on_warning=lambda text: warnings.warn(text, InputWarning, stacklevel=8))
 
 
@@ -29,7 +30,7 @@ class Model:
     @staticmethod
     def load(path: str | os.PathLike[str] | None = None) -> "Model":
         """Read a file that `save` wrote. Without a path, give the bundled model."""
-        return _bundled() if path is None else Model(*read_model(Path(path)))
+        return bundled(next(reversed(WEIGHTS))) if path is None else Model(*read_model(Path(path)))
 
     @staticmethod
     def from_torch(
@@ -112,6 +113,10 @@ class Model:
         return f"<tsbatch.Model: {network.inputs} inputs, {stack}>"
 
 
+def fingerprint_of(model: Model) -> str:
+    return fingerprint(model._network, model._spec)
+
+
 @cache
-def _bundled() -> Model:
-    return Model(*read_model(_BUNDLED))
+def bundled(fingerprint: str) -> Model:
+    return Model(*read_model(WEIGHTS[fingerprint]))

@@ -3,17 +3,24 @@
 from dataclasses import dataclass
 
 from tsbatch.arrays import Float64s
+from tsbatch.model.spec import Spec
 
 
 @dataclass(frozen=True)
-class NativeSpec:
+class NativeSpec(Spec):
     """A network that reads tsbatch's own features and gives a distribution for each step."""
+
+    kind = "native"
 
     features: int = 1
     """The version of the features and the head that the weights were trained for."""
     covariates: tuple[str, ...] = ()
     covariate_means: tuple[float, ...] = ()
     covariate_scales: tuple[float, ...] = ()
+
+    @property
+    def version(self) -> int:
+        return self.features
 
     def standardise(self, covariates: Float64s) -> Float64s:
         """Covariates as the network was trained to read them."""

@@ -1,74 +1,138 @@
-"""What forecasting and scoring mean on arrays, whichever kind of model does them."""
+"""All that differs between families of models.
 
+Grouping, backtests, alarms and streams are written once, in terms of this protocol.
+"""
+
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsbatch.arrays import Bools, Float64s, Ints
+from tsbatch.anomalies.scores import Residuals
+from tsbatch.arrays import Float32s, Float64s, Ints
+from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
+from tsbatch.errors import InputError, Notices
+from tsbatch.model.model import Model
 from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Prediction
+from tsbatch.series.seasons import settle_seasons
+
+State = TypeVar("State")
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A prediction for each of some steps. It is NaN where there was nothing to go on."""
+class Predictor(Protocol[State]):
+    """One model's way from series to jobs, and from their outputs to predictions.
 
-    median: Float64s
-    """(steps,)"""
-    lower: Float64s
-    """(levels, steps)"""
-    upper: Float64s
-    mean: Float64s | None = None
+    A family subclasses this, and has to write only the four abstract methods. Its `State` is all
+    that is remembered of some series. A series' results must not depend on the other series, nor
+    on the pieces in which it is read. Levels are percentages.
 
-    def __getitem__(self, steps: slice) -> "Prediction":
-        mean = None if self.mean is None else self.mean[steps]
-        return Prediction(self.median[steps], self.lower[:, steps], self.upper[:, steps], mean)
+    A predictor holds no weights, since it is sent to other processes with each request.
+    """
 
+    # What it can do, as /v1/models lists it.
+    kind: str
+    tasks: tuple[str, ...] = ("forecast", "score")
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+    input_width: int
+    output_width: int
+    coalesces: ClassVar[bool] = False
+    """Whether its steps are so cheap that short requests gain by sharing a task."""
 
-@dataclass(frozen=True)
-class Scores:
-    """A verdict on each step of a panel, from the steps before it alone."""
+    # What it needs of a table.
+    target: str | None = None
+    """The column that it predicts, if the model names one."""
+    covariates: tuple[str, ...] = ()
+    """The columns of `Panel.covariates`."""
+    needs_future: bool = False
+    """Whether it needs the covariates for the steps that it forecasts."""
+    uses_seasons: ClassVar[bool] = False
 
-    expected: Prediction
-    anomaly_score: Float64s
-    anomaly: Bools
-    nll: Float64s
-    """Each value's negative log-likelihood; NaN where the value or its prediction is missing."""
-    reason: NDArray[np.int8] | None = None
-    """What each score is for, as an index into `tsbatch.anomalies.alarms.REASONS`."""
+    def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
+        """`targets` are the columns that the user asks for. `threads` may share its own work."""
+        self.kind = model._spec.kind
+        self.input_width, self.output_width = model._network.inputs, model._network.outputs
 
-    def __getitem__(self, steps: slice) -> "Scores":
-        columns = self.anomaly_score[steps], self.anomaly[steps], self.nll[steps]
-        reason = None if self.reason is None else self.reason[steps]
-        return Scores(self.expected[steps], *columns, reason)
+    @abstractmethod
+    def start(self, seasons: Float64s) -> State:
+        """The state of series that have no values yet, from two seasons for each."""
 
-    @staticmethod
-    def empty(steps: int, levels: int) -> "Scores":
-        median, score, nll = np.full((3, steps), np.nan)
-        lower, upper = np.full((2, levels, steps), np.nan)
-        anomaly, reason = np.zeros(steps, np.bool_), np.zeros(steps, np.int8)
-        return Scores(Prediction(median, lower, upper), score, anomaly, nll, reason)
+    @abstractmethod
+    def advance(self, state: State, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
+        """Predict the next steps of each series of `state` one by one, and move it past them."""
 
-
-class Predictor(Protocol):
-    """Levels are percentages. A series' result never depends on the rest of the panel."""
-
-    def forecast(
-        self, panel: Panel, horizon: int, levels: Sequence[float], mean: bool, future: Float64s
+    @abstractmethod
+    def look_ahead(
+        self, state: State, series: Ints, future: Float64s, levels: Sequence[float], mean: bool
     ) -> Task[Prediction]:
-        """`horizon` steps for each series. `future` is (series x horizon, covariates)."""
+        """Forecast some series, in rising order, and leave `state` as it is.
 
-    def score(
-        self, panel: Panel, levels: Sequence[float], threshold: float | None
-    ) -> Task[Scores]: ...
-
-    def backtest(
-        self, panel: Panel, series: Ints, cuts: Ints, horizon: int, levels: Sequence[float]
-    ) -> Task[Prediction]:
-        """`horizon` steps for each window w, from the first `cuts[w]` steps of `series[w]`.
-
-        Windows are sorted by series and then by cut, and each lies within its series.
+        `future` is as in a panel: (series, horizon, covariates).
         """
+
+    @abstractmethod
+    def arrays(self, state: State) -> list[NDArray[Any]]:
+        """The state's own arrays, the network's first, with a row for each series.
+
+        Streams store the rows in this order, as 4-byte words, and write them back into a new state.
+        """
+
+    def padding(self, state: State) -> Ints | int:
+        """The bytes at the end of each series' last row that only the other series need."""
+        return 0
+
+    def find_seasons(self, values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Float64s:
+        """The seasons to `start` with, for some ranges of values and their `Panel.seasons`."""
+        return (
+            settle_seasons(values, starts, ends, given)
+            if self.uses_seasons
+            else np.zeros_like(given)
+        )
+
+    def start_for(self, panel: Panel) -> State:
+        offsets = panel.offsets
+        return self.start(self.find_seasons(panel.values, offsets[:-1], offsets[1:], panel.seasons))
+
+    def fast_forward(self, state: State, panel: Panel) -> Task[None]:
+        """`advance`, where the predictions are not wanted."""
+        yield from self.advance(state, panel, ())
+
+    def forecast(self, panel: Panel, levels: Sequence[float], mean: bool) -> Task[Prediction]:
+        """Forecast whole series. A family may override this to save a round of jobs."""
+        state, series = self.start_for(panel), np.arange(len(panel))
+        yield from self.fast_forward(state, panel)
+        return (yield from self.look_ahead(state, series, panel.future, levels, mean))
+
+    def run(self, panel: Panel, last: bool) -> Task[Float64s]:
+        """The network's own outputs for the rows in `panel.covariates`, or each series' last."""
+        keep = np.ones_like(panel.lengths) if last else None
+        rows = panel.covariates.astype(np.float32)
+        outputs = yield Jobs(rows, panel.offsets[:-1], panel.lengths, keep=keep)
+        return outputs.astype(np.float64)
+
+    def network_rows(self, panel: Panel) -> Float32s:
+        """What the bare network reads at each step, so that `tsbatch compare` can time it."""
+        return np.column_stack([panel.values, panel.covariates]).astype(np.float32)
+
+    # Objections come from these checks and never from a task, which several requests may share.
+
+    def require(self, task: str) -> None:
+        if task not in self.tasks:
+            raise InputError(f"This model cannot {task}. With it, use {' or '.join(self.tasks)}.")
+
+    def check_history(self, panel: Panel, notices: Notices) -> None:
+        """Called with the steps that are about to be scored, or forecast from."""
+        return
+
+    def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
+        """Called with the lengths of the histories to forecast from, where those are known."""
+        if future.size and np.isnan(future).any():
+            raise InputError("A covariate is null within the horizon. Fill it in.")
+
+    def check_run(self, panel: Panel, notices: Notices) -> None:
+        """Called with the panel for `run`."""
+        return

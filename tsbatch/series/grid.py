@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError
@@ -27,7 +29,7 @@ PADDING = -3
 class Grid:
     calendars: Calendars
     offsets: Ints
-    """(series + 1,): each series' first cell, as in Panel."""
+    """(series + 1,): each series' first step, as in a panel."""
     row_steps: Ints
     """(rows,): each row's index among all steps; one of the negative marks if it is left out."""
 
@@ -44,6 +46,26 @@ class Grid:
         repeats = np.zeros(len(self.row_steps), np.bool_)
         repeats[1:] = (self.row_steps[1:] == self.row_steps[:-1]) & (self.row_steps[1:] >= 0)
         return repeats
+
+    def to_rows(self, column: NDArray[Any], values: Float64s | None) -> NDArray[Any]:
+        """From an item for each step, on the last axis, to one for each row.
+
+        Rows that share a step share its results, but a flag such as an alarm goes only to the first
+        of them that has one of `values`. Rows that were left out get NaN, or zero.
+        """
+        if self.is_one_to_one:
+            return column
+        rows = np.flatnonzero(self.row_steps >= 0)
+        if column.dtype == np.bool_:
+            rows = rows if values is None else rows[~np.isnan(values[rows])]
+            rows = rows[np.diff(self.row_steps[rows], prepend=-1) != 0]
+        shape, blank = (
+            (*column.shape[:-1], len(self.row_steps)),
+            np.nan if column.dtype.kind == "f" else 0,
+        )
+        result = np.full(shape, blank, column.dtype)
+        result[..., rows] = column[..., self.row_steps[rows]]
+        return result
 
     def gather(self, values: Float64s, duplicates: str = "mean", fill: str = "missing") -> Float64s:
         """One value for each step from one for each row."""
@@ -146,7 +168,7 @@ def place_in_order(
 def lone_ends(grid: Grid, times: Times, row_series: Ints) -> Bools:
     """The rows that were kept, but begin a short tail far behind the rest of their series."""
     lone = np.zeros(len(times), np.bool_)
-    if not times.dated or grid.is_one_to_one:
+    if not times.dated:
         return lone
     kept = np.flatnonzero(grid.row_steps >= 0)
     row_steps, series = grid.row_steps[kept], row_series[kept]
@@ -193,7 +215,7 @@ def _last_steps(calendars: Calendars, cutoff: Times) -> Ints:
 
 
 def far_apart(dated: bool, sparse: bool) -> int:
-    """The ticks beyond which a gap may come from a mistyped year."""
+    """The span of time beyond which a gap may come from a mistyped year."""
     return (3650 if sparse else 300) * DAY if dated else 10_000
 
 

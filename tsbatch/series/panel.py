@@ -1,11 +1,13 @@
 """Many series as flat arrays: what tables and requests become, and what tasks work on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Ints, offsets_of
+from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
+
+_NO_FUTURE = np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Panel:
     52.18 and 0 for weeks. 0 stands for none, and NaN for "find it from the values"."""
     covariates: Float64s
     """(steps, columns): the other columns that the model asks for, in its order."""
+    future: Float64s = field(default_factory=lambda: _NO_FUTURE)
+    """(series, horizon, columns): the steps to forecast, with their covariates if needed."""
 
     @staticmethod
     def joined(panels: Sequence["Panel"]) -> "Panel":
@@ -32,7 +36,26 @@ class Panel:
             offsets_of(np.concatenate([panel.lengths for panel in panels])),
             np.concatenate([panel.seasons for panel in panels]),
             np.concatenate([panel.covariates for panel in panels]),
+            np.concatenate([panel.future for panel in panels]),
         )
+
+    def __getitem__(self, series: slice) -> "Panel":
+        """A range of the series, which shares these arrays."""
+        first, stop, _ = series.indices(len(self))
+        if stop - first == len(self):
+            return self
+        offsets = self.offsets[first : stop + 1]
+        values, covariates = (
+            each[offsets[0] : offsets[-1]] for each in (self.values, self.covariates)
+        )
+        return Panel(
+            values, offsets - offsets[0], self.seasons[series], covariates, self.future[series]
+        )
+
+    def pieces(self, starts: Ints, lengths: Ints, seasons: Float64s) -> "Panel":
+        """A series for each of some ranges of steps."""
+        steps = ranges(starts, lengths)
+        return Panel(self.values[steps], offsets_of(lengths), seasons, self.covariates[steps])
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -45,4 +68,6 @@ class Panel:
     def points(self) -> Ints:
         """How many of each series' steps have a value."""
         gaps = np.flatnonzero(np.isnan(self.values))
-        return self.lengths - np.diff(np.searchsorted(gaps, self.offsets))
+        return (
+            self.lengths - np.diff(gaps.searchsorted(self.offsets)) if len(gaps) else self.lengths
+        )

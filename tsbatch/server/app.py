@@ -1,12 +1,8 @@
-"""The ASGI application."""
+"""The ASGI application. It may be a guest in its process, so it changes nothing global."""
 
 import asyncio
-import gc
-import signal
-import sys
-import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from tsbatch.server.http.auth import objection
+from tsbatch.server.http.auth import check_access
 from tsbatch.server.http.endpoint import Endpoint, send_reply
 from tsbatch.server.openapi import describe_api
 from tsbatch.server.routes import ROUTES
@@ -28,11 +24,7 @@ from tsbatch.server.settings import Settings
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
-_UNWANTED_BODY = 1024  # bytes that a route without a body puts up with
-# The engine's thread needs the GIL for a moment between spans, and by default waits 5 ms for it.
-_SWITCH_INTERVAL = 0.0005
-# Requests in flight hold more objects than the default of 700, and would be walked again and again.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_UNWANTED_BODY = 1024  # the most bytes that a route without a body accepts
 
 
 class _Text(PathConvertor):
@@ -71,8 +63,8 @@ class Application(FastAPI):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Fixed paths skip the router and its layers, which would double the cost of a refusal."""
         if scope["type"] == "http":
-            if refusal := objection(scope, self._api_key):
-                return await send_reply(self.service.refuse(refusal), send)
+            if error := check_access(scope, self._api_key):
+                return await send_reply(self.service.error_reply(error), send)
             if endpoint := self._shortcuts.get((scope["method"], scope["path"])):
                 return await endpoint(scope, receive, send)
         return await super().__call__(scope, receive, send)
@@ -80,41 +72,10 @@ class Application(FastAPI):
 
 @asynccontextmanager
 async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[None]:
-    loop = asyncio.get_running_loop()
-    service.callback(sys.setswitchinterval, sys.getswitchinterval())
-    service.callback(gc.unfreeze)
-    service.callback(gc.set_threshold, *gc.get_threshold())
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    sys.setswitchinterval(_SWITCH_INTERVAL)
     warming = asyncio.create_task(service.warm_up())
-    # A full collection would walk all of Numba, and stall every request for a tenth of a second.
-    warming.add_done_callback(lambda _: gc.freeze())
-    with service, _on_shutdown_signal(lambda: loop.call_soon_threadsafe(service.drain)):
+    with service:
         yield
         warming.cancel()
-
-
-@contextmanager
-def _on_shutdown_signal(action: Callable[[], object]) -> Iterator[None]:
-    """ASGI tells of a shutdown only once all requests have ended, which in static mode they might
-    never do. So listen in on the server's own signal handlers."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers: dict[int, Any] = {n: signal.getsignal(n) for n in numbers if is_main}
-
-    def relay(number: int, frame: object) -> None:
-        action()
-        handlers[number](number, frame)
-
-    for number, handler in handlers.items():
-        if callable(handler):
-            signal.signal(number, relay)
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            if signal.getsignal(number) is relay:
-                signal.signal(number, handler)
 
 
 async def _page(_: Request) -> FileResponse:

@@ -1,6 +1,10 @@
-"""Running the application on uvicorn, as `tsbatch serve` does."""
+"""Running the application on uvicorn, in a process of its own.
+
+Only this module changes what is global to the process: signals, limits, GC and the GIL's timing.
+"""
 
 import asyncio
+import gc
 import signal
 import socket
 import sys
@@ -8,10 +12,16 @@ from contextlib import suppress
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+
+from tsbatch.server.app import Application
+from tsbatch.server.runtime.service import Service
 
 _BACKLOG = 4096
 _MOST_FILES = 65_536
+# The engine's thread needs the GIL for a moment between spans, and by default waits 5 ms for it.
+_SWITCH_INTERVAL = 0.0005
+# Requests in flight hold more objects than the default of 700, and would be walked again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -22,7 +32,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise OSError(f"{error.strerror}. Choose another --host or --port.") from error
 
 
-def run(app: ASGIApp, listener: socket.socket, deadline: float) -> None:
+def run(app: Application, listener: socket.socket) -> None:
     """Serve until SIGTERM or Ctrl-C, and then until the accepted requests are answered."""
     config = uvicorn.Config(
         app,
@@ -33,13 +43,15 @@ def run(app: ASGIApp, listener: socket.socket, deadline: float) -> None:
         ws="none",
         lifespan="on",
         timeout_keep_alive=75,  # longer than a load balancer keeps an idle connection
-        timeout_graceful_shutdown=round(2 * deadline) + 1,
+        timeout_graceful_shutdown=round(2 * app.service.limits.deadline) + 1,
     )
     _allow_many_connections()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     # uvicorn raises the signal again once it has shut down, and that is no failure.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: None)
-    EagerServer(config).run([listener])
+    _Server(config, app.service).run([listener])
 
 
 class EagerServer(uvicorn.Server):
@@ -85,6 +97,23 @@ class EagerServer(uvicorn.Server):
             await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, connection)
         except OSError:
             connection.close()
+
+
+class _Server(EagerServer):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._warming = asyncio.create_task(self._service.warmed_up.wait())
+        # A full collection would walk all of Numba, and stall every request for 0.1 s.
+        self._warming.add_done_callback(lambda _: gc.freeze())
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # ASGI tells of a shutdown only after all requests, and a static batch may never fill.
+        self._service.drain()
+        await super().shutdown(sockets)
 
 
 def _allow_many_connections() -> None:

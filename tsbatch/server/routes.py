@@ -11,11 +11,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tsbatch.server.http.messages import Message, Reply, from_query
 from tsbatch.server.kserve import inference
+from tsbatch.server.runtime.prepared import Preparer, Works
 from tsbatch.server.runtime.service import RequestContext, Service
 from tsbatch.server.runtime.trace import Slots
 from tsbatch.server.v1 import schemas
-from tsbatch.server.v1.requests import Reader, read_forecast, read_run, read_score
-from tsbatch.server.v1.stream_requests import read_append, read_outlook
+from tsbatch.server.v1.requests import prepare_forecast, prepare_run, prepare_score
+from tsbatch.server.v1.stream_requests import prepare_append, prepare_stream_forecast
+from tsbatch.streams.tables import NOTHING_SAVED
 
 Action: TypeAlias = Callable[[Service, Message, RequestContext], Awaitable[Reply]]
 
@@ -43,19 +45,20 @@ class Status(Struct):
     status: str
 
 
-def _computing(reader: Reader) -> Action:
-    return lambda service, message, context: service.answer(reader, message, context)
+def _computing(prepare: Preparer[Works]) -> Action:
+    return lambda service, message, context: service.answer(prepare, message, context)
 
 
 async def _append(service: Service, message: Message, context: RequestContext) -> Reply:
-    reader = partial(
-        read_append, dialect=await service.streams.dialect() if message.is_table else None
+    saved = await service.streams.saved_format() if message.is_table else NOTHING_SAVED
+    prepare = partial(prepare_append, saved=saved)
+    return await service.answer_from_streams(prepare, message, context, writes=True)
+
+
+async def _forecast_streams(service: Service, message: Message, context: RequestContext) -> Reply:
+    return await service.answer_from_streams(
+        prepare_stream_forecast, message, context, writes=False
     )
-    return await service.answer_from_streams(reader, message, context, writes=True)
-
-
-async def _look_ahead(service: Service, message: Message, context: RequestContext) -> Reply:
-    return await service.answer_from_streams(read_outlook, message, context, writes=False)
 
 
 async def _list_streams(service: Service, message: Message, _: RequestContext) -> Reply:
@@ -80,7 +83,7 @@ async def _models(service: Service, *_: object) -> Reply:
 async def _slots(service: Service, message: Message, _: RequestContext) -> Reply:
     query = from_query(message.query, SlotsQuery)
     model = service.models[service.catalog.find(query.model)[0]]
-    return Reply.of(model.trace.look(model.mode, query.after))
+    return Reply.of(model.trace.look(query.after))
 
 
 async def _health(state: str, content: object, service: Service, *_: object) -> Reply:
@@ -104,20 +107,20 @@ async def _model_metadata(service: Service, message: Message, _: RequestContext)
 
 async def _model_readiness(service: Service, message: Message, _: RequestContext) -> Reply:
     inference.find_version(service.catalog, **message.path)
-    return await _health("hindrance", {"name": message.path["name"], "ready": True}, service)
+    return await _health("not_ready_reason", {"name": message.path["name"], "ready": True}, service)
 
 
 _WEEKS = [12, 15, 14, 16, 21, 30, 26, 13, 14, None, 17, 22, 32, 27, 14, 16, 15, 17, 23, 33, 28]
 _SHOP = {"id": "shop", "values": _WEEKS, "start": "2026-01-05", "freq": "D"}
 _TENSOR = {"name": "input", "shape": [1, 2, 2], "datatype": "FP32", "data": [0.1, 7, 0.2, 6]}
-_alive, _ready = partial(_health, "failure"), partial(_health, "hindrance")
+_alive, _ready = partial(_health, "failure"), partial(_health, "not_ready_reason")
 
 ROUTES = [
     Route(
         "POST",
         "/v1/forecast",
         "Forecast series, with intervals",
-        _computing(read_forecast),
+        _computing(prepare_forecast),
         schemas.ForecastReply,
         schemas.ForecastRequest,
         schemas.ForecastQuery,
@@ -127,7 +130,7 @@ ROUTES = [
         "POST",
         "/v1/score",
         "Judge how unusual every value is",
-        _computing(read_score),
+        _computing(prepare_score),
         schemas.ScoreReply,
         schemas.ScoreRequest,
         schemas.ScoreQuery,
@@ -137,7 +140,7 @@ ROUTES = [
         "POST",
         "/v1/run",
         "Give an imported model's own outputs. The example needs a model rul with two inputs",
-        _computing(read_run),
+        _computing(prepare_run),
         schemas.RunReply,
         schemas.RunRequest,
         schemas.RunQuery,
@@ -157,7 +160,7 @@ ROUTES = [
         "POST",
         "/v1/streams/forecast",
         "Forecast streams, without advancing them",
-        _look_ahead,
+        _forecast_streams,
         schemas.ForecastReply,
         schemas.StreamForecastRequest,
         example={"ids": ["shop"], "horizon": 7},
@@ -189,7 +192,7 @@ for _model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
             "POST",
             f"{_model}/infer",
             "Run a network on a tensor. The example needs a model with two inputs",
-            _computing(inference.read_inference),
+            _computing(inference.prepare_inference),
             inference.InferReply,
             inference.InferRequest,
             example={"inputs": [_TENSOR]},

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from tsbatch.arrays import Bools, Float64s, Ints, Records, offsets_of, ranges
+from tsbatch.arrays import Bools, Ints, Records, offsets_of, ranges
 from tsbatch.errors import InputError
-from tsbatch.predictors.native_v1.predictor import settled_seasons
+from tsbatch.predictors.protocol import Predictor
 from tsbatch.series.grid import STRAY, Grid, far_apart, place, wide_gap
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import Calendars
@@ -23,10 +24,11 @@ from tsbatch.streams.record import (
     times_of,
 )
 from tsbatch.tables.options import TableOptions
+from tsbatch.tables.table import SeriesTable
 
 ROWS_FOR_FREQUENCY = 16
 ROWS_FOR_SEASON = 400
-"""A stream's rows are kept, and read again with each delivery, until there are this many."""
+"""A stream's rows are kept, and read again with each batch, until there are this many."""
 LONGEST_GAP = 5_000_000
 
 
@@ -37,53 +39,51 @@ class AppendBatch:
     rows: Records
     """By stream, and in time order within each. Every stream has at least one."""
     kind: int
-    lone: Frequency | None = None
+    lone: Frequency | None
     """The frequency to assume from a single time."""
-    time_format: int = 0
+    time_format: int
+    """Its number in the store, or 0 to leave each stream's as it is."""
 
     @staticmethod
-    def of(
-        ids: Sequence[str],
-        offsets: Ints,
-        times: Times,
-        values: Float64s,
-        covariates: Float64s,
-        lone: Frequency | None = None,
-    ) -> "AppendBatch":
-        return AppendBatch(ids, offsets, rows_of(times, values, covariates), kind_of(times), lone)
+    def of(table: SeriesTable, time_format: int) -> "AppendBatch":
+        panel, times = table.panel, table.row_times[table.grid.row_steps != STRAY]
+        rows, lone = rows_of(times, panel.values, panel.covariates), table.time_format.finest
+        return AppendBatch(table.id_texts, panel.offsets, rows, kind_of(times), lone, time_format)
 
-    def part(self, first: int, stop: int) -> "AppendBatch":
+    def __getitem__(self, streams: slice) -> "AppendBatch":
+        first, stop, _ = streams.indices(len(self.ids))
         offsets = self.offsets[first : stop + 1]
         rows = self.rows[offsets[0] : offsets[-1]]
-        return replace(self, ids=self.ids[first:stop], offsets=offsets - offsets[0], rows=rows)
+        return replace(self, ids=self.ids[streams], offsets=offsets - offsets[0], rows=rows)
 
 
 class Advance:
-    """Works out where a delivery takes its streams. It changes nothing itself.
+    """Works out where a batch takes its streams. It changes nothing itself.
 
-    A settled stream continues from its last step. Any other starts again from the rows it kept.
+    A stream is settled once its frequency and seasons are final, and then continues from its last
+    step. Until then it starts again from the rows that it has kept.
     """
 
     def __init__(
-        self, delivery: AppendBatch, records: list[StreamRecord], options: TableOptions
+        self, batch: AppendBatch, records: list[StreamRecord], options: TableOptions
     ) -> None:
-        self._options, self._delivery = options, delivery
+        self._options, self._batch = options, batch
         self.headers = headers = headers_of([record.header for record in records])
         self.resumed: Bools = headers["settled"].copy()
-        owners = np.arange(len(records)).repeat(np.diff(delivery.offsets))
-        self.is_new: Bools = delivery.rows["time"] > headers["last_time"][owners]
+        owners = np.arange(len(records)).repeat(np.diff(batch.offsets))
+        self.is_new: Bools = batch.rows["time"] > headers["last_time"][owners]
         self.new_counts: Ints = np.bincount(owners[self.is_new], minlength=len(records))
 
-        kept = np.frombuffer(b"".join(record.rows for record in records), delivery.rows.dtype)
+        kept = np.frombuffer(b"".join(record.rows for record in records), batch.rows.dtype)
         kept_counts = np.array([len(record.rows) for record in records]) // kept.itemsize
         self.offsets = offsets_of(kept_counts + self.new_counts)
         self.new_rows = ranges(self.offsets[:-1] + kept_counts, self.new_counts)
         self.rows = np.empty(self.offsets[-1], kept.dtype)
         self.rows[ranges(self.offsets[:-1], kept_counts)] = kept
-        self.rows[self.new_rows] = delivery.rows[self.is_new]
+        self.rows[self.new_rows] = batch.rows[self.is_new]
         self.grid = self._place()
 
-    def panel(self, needs_seasons: bool) -> Panel:
+    def panel(self, predictor: Predictor[Any]) -> Panel:
         """The steps to take. This also brings `headers` to where they will be afterwards."""
         options, grid, headers, young = self._options, self.grid, self.headers, ~self.resumed
         values = grid.gather(self.rows["value"], options.duplicates, options.fill)
@@ -93,7 +93,7 @@ class Advance:
             headers["seasons"],
             options.implied_seasons or grid.calendars.seasons(),
         )
-        if not needs_seasons:
+        if not predictor.uses_seasons:
             seasons[:] = 0
         panel = Panel(values, grid.offsets, seasons, covariates)
 
@@ -101,12 +101,14 @@ class Advance:
         headers["frequency_given"] |= options.frequency is not None
         has_frequency = (rows >= ROWS_FOR_FREQUENCY) | headers["frequency_given"]
         has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
-        panel.seasons[:] = settled_seasons(panel)
+        panel.seasons[:] = predictor.find_seasons(
+            values, grid.offsets[:-1], grid.offsets[1:], seasons
+        )
         headers["settled"] |= has_frequency & has_seasons
         headers["seasons_given"] |= options.implied_seasons is not None
         headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons
-        headers["kind"] = self._delivery.kind
-        headers["time_format"] = self._delivery.time_format or headers["time_format"]
+        headers["kind"] = self._batch.kind
+        headers["time_format"] = self._batch.time_format or headers["time_format"]
         headers["steps"][young] = headers["points"][young] = 0
         headers["steps"] += panel.lengths
         headers["points"] += panel.points
@@ -115,12 +117,12 @@ class Advance:
         return panel
 
     def row_steps(self) -> Ints:
-        """The step that each row of the delivery is on, or STRAY if it is not used."""
+        """The step that each row of the batch is on, or STRAY if it is not used."""
         row_steps = np.full(len(self.is_new), STRAY)
         row_steps[self.is_new] = self.grid.row_steps[self.new_rows]
         return row_steps
 
-    def oddities(self) -> tuple[Ints, Ints]:
+    def misplaced(self) -> tuple[Ints, Ints]:
         """For each stream, how many new rows are strays, and how many share a step."""
         row_steps, instants = self.grid.row_steps, self.rows["time"]
         shares = np.zeros(len(row_steps), np.bool_)
@@ -139,14 +141,14 @@ class Advance:
         """The settled streams whose frequency or season is not the one that was asked for."""
         freq, seasons = self._options.frequency, self._options.seasons
         differs = np.zeros(len(self.headers), np.bool_)
-        if freq and (freq.unit == NUMBERS or self._delivery.kind != WHOLE_NUMBERS):
+        if freq and (freq.unit == NUMBERS or self._batch.kind != WHOLE_NUMBERS):
             differs |= np.array(self.grid.calendars.names()) != freq.name
         if seasons:
             differs |= (self.headers["seasons"] != seasons).any(axis=1)
         return differs & self.resumed
 
     def _place(self) -> Grid:
-        counts, times = np.diff(self.offsets), times_of(self.rows, self._delivery.kind)
+        counts, times = np.diff(self.offsets), times_of(self.rows, self._batch.kind)
         owners = np.arange(len(counts)).repeat(counts)
         calendars = Calendars(self.headers["calendar"].copy())
         steps, lengths = np.empty(len(owners), np.int64), np.zeros(len(counts), np.int64)
@@ -161,7 +163,7 @@ class Advance:
         if (lengths > counts + LONGEST_GAP).any():
             stream = int((lengths - counts).argmax())
             raise InputError(
-                f"Stream {self._delivery.ids[stream]!r} would leap {lengths[stream]:,} steps "
+                f"Stream {self._batch.ids[stream]!r} would leap {lengths[stream]:,} steps "
                 "ahead. Check its times, or delete the stream to start afresh."
             )
         if times.utc_offsets is not None:
@@ -169,7 +171,7 @@ class Advance:
             calendars.records["utc_offset"][counts > 0] = latest // SECOND
 
         if not fixed.all():
-            rules = self._options.frequency, self._options.fill == "zero", None, self._delivery.lone
+            rules = self._options.frequency, self._options.fill == "zero", None, self._batch.lone
             grid = place(times[~own], offsets_of(counts[~fixed]), *rules)
             calendars.records[~fixed] = grid.calendars.records
             lengths[~fixed] = np.diff(grid.offsets)

@@ -2,19 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsbatch.arrays import Float64s, Records
-from tsbatch.predictors.imported.predictor import ImportedState
-from tsbatch.predictors.native_v1.cycles import PHASE, bins_of
-from tsbatch.predictors.native_v1.predictor import SeriesState
 from tsbatch.series.time.calendar import CALENDAR
 from tsbatch.series.time.times import Times
 
-State: TypeAlias = SeriesState | ImportedState
 Words: TypeAlias = NDArray[np.uint32]
 
 WHOLE_NUMBERS, LOCAL, ZONED = range(3)
@@ -43,15 +39,17 @@ class StreamRecord(NamedTuple):
     state: bytes
     rows: bytes
     """All its rows so far, until it is settled."""
-    receipt: bytes
-    """A digest of its latest delivery, then the header and the rows or state from before it."""
+    undo: bytes
+    """A digest of its latest batch, then the header and the rows or state from before it."""
+    version: int | None = None
+    """The store's mark of the record that was read, which this one is or is to replace."""
 
-    def rewound(self, delivery: Records) -> "StreamRecord | None":
-        """The stream before its latest delivery, if that is what `delivery` ends with."""
+    def rewound(self, batch: Records) -> "StreamRecord | None":
+        """The stream before its latest batch, if that is what `batch` ends with."""
         split = _DIGEST_SIZE + HEADER.itemsize
-        header, rest = self.receipt[_DIGEST_SIZE:split], self.receipt[split:]
+        header, rest = self.undo[_DIGEST_SIZE:split], self.undo[split:]
         before = np.frombuffer(header, HEADER)[0]
-        if _digest(delivery[delivery["time"] > before["last_time"]].tobytes()) != self.digest:
+        if _digest(batch[batch["time"] > before["last_time"]].tobytes()) != self.digest:
             return None
         if not before["settled"]:
             return StreamRecord(header, b"", rest, b"")
@@ -64,18 +62,19 @@ class StreamRecord(NamedTuple):
 
     @property
     def digest(self) -> bytes:
-        return self.receipt[:_DIGEST_SIZE]
+        return self.undo[:_DIGEST_SIZE]
 
     def succeeded_by(
-        self, header: bytes, state: Words, rows: bytes, delivery: bytes
+        self, header: bytes, state: Words, rows: bytes, batch: bytes
     ) -> "StreamRecord":
-        """Of a settled stream's old state, only the words that changed go in the receipt."""
+        """Of a settled stream's old state, only the words that changed go in the undo record."""
         undo = self.rows
         if self.state and not self.rows:
             old = np.frombuffer(self.state, np.uint32)
             changed = old != state
             undo = np.packbits(changed).tobytes() + old[changed].tobytes()
-        return StreamRecord(header, state.tobytes(), rows, _digest(delivery) + self.header + undo)
+        undo = _digest(batch) + self.header + undo
+        return StreamRecord(header, state.tobytes(), rows, undo, self.version)
 
 
 def _blank() -> StreamRecord:
@@ -99,7 +98,7 @@ def row_type(covariates: int) -> np.dtype[np.void]:
 def rows_of(times: Times, values: Float64s, covariates: Float64s) -> Records:
     rows = np.zeros(len(times), row_type(covariates.shape[1]))
     rows["time"], rows["utc_offset"] = times.instants, times.wall - times.instants
-    # One spelling of NaN, so that a delivery has one digest however it was read.
+    # One spelling of NaN, so that a batch has one digest however it was read.
     rows["value"] = np.where(np.isnan(values), np.nan, values)
     rows["covariates"] = np.where(np.isnan(covariates), np.nan, covariates)
     return rows
@@ -114,38 +113,5 @@ def times_of(rows: Records, kind: int) -> Times:
     return Times(rows["time"].copy(), utc_offsets, kind != WHOLE_NUMBERS)
 
 
-def pack_states(state: State) -> list[Words]:
-    """Each series' state, without the phases that only a neighbour's longer season needs."""
-    words = np.concatenate(_parts(state), axis=1)
-    if isinstance(state, ImportedState):
-        return list(words)
-    features = state.features
-    seasons, which = np.unique(features.seasons.view(np.complex128), return_inverse=True)
-    bins = np.array([bins_of(pair.real) + bins_of(pair.imag) for pair in seasons])[which.ravel()]
-    sizes = words.shape[1] - (features.phases.shape[1] - bins) * (PHASE.itemsize // 4)
-    return [row[:size] for row, size in zip(words, sizes.tolist(), strict=True)]
-
-
-def unpack_states(state: State, stored: Sequence[bytes]) -> None:
-    """Overwrite the series of a fresh state for which there is something stored."""
-    parts = _parts(state)
-    words = np.concatenate(parts, axis=1)
-    for row, content in zip(words, stored, strict=True):
-        row.data.cast("B")[: len(content)] = content
-    column = 0
-    for part in parts:
-        part[:] = words[:, column : column + part.shape[1]]
-        column += part.shape[1]
-
-
-def _parts(state: State) -> list[Words]:
-    arrays: list[NDArray[Any]] = [state.network, state.alarms]
-    if isinstance(state, ImportedState):
-        arrays += [state.histories, state.recent]
-    else:
-        arrays += [state.features.summaries, state.features.covariates, state.features.phases]
-    return [array.reshape(-1).view(np.uint32).reshape(len(array), -1) for array in arrays]
-
-
-def _digest(delivery: bytes) -> bytes:
-    return hashlib.blake2b(delivery, digest_size=_DIGEST_SIZE).digest()
+def _digest(batch: bytes) -> bytes:
+    return hashlib.blake2b(batch, digest_size=_DIGEST_SIZE).digest()

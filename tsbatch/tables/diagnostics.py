@@ -11,14 +11,11 @@ from tsbatch.arrays import Bools
 from tsbatch.errors import Notices
 from tsbatch.series.grid import AFTER_CUTOFF, STRAY, lone_ends, unfinished
 from tsbatch.series.time.frequency import DAY, ELAPSED, NUMBERS, WALL, Frequency
-from tsbatch.series.time.times import Times
 from tsbatch.tables import words
-from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.parse.ids import keys_of
 from tsbatch.tables.source import is_text, listed, quoted
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tables.time_format import TimeFormat
 
 _EXAMPLES = 5
 _EMPTY = "{count} series had no usable value, so the results are empty: {examples}."
@@ -33,7 +30,8 @@ _LONE_ENDS = (
 )
 _UNFINISHED = (
     "{count} series seemed to stop partway through the last step, whose sum is then too low: "
-    "{examples}. To forecast without it, set cutoff to the date of the last whole step."
+    "{examples}. To forecast without it, leave its rows out, or set cutoff to the date of the last "
+    "whole step."
 )
 _REPEATS = (
     "{rows} repeated a timestamp or fell on an earlier row's step: {examples}. Each step got the "
@@ -47,7 +45,7 @@ _SALES = (
 )
 _ENDS = (
     "{count} series ended before the others: {examples}. Each is forecast from its own last row. "
-    "If nothing was sold since, set cutoff to the last date of the export."
+    "If nothing was sold since, set cutoff to the last date of the export, or add a 0 on that date."
 )
 _LONGER_STEPS = (
     "{count} series had a longer step than most, perhaps only for having few rows: {examples}. "
@@ -56,8 +54,10 @@ _LONGER_STEPS = (
 
 
 class Diagnostics:
-    def __init__(self, options: TableOptions, requirements: Requirements, notices: Notices) -> None:
-        self._options, self._requirements, self._notices = options, requirements, notices
+    """Shown each table of one input in turn, and then asked to report."""
+
+    def __init__(self, requirements: Requirements, notices: Notices) -> None:
+        self._requirements, self._notices = requirements, notices
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = {}
         self._frequencies: Counter[Frequency] = Counter()
@@ -69,25 +69,24 @@ class Diagnostics:
         if not grid.is_one_to_one:
             self._after_cutoff += int((grid.row_steps == AFTER_CUTOFF).sum())
             self._add(_STRAYS, grid.row_steps == STRAY, table.describe_row)
-            if not self._requirements.continued:
-                self._add(_REPEATS, grid.repeats(), table.describe_row)
+            self._add(_REPEATS, grid.repeats(), table.describe_row)
         if not self._requirements.continued:
-            self._note_series(table, lambda at: quoted(table.labels[at]))
-        elif "time" in table.rows:  # the grid may be far coarser than the stored series' own
+            self._note_series(table, lambda at: quoted(table.name_of(at)))
+        elif "time" in table.rows:  # each row has a step of its own, so the grid shows no repeats
             repeats = (np.diff(table.rows["time"]) == 0) & (np.diff(table.row_series) == 0)
             self._add(_REPEATS, np.append(False, repeats), table.describe_row)
         if self._notices.strict:
-            self._warn()
+            self._warn(table.options)
 
     def report(self, table: SeriesTable) -> None:
         if self._notices.wants_info:
-            self._notices.inform(self._summary(table.layout, table.time_format))
+            self._notices.inform(self._summary(table))
         if self._after_cutoff:
             self._notices.inform(f"{self._after_cutoff:,} rows after the cutoff were left out.")
-        self._warn()
+        self._warn(table.options)
 
     def _add(self, message: str, found: Bools, describe: Callable[[int], str]) -> None:
-        if len(at := np.flatnonzero(found)):
+        if len(at := found.nonzero()[0]):
             self._counts[message] += len(at)
             examples = self._examples.setdefault(message, [])
             examples += [
@@ -96,7 +95,7 @@ class Diagnostics:
                 if text not in examples
             ]
 
-    def _warn(self) -> None:
+    def _warn(self, options: TableOptions) -> None:
         for message, count in self._counts.items():
             examples = ", ".join(self._examples[message][:_EXAMPLES])
             examples += " and others" if count > _EXAMPLES else ""
@@ -105,36 +104,37 @@ class Diagnostics:
                     count=f"{count:,}",
                     rows="1 row" if count == 1 else f"{count:,} rows",
                     examples=examples,
-                    duplicates=self._options.duplicates,
+                    duplicates=options.duplicates,
                 )
             )
 
     def _note_series(self, table: SeriesTable, series: Callable[[int], str]) -> None:
-        if table.layout.values:
-            present = np.logical_or.reduceat(
-                ~np.isnan(table.panel.values), table.panel.offsets[:-1]
-            )
-            self._add(_EMPTY, ~present, series)
+        """Short requests come through here too, so a check that can find nothing is skipped."""
+        layout, fills = table.layout, table.options.fill == "zero"
+        if layout.values:
+            self._add(_EMPTY, table.panel.points == 0, series)
         if self._requirements.consecutive:
             return
-        frequencies, which = table.calendars.frequencies()
-        for frequency, count in zip(frequencies, np.bincount(which).tolist(), strict=True):
-            unit = WALL if frequency.unit == ELAPSED else frequency.unit  # they have one name
-            self._frequencies[Frequency(unit, frequency.count)] += count
-        if table.layout.time and self._requirements.forecast:
+        if self._notices.wants_info:
+            frequencies, which = table.calendars.frequencies()
+            for frequency, count in zip(frequencies, np.bincount(which).tolist(), strict=True):
+                unit = WALL if frequency.unit == ELAPSED else frequency.unit  # they have one name
+                self._frequencies[Frequency(unit, frequency.count)] += count
+        if layout.time and self._requirements.forecast:
             self._add(_GUESSED, table.calendars.guessed, series)
-        if table.layout.time:
+        if layout.time and not table.grid.is_one_to_one:
             self._note_ends(table, series)
-        if self._options.fill == "zero" and len(frequencies) > 1:
+        if fills:
+            frequencies, which = table.calendars.frequencies()
             spans = np.array([_span(frequency) for frequency in frequencies])[which]
             self._add(_LONGER_STEPS, spans > np.median(spans), series)
-        if table.layout.values:
+        if layout.values and (fills or not table.grid.is_one_to_one):
             self._note_sales(table, series)
 
     def _note_ends(self, table: SeriesTable, series: Callable[[int], str]) -> None:
-        times = Times(table.rows["time"], table.rows.get("utc_offset"), table.time_format.dated)
+        times = table.row_times
         self._add(_LONE_ENDS, lone_ends(table.grid, times, table.row_series), table.describe_row)
-        if self._options.frequency and self._options.duplicates == "sum":
+        if table.options.frequency and table.options.duplicates == "sum":
             self._add(_UNFINISHED, unfinished(table.grid, times), series)
 
     def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
@@ -147,19 +147,20 @@ class Diagnostics:
         like_sales = not (values == 0).any() and (
             named or not ((values < 0) | (values % 1 > 0)).any()
         )
-        sparse = daily & (np.bincount(table.row_series, minlength=len(table)) < 0.8 * lengths)
-        if self._options.fill == "missing" and like_sales and (named or len(table) > 1):
+        sparse = daily & (np.diff(table.row_offsets) < 0.8 * lengths)
+        if table.options.fill == "missing" and like_sales and (named or len(table) > 1):
             self._add(_SALES, sparse, series)
         elif (
-            self._options.fill == "zero"
-            and self._options.cutoff is None
+            table.options.fill == "zero"
+            and table.options.cutoff is None
             and self._requirements.forecast
         ):
             following = table.calendars.future(lengths, 1).instants
             ends = table.calendars.times(np.arange(len(table)), lengths - 1).instants
             self._add(_ENDS, following <= ends.max(), series)
 
-    def _summary(self, layout: Layout, time_format: TimeFormat) -> str:
+    def _summary(self, table: SeriesTable) -> str:
+        layout, time_format = table.layout, table.time_format
         common = self._frequencies.most_common(4)
         counted = "{} ({:,} series)" if len(common) > 1 else "{}"
         frequencies = ", ".join(counted.format(time_format.name_of(freq), n) for freq, n in common)
@@ -170,7 +171,7 @@ class Diagnostics:
             "value": listed(layout.values),
             "inputs": listed(layout.covariates),
             "frequency": frequencies + (" and others" if len(self._frequencies) > 4 else ""),
-            "season": ", ".join(_season_text(self._options, freq) for freq, _ in common),
+            "season": ", ".join(_season_text(table.options, freq) for freq, _ in common),
             "ignored": listed(layout.ignored, shown=20),
         }
         described = "; ".join(f"{name}: {text}" for name, text in parts.items() if text)

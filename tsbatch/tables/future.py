@@ -28,7 +28,7 @@ _NAME = "The future table"
 
 
 @dataclass(frozen=True)
-class _Known:
+class _FutureRows:
     layout: Layout
     time_format: TimeFormat
     keys: pa.Array
@@ -45,7 +45,7 @@ class FutureTable:
 
     def __init__(self, source: object, options: TableOptions, notices: Notices) -> None:
         self._source, self._options, self._notices = source, options, notices
-        self._known: _Known | None = None
+        self._known: _FutureRows | None = None
 
     def align(self, table: SeriesTable, horizon: int) -> Float64s:
         """(series x horizon, covariates)"""
@@ -63,10 +63,10 @@ class FutureTable:
         row_steps, rows = (series * horizon + steps)[wanted], rows[wanted]
         found = np.bincount(row_steps, minlength=len(table) * horizon)
         if (found != 1).any():
-            cell = int((found != 1).argmax())
-            problem = "several rows" if found[cell] else "no row"
+            step = int((found != 1).argmax())
+            problem = "several rows" if found[step] else "no row"
             raise InputError(
-                f"{_NAME} has {problem} for {_describe(table, cell, horizon)}. "
+                f"{_NAME} has {problem} for {_describe(table, step, horizon)}. "
                 f"It needs one row for each of the {horizon} steps after each series' end."
             )
         aligned = np.empty((len(found), len(table.covariate_names)))
@@ -77,7 +77,7 @@ class FutureTable:
                 raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")
         return aligned
 
-    def _read(self, table: SeriesTable) -> _Known:
+    def _read(self, table: SeriesTable) -> _FutureRows:
         with self._sources() as sources:
             first = next(sources[0].batches(Notices()), None)
             names = first.table.column_names if first is not None else []
@@ -96,7 +96,7 @@ class FutureTable:
                 "with and without a zone). Write them alike."
             )
         keys = keys_of(reader.ids.finish())
-        return _Known(layout, time_format, keys, offsets_of(np.bincount(rows["series"])), rows)
+        return _FutureRows(layout, time_format, keys, offsets_of(np.bincount(rows["series"])), rows)
 
     @contextmanager
     def _sources(self) -> Iterator[list[Source]]:
@@ -107,11 +107,12 @@ class FutureTable:
             yield [replace(Frame(self._source).source, name=_NAME)]
 
     @staticmethod
-    def _owners(known: _Known, table: SeriesTable) -> Ints:
+    def _owners(known: _FutureRows, table: SeriesTable) -> Ints:
         """Which of the future table's ids each series has."""
         if not known.layout.ids:
             return np.zeros(len(table), np.int64)
-        own = table.id_parts if known.layout.ids == table.layout.ids else [table.labels]
+        alike = table.id_parts and known.layout.ids == table.layout.ids
+        own = table.id_parts if alike else [table.labels]
         owners = pc.index_in(keys_of(own), known.keys)
         if owners.null_count:
             label = table.labels[int(np.asarray(owners.is_null()).argmax())]
@@ -139,7 +140,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
     return Layout(ids, time, (), history.covariates, tuple(names))
 
 
-def _describe(table: SeriesTable, cell: int, horizon: int) -> str:
-    series, ahead = np.divmod([cell], horizon)
-    time = table.time_format.column(table.calendars, series, table.panel.lengths[series] + ahead)
-    return f"series {quoted(table.labels[series[0]])} at {table.time_text(time)}"
+def _describe(table: SeriesTable, step: int, horizon: int) -> str:
+    series, ahead = np.divmod([step], horizon)
+    time = table.calendars.times(series, table.panel.lengths[series] + ahead)
+    return f"series {quoted(table.name_of(int(series[0])))} at {table.time_format.text(time)}"

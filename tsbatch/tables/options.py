@@ -1,46 +1,93 @@
-"""What a user may say about a table, and what a model needs from it."""
+"""What a user may say about a table, and what a model requires of it.
+
+The table options are declared here alone. The library's keywords, the command line's flags and
+the service's fields are all made from `TableOptions`.
+"""
 
 import codecs
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from tsbatch.errors import InputError
 from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_frequency, parse_season
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
 
-FILLS = ("missing", "zero")
-DUPLICATES = ("mean", "sum", "last")
 NUMERIC_TIMES = ("number", "excel", "s", "ms", "us", "ns")
+
+
+class Scope(IntEnum):
+    """A kind of input. Each takes its own options, and those of the kinds before it."""
+
+    JSON = 0
+    FRAME = 1
+    CSV_BODY = 2
+    FILE = 3
+
+
+class Option(NamedTuple):
+    default: Any
+    type: Any
+    """On the command line and in a URL. The library may take more."""
+    help: str
+    scope: Scope
+    choices: tuple[str, ...]
+
+
+def _option(
+    type: Any,
+    help: str,
+    default: Any = None,
+    scope: Scope = Scope.FRAME,
+    choices: tuple[str, ...] = (),
+) -> Any:
+    return field(default=default, metadata={"option": Option(default, type, help, scope, choices)})
 
 
 @dataclass(frozen=True)
 class TableOptions:
     """Whatever is None is inferred from the table."""
 
-    id_col: Names = None
-    time_col: Names = None
-    """One column, or the parts of a time, such as a date and an hour."""
-    target_col: Names = None
-    freq: object = None
-    season: object = None
-    fill: str = "missing"
-    duplicates: str = "mean"
+    id_col: Names = _option(list[str], "The id column. Repeat for several.")
+    time_col: Names = _option(list[str], "The time column, or each part of it.")
+    target_col: Names = _option(list[str], "The value column. Repeat for several.")
+    freq: object = _option(str, "The time step, such as 15min, h, D, B, W or MS.")
+    season: object = _option(list[float], "Steps in a season. Give one or two.")
+    fill: str = _option(
+        str,
+        "What an absent row means: missing or zero.",
+        "missing",
+        Scope.JSON,
+        ("missing", "zero"),
+    )
+    duplicates: str = _option(
+        str,
+        "Merge repeated times by mean, sum or last.",
+        "mean",
+        Scope.JSON,
+        ("mean", "sum", "last"),
+    )
+    dayfirst: bool | None = _option(bool, "Whether 01/02 is in February.")
+    time_format: str | None = _option(
+        str, "A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns."
+    )
+    decimal: str | None = _option(str, "The decimal mark: . or ,", choices=(".", ","))
+    separator: str | None = _option(
+        str, "The column separator: a character, or tab.", scope=Scope.CSV_BODY
+    )
+    encoding: str | None = _option(str, "The text encoding, such as cp1250.", scope=Scope.CSV_BODY)
+    sheet: str | None = _option(str, "The sheet of a workbook.", scope=Scope.FILE)
+    strict: bool = _option(bool, "Make every warning an error.", False, Scope.JSON)
     cutoff: object = None
-    dayfirst: bool | None = None
-    time_format: str | None = None
-    """A strptime pattern, or what numbers stand for: one of NUMERIC_TIMES."""
-    decimal: str | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
+    """An argument of `forecast` alone. It is here because it decides where series end."""
 
     def __post_init__(self) -> None:
-        _check_choice("fill", self.fill, FILLS)
-        _check_choice("duplicates", self.duplicates, DUPLICATES)
-        if self.decimal is not None:
-            _check_choice("decimal", self.decimal, (".", ","))
+        for name, option in OPTIONS.items():
+            if option.choices and (value := getattr(self, name)) != option.default:
+                _check_choice(name, value, option.choices)
         if self.time_format is not None and "%" not in self.time_format:
             _check_choice("time_format", self.time_format, (*NUMERIC_TIMES, "%d/%m/%Y"))
         if self.separator in ("tab", "\\t"):
@@ -55,23 +102,50 @@ class TableOptions:
         if self.season is not None:
             parse_season(self.season)
 
-    @property
+    @cached_property
     def implied_seasons(self) -> tuple[float, float] | None:
         """Those given, or else those of a `freq` such as h, also where times are step numbers."""
         freq = self.frequency
         return self.seasons or (freq.seasons if freq and freq.unit != NUMBERS else None)
 
-    @property
+    @cached_property
     def frequency(self) -> Frequency | None:
         return None if self.freq is None else parse_frequency(self.freq)
 
-    @property
+    @cached_property
     def seasons(self) -> tuple[float, float] | None:
         return None if self.season is None else parse_season(self.season)
 
 
+OPTIONS: dict[str, Option] = {
+    f.name: f.metadata["option"] for f in fields(TableOptions) if f.metadata
+}
+
+
+def options_for(scope: Scope) -> dict[str, Option]:
+    return {name: option for name, option in OPTIONS.items() if option.scope <= scope}
+
+
+class TableArguments(TypedDict, total=False):
+    """The options for a frame, restated for editors and type checkers. No code reads this."""
+
+    id_col: Names
+    time_col: Names
+    target_col: Names
+    freq: Any
+    season: Any
+    fill: str
+    duplicates: str
+    dayfirst: bool | None
+    time_format: str | None
+    decimal: str | None
+    strict: bool
+
+
 @dataclass(frozen=True)
 class Requirements:
+    """What an operation needs of a table."""
+
     covariates: Sequence[str] = ()
     """The columns for `Panel.covariates`, in order."""
     target: bool = True
@@ -84,7 +158,8 @@ class Requirements:
     forecast: bool = False
     """The series will be continued, so it matters where they end."""
     continued: bool = False
-    """The rows continue stored series, so alone they say nothing about those series."""
+    """The rows continue stored series, so alone they say nothing about those series. Each row
+    is then one step."""
     training: bool = False
     """The user names the covariates, rather than a model, and may name the target by mistake."""
     dialect: Mapping[str, Any] | None = None

@@ -1,4 +1,4 @@
-"""The one way from a user's table to series, for files, request bodies and frames."""
+"""The one way from a user's table to series, for files, CSV bodies and frames."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -8,11 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from tsbatch.arrays import Ints
-from tsbatch.errors import InputError, Notices
-from tsbatch.series.grid import PADDING, Grid, padding, place, place_in_order
-from tsbatch.series.panel import Panel
+from tsbatch.errors import Notices
+from tsbatch.series.grid import Grid
 from tsbatch.series.time.calendar import Calendars
-from tsbatch.series.time.times import Times
 from tsbatch.tables import words
 from tsbatch.tables.diagnostics import Diagnostics
 from tsbatch.tables.formats.frames import Frame
@@ -22,6 +20,7 @@ from tsbatch.tables.metadata import TableMetadata
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.parse.ids import keys_of
 from tsbatch.tables.parse.row_reader import RowReader
+from tsbatch.tables.placement import gather_panel, place_rows
 from tsbatch.tables.prefetch import prefetched
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.spool import Spool
@@ -43,7 +42,7 @@ def read_frame(
         for rows in reader:
             spool.add(rows)
         metadata = TableMetadata.of(reader, notices)
-        (table,) = Tabulator(metadata, options, requirements, notices, None).tables(spool)
+        (table,) = TableBuilder(metadata, options, requirements, notices, None).tables(spool)
     return replace(table, restore=frame.restore)
 
 
@@ -66,19 +65,19 @@ def read_files(
             for rows in reader:
                 spool.add(rows)
                 on_progress("reading", files.bytes_read, files.size)
-            tabulator = Tabulator(
+            builder = TableBuilder(
                 TableMetadata.of(reader, notices), options, requirements, notices, max_rows
             )
         done = 0
-        with closing(prefetched(tabulator.tables(spool))) as tables:
+        with closing(prefetched(builder.tables(spool))) as tables:
             for table in tables:
                 on_progress("series", done, spool.total)
                 yield table
-                done += len(table.row_series)
+                done += table.row_count
         on_progress("series", done, spool.total)
 
 
-class Tabulator:
+class TableBuilder:
     """Makes tables from the rows of a reader that has reached its end."""
 
     def __init__(
@@ -89,87 +88,60 @@ class Tabulator:
         notices: Notices,
         max_rows: int | None,
     ) -> None:
-        self.metadata, self.options, self.requirements, self.max_rows = (
-            metadata,
-            options,
-            requirements,
-            max_rows,
+        self._metadata, self._options, self._max_rows = metadata, options, max_rows
+        self._requirements, self._diagnostics = requirements, Diagnostics(requirements, notices)
+        self._cutoff = (
+            None if options.cutoff is None else metadata.times.read_cutoff(options.cutoff)
         )
-        self.diagnostics = Diagnostics(options, requirements, notices)
-        self.cutoff = None if options.cutoff is None else metadata.times.read_cutoff(options.cutoff)
 
     def tables(self, spool: Spool) -> Generator[SeriesTable, None, None]:
         done = 0
         for rows in spool.groups():
             for table in self._split(by_series_and_time(rows)):
-                done += len(table.row_series)
-                self.diagnostics.note(table)
+                done += table.row_count
+                self._diagnostics.note(table)
                 if done == spool.total:
-                    self.diagnostics.report(table)
+                    self._diagnostics.report(table)
                 yield table
 
     def _split(self, rows: Rows) -> Iterator[SeriesTable]:
         """One table, or several where gaps make the series much longer than their rows."""
         series = np.arange(rows["series"][0], rows["series"][-1] + 1)
         offsets = np.searchsorted(rows["series"], np.append(series, series[-1] + 1))
-        if not self.metadata.layout.time:
+        if not self._metadata.layout.time:
             rows["time"] = np.arange(offsets[-1]) - offsets[:-1].repeat(np.diff(offsets))
         grid = self._grid(rows, offsets)
-        if self.max_rows and grid.offsets[-1] > 2 * self.max_rows and len(series) > 1:
+        if self._max_rows and grid.offsets[-1] > 2 * self._max_rows and len(series) > 1:
             middle = offsets[len(series) // 2]
             for half in (slice(middle), slice(middle, None)):
                 yield from self._split({name: rows[name][half] for name in rows})
             return
-        layout = self.metadata.layout
+        layout = self._metadata.layout
         columns = max(len(layout.values), 1)
         positions = rows["row"]
         if columns > 1:
-            positions = rows["series"] % columns * self.metadata.count + positions
-        own = [column.take(series // columns) for column in self.metadata.ids]
+            positions = rows["series"] % columns * self._metadata.count + positions
+        own = [column.take(series // columns) for column in self._metadata.ids]
         yield SeriesTable(
-            self._panel(rows, grid),
-            grid,
-            self.metadata.times.time_format,
-            layout,
-            _id_table(layout, own, series % columns),
-            own,
-            rows,
-            rows["series"] - series[0],
-            positions,
-            vars(self.metadata.dialect),
+            ids=_id_table(layout, own, series % columns),
+            panel=gather_panel(rows, grid, len(layout.covariates), self._options),
+            grid=grid,
+            time_format=self._metadata.times.time_format,
+            layout=layout,
+            options=self._options,
+            rows=rows,
+            row_offsets=offsets,
+            row_positions=positions,
+            id_parts=own,
+            dialect=vars(self._metadata.dialect),
         )
 
     def _grid(self, rows: Rows, offsets: Ints) -> Grid:
-        time_format, options = self.metadata.times.time_format, self.options
-        if not self.metadata.layout.time and self.cutoff is None:
+        layout, time_format = self._metadata.layout, self._metadata.times.time_format
+        if not layout.time and self._cutoff is None:
             return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
-        times = Times(rows["time"], rows.get("utc_offset"), time_format.dated)
-        freq = time_format.frequency(options.frequency)
-        if self.requirements.consecutive:
-            if self.cutoff is not None:
-                raise InputError("This model takes rows as they come, so cutoff does not apply.")
-            return place_in_order(times, offsets, freq, time_format.finest)
-        settings = freq, options.fill == "zero", self.cutoff, time_format.finest
-        is_wide = len(self.metadata.layout.values) > 1 and times.dated and freq is None
-        if not is_wide or not (blank := padding(times, offsets, ~np.isnan(rows["value"]))).any():
-            return place(times, offsets, *settings)
-        grid = place(times[~blank], np.append(0, np.cumsum(~blank))[offsets], *settings)
-        row_steps = np.full(len(blank), PADDING)
-        row_steps[~blank] = grid.row_steps
-        return replace(grid, row_steps=row_steps)
-
-    def _panel(self, rows: Rows, grid: Grid) -> Panel:
-        options = self.options
-        if "value" in rows:
-            values = grid.gather(rows["value"], options.duplicates, options.fill)
-        else:
-            values = np.full(grid.offsets[-1], np.nan)
-        columns = [rows[f"covariate{at}"] for at in range(len(self.metadata.layout.covariates))]
-        covariates = grid.gather_columns(columns, options.duplicates)
-        seasons = grid.calendars.seasons()
-        if implied := options.implied_seasons:
-            seasons[:] = implied
-        return Panel(values, grid.offsets, seasons, covariates)
+        rules = self._options, self._requirements, self._cutoff
+        return place_rows(rows, offsets, time_format, *rules, is_wide=len(layout.values) > 1)
 
 
 def _id_table(layout: Layout, own: list[pa.Array], columns: Ints) -> pa.Table:

@@ -12,8 +12,8 @@ Rows: TypeAlias = dict[str, NDArray[Any]]
 series      the id's code x the number of value columns + the value column's index
 row         the row's place among all the input's rows
 value       if there is a value column
-tick        if there is a time column; utc_offset too if it has a zone
-exact_time  the time as it was given, where ticks would round it
+time        if there is a time column; utc_offset too if it has a zone
+exact_time  the time as it was given, where `time` would round it
 covariate0, covariate1, ...
 """
 

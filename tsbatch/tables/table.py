@@ -1,7 +1,7 @@
 """Whole series read from a table, and the result tables that belong to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -10,15 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tsbatch.arrays import Ints
+from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import InputError
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import Calendars
-from tsbatch.series.time.times import Times, format_times
+from tsbatch.series.time.times import Times
 from tsbatch.tables.infer.layout import Layout
+from tsbatch.tables.options import TableOptions
+from tsbatch.tables.parse.ids import as_text
 from tsbatch.tables.rows import Rows
-from tsbatch.tables.source import quoted
+from tsbatch.tables.source import listed, quoted
 from tsbatch.tables.time_format import VARYING, TimeFormat, with_typed_times
 
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
@@ -26,29 +28,73 @@ Columns: TypeAlias = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class SeriesTable:
+    """What every front end makes of its input: series on regular steps, and their input rows.
+
+    Only the result tables need Arrow, so a short JSON request can have one of these cheaply.
+    """
+
+    ids: pa.Table | list[Any]
+    """The id columns of a result, of which the first names the series; or just the names."""
     panel: Panel
     grid: Grid
     time_format: TimeFormat
     layout: Layout
-    ids: pa.Table
-    """The id columns of a result, with a row for each series. The first one names the series."""
-    id_parts: list[pa.Array]
-    """The input's own id columns, with a row for each series."""
+    options: TableOptions
     rows: Rows
-    """The input's rows, by series and time."""
-    row_series: Ints
-    row_positions: Ints
-    """Each row's place in the whole input, counted column by column."""
-    dialect: dict[str, Any] = field(default_factory=dict)
-    """How the table was read, as plain JSON values."""
+    """The input's rows, by series and time. Without times, each row is a step."""
+    row_offsets: Ints
+    """(series + 1,): each series' first row."""
+    row_positions: Ints | None = None
+    """Each row's place in the whole input, counted column by column, if not the same as here."""
+    id_parts: Sequence[pa.Array] = ()
+    """The input's own id columns, with a row for each series."""
+    dialect: dict[str, Any] | None = None
+    """How a table was read, as plain JSON values."""
     restore: Callable[[pa.Table, "SeriesTable"], Any] | None = None
 
     def __len__(self) -> int:
         return len(self.panel)
 
+    @cached_property
+    def id_table(self) -> pa.Table:
+        if isinstance(self.ids, list):
+            return pa.table({self.id_name: pa.array(self.id_texts, pa.string())})
+        return self.ids
+
     @property
     def labels(self) -> pa.Array:
-        return self.ids.column(0).chunk(0)
+        return self.id_table.column(0).chunk(0)
+
+    @property
+    def id_texts(self) -> list[str]:
+        """The series' names as streams know them."""
+        return (
+            list(map(str, self.ids))
+            if isinstance(self.ids, list)
+            else list(as_text(self.labels).to_pylist())
+        )
+
+    def name_of(self, series: int) -> object:
+        return self.ids[series] if isinstance(self.ids, list) else self.labels[series]
+
+    def some_of(self, series: Ints) -> str:
+        """A few of some series, for a message."""
+        return "series " + listed(list(map(self.name_of, series[:3].tolist())), len(series), 3)
+
+    @property
+    def row_count(self) -> int:
+        return int(self.row_offsets[-1])
+
+    @cached_property
+    def row_series(self) -> Ints:
+        return np.arange(len(self)).repeat(np.diff(self.row_offsets))
+
+    @cached_property
+    def row_times(self) -> Times:
+        if "time" in self.rows:
+            return Times(self.rows["time"], self.rows.get("utc_offset"), self.time_format.dated)
+        series = self.row_series
+        return self.calendars.times(series, np.arange(len(series)) - self.row_offsets[series])
 
     @property
     def calendars(self) -> Calendars:
@@ -73,36 +119,25 @@ class SeriesTable:
     @property
     def positions(self) -> Ints:
         """Where the rows of `per_row` stand in the whole input."""
-        return self.row_positions[self._input_order]
+        assert self.row_positions is not None
+        return self.row_positions[self.input_order]
 
     def per_future_step(self, horizon: int, columns: Columns) -> pa.Table:
         series = np.arange(len(self)).repeat(horizon)
         steps = (self.panel.lengths[:, None] + np.arange(horizon)).ravel()
         return self._result(series, {self.time_name: self._step_times(series, steps)}, columns)
 
-    def per_row(
-        self, columns: Columns, value: bool = True, once: Sequence[str] = ("anomaly",)
-    ) -> pa.Table:
-        """A row for each input value, in input order, from arrays with an item for each step.
+    def to_rows(self, column: NDArray[Any]) -> NDArray[Any]:
+        """From an item for each step to one for each input value, in input order."""
+        return self.grid.to_rows(column, self.rows.get("value"))[..., self.input_order]
 
-        Rows that share a step share its results, but the flags in `once` stay on the first of
-        them that has a value. Rows that were left out get no results.
-        """
-        order, row_steps = self._input_order, self.grid.row_steps
-        results = {}
+    def per_row(self, columns: Columns, value: bool = True) -> pa.Table:
+        """A row for each input value, in input order, from arrays with an item for each step."""
+        order, results = self.input_order, {}
         if value and self.layout.values:
             results[self._free_value_name(columns)] = self.rows["value"][order]
-        as_is = self.grid.is_one_to_one
-        picks = row_steps[order]
-        for name, column in columns.items():
-            if as_is:
-                results[name] = column[order]
-            elif column.dtype == np.bool_:
-                kept = self._speaks_for_step[order] if name in once else picks >= 0
-                results[name] = column[np.maximum(picks, 0)] & kept
-            else:
-                results[name] = np.where(picks >= 0, column[np.maximum(picks, 0)], np.nan)
-        times = {self.time_name: self._row_times(order)}
+        results |= {name: self.to_rows(column) for name, column in columns.items()}
+        times = {self.time_name: self._time_column(order)}
         return self._result(self.row_series[order], times, results)
 
     def per_series(self, columns: Columns, times: Sequence[str] = ("max_score_at",)) -> pa.Table:
@@ -138,32 +173,21 @@ class SeriesTable:
         return self.restore(result, self) if self.restore else result
 
     def describe_row(self, row: int) -> str:
-        label = quoted(self.labels[self.row_series[row]])
-        return f"{label} at {self.time_text(self._row_times(slice(row, row + 1)))}"
+        name = quoted(self.name_of(int(self.row_series[row])))
+        return f"{name} at {self.time_format.text(self.row_times[row : row + 1])}"
 
-    @staticmethod
-    def time_text(times: pa.Array) -> str:
-        if pa.types.is_timestamp(times.type) and times.type.tz is None:
-            instants = np.asarray(times[:1].cast(pa.timestamp("us"), safe=False).view(pa.int64()))
-            return str(format_times(Times(instants))[0]).replace("T", " ")
-        return str(times[0])
+    def first_rows(self, steps: Ints) -> tuple[Ints, Bools]:
+        """The first row on each of some of the panel's steps, and whether there is one."""
+        reached = np.maximum.accumulate(self.grid.row_steps)
+        rows = np.minimum(np.searchsorted(reached, steps), len(reached) - 1)
+        return rows, reached[rows] == steps
 
     @cached_property
-    def _input_order(self) -> Ints | slice:
+    def input_order(self) -> Ints | slice:
         positions = self.row_positions
-        if (positions[1:] > positions[:-1]).all():
+        if positions is None or (positions[1:] > positions[:-1]).all():
             return slice(None)
         return np.argsort(positions)
-
-    @cached_property
-    def _speaks_for_step(self) -> NDArray[np.bool_]:
-        row_steps = self.grid.row_steps
-        usable = row_steps >= 0
-        if "value" in self.rows:
-            usable &= ~np.isnan(self.rows["value"])
-        rows = np.flatnonzero(usable)
-        usable[rows[1:]] = row_steps[rows[1:]] != row_steps[rows[:-1]]
-        return usable
 
     def _free_value_name(self, taken: Mapping[str, object]) -> str:
         return "y" if self.value_name in taken else self.value_name
@@ -172,29 +196,24 @@ class SeriesTable:
         times = self.time_format.column(self.calendars, series, steps)
         # A past step has the UTC offset of its own row, not the series' latest.
         if pa.types.is_string(times.type) and (steps < self.panel.lengths[series]).all():
-            rows, exact = self._first_rows(self.panel.offsets[series] + steps)
-            return pc.if_else(exact, self._row_times(rows), times)
+            rows, exact = self.first_rows(self.panel.offsets[series] + steps)
+            return pc.if_else(exact, self._time_column(rows), times)
         return times
-
-    def _first_rows(self, row_steps: Ints) -> tuple[Ints, NDArray[np.bool_]]:
-        """The first row on each of some steps, and whether there is one."""
-        reached = np.maximum.accumulate(self.grid.row_steps)
-        rows = np.minimum(np.searchsorted(reached, row_steps), len(reached) - 1)
-        return rows, reached[rows] == row_steps
 
     def _seen_times(self, steps: Ints) -> pa.Array:
         """The time of one step of each series as the input has it, so that it can be looked up."""
         series, known = np.arange(len(self)), np.maximum(steps, 0)
-        rows, exact = self._first_rows(self.panel.offsets[:-1] + known)
-        seen = self._row_times(rows)
+        if not self.row_count:
+            return pa.nulls(len(self), pa.string())
+        rows, exact = self.first_rows(self.panel.offsets[:-1] + known)
+        seen = self._time_column(rows)
         if not exact.all():
             seen = pc.if_else(exact, seen, self._step_times(series, known).cast(seen.type))
         return pc.if_else(steps >= 0, seen, None)
 
-    def _row_times(self, rows: Ints | slice) -> pa.Array:
-        offsets = self.rows.get("utc_offset")
+    def _time_column(self, rows: Ints | slice) -> pa.Array:
         if "exact_time" not in self.rows or self.time_format.zone == VARYING:
-            return self.time_format.array(Times(self.rows["time"], offsets)[rows])
+            return self.time_format.array(self.row_times[rows])
         kinds = {
             "datetime": pa.timestamp("ns", self.time_format.zone),
             "duration": pa.duration("ns"),
@@ -208,7 +227,7 @@ class SeriesTable:
         columns: Mapping[str, Any],
         more_times: Sequence[str] = (),
     ) -> pa.Table:
-        ids = self.ids.take(series)
+        ids = self.id_table.take(series)
         fields, arrays = dict(zip(ids.column_names, ids.schema, strict=True)), ids.columns
         for name, column in (*times.items(), *columns.items()):
             if name in fields:

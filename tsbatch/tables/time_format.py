@@ -1,13 +1,14 @@
 """How a table writes its times, so that results can write theirs in the same way."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsbatch.arrays import Bools, Ints
+from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.series.time.frequency import (
     DAY,
@@ -18,12 +19,13 @@ from tsbatch.series.time.frequency import (
     Frequency,
     parse_frequency,
 )
-from tsbatch.series.time.times import Times, offset_text
+from tsbatch.series.time.times import Times, format_times, offset_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Kind: TypeAlias = Literal["datetime", "number", "decimal", "duration", "epoch", "digits"]
+Kind: TypeAlias = Literal["datetime", "number", "decimal", "duration", "epoch", "digits", "iso"]
+"""`iso` is for results alone: text, as a JSON reply has it."""
 
 VARYING = "varying"
 """The zone of times that came with several UTC offsets, and no name for the place."""
@@ -34,6 +36,8 @@ _DIGIT_SPANS = (HOUR, MINUTE, SECOND)
 
 @dataclass(frozen=True)
 class TimeFormat:
+    """State files hold these fields as JSON, so their names never change."""
+
     kind: Kind = "number"
     zone: str | None = None
     """A name such as Europe/Paris, an offset such as +05:30, or VARYING."""
@@ -59,7 +63,7 @@ class TimeFormat:
         return parse_frequency(steps[self.unit]) if self.unit in steps else None
 
     def frequency(self, given: Frequency | None) -> Frequency | None:
-        """A user's frequency in ticks."""
+        """A user's frequency in the units of these times."""
         if given and given.unit == NUMBERS and self.kind == "decimal":
             return Frequency(NUMBERS, given.count * DECIMAL_SCALE)
         return given
@@ -76,24 +80,30 @@ class TimeFormat:
 
     def array(self, times: Times) -> pa.Array:
         instants = times.instants
-        match self.kind:
-            case "number":
-                return pa.array(instants)
-            case "decimal":
-                return pa.array(instants / DECIMAL_SCALE)
-            case "duration":
-                return pa.array(instants, pa.duration("us"))
-            case "epoch":
-                return pa.array(
-                    instants * 1000
-                    if self.unit == "ns"
-                    else instants // MICROSECONDS_PER[self.unit]
-                )
-            case "digits":
-                return pa.array(_to_digits(instants, self.unit))
+        if self.kind == "duration":
+            return pa.array(instants, pa.duration("us"))
+        if self.kind == "iso":
+            return pa.array(format_times(times), pa.string())
+        if self.kind != "datetime":
+            return pa.array(self._numbers(instants))
         if self.zone == VARYING:
             return iso_text(times, self.grain)
         return pa.array(instants, pa.timestamp("us", self.zone))
+
+    def text(self, time: Times) -> str:
+        """One time, for a message."""
+        if self.kind == "duration":
+            return str(timedelta(microseconds=int(time.instants[0])))
+        if self.kind == "datetime":
+            return str(format_times(time)[0]).replace("T", " ")
+        return str(self._numbers(time.instants)[0])
+
+    def _numbers(self, instants: Ints) -> Ints | Float64s:
+        if self.kind == "decimal":
+            return instants / DECIMAL_SCALE
+        if self.kind == "epoch":
+            return instants * 1000 if self.unit == "ns" else instants // MICROSECONDS_PER[self.unit]
+        return _to_digits(instants, self.unit) if self.kind == "digits" else instants
 
     def field(self, name: str, column: pa.Array) -> pa.Field:
         """Marks a column as times, which a writer cannot tell from text with UTC offsets."""
@@ -101,7 +111,7 @@ class TimeFormat:
         return pa.field(name, column.type, metadata=marks)
 
     def from_whole_numbers(self, numbers: Ints) -> tuple[Ints, Bools]:
-        """Ticks, and which of the numbers are valid times."""
+        """The instants, and which of the numbers are valid times."""
         if self.kind == "digits":
             instants = _from_digits(numbers, self.unit)
             return instants, (_to_digits(instants, self.unit) == numbers) & (abs(instants) < 2**58)

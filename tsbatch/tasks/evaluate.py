@@ -12,9 +12,9 @@ import numpy as np
 
 from tsbatch.arrays import Float64s, Ints, ranges
 from tsbatch.jit import jit
-from tsbatch.predictors.native_v1.predictor import settled_seasons
-from tsbatch.predictors.protocol import Prediction
 from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Prediction
+from tsbatch.series.seasons import settled_seasons
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,16 @@ from itertools import count
 import numpy as np
 import torch
 
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.core import EngineCore
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v1.fold import row_width
-from tsbatch.predictors.native_v1.predictor import NativePredictor
-from tsbatch.predictors.protocol import Prediction
+from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Prediction
+from tsbatch.tasks.backtest import Cuts, backtest_panel
 from tsbatch.tasks.evaluate import Windows, average
 from tsbatch.training.batches import Episode
 from tsbatch.training.generator.episodes import generated_episodes
@@ -121,10 +122,9 @@ def _episodes(split: Split, spec: NativeSpec, seed: int) -> Iterator[Episode]:
 
 def _validate(model: Model, windows: Windows) -> Accuracy:
     """By the code that will run the model, so that the figures are the ones a user will get."""
-    task = NativePredictor(model).backtest(
-        windows.panel, windows.series, windows.cuts, windows.horizon, LEVELS
-    )
-    with Engine(model, device="cpu") as engine:
+    cuts = Cuts(windows.series, windows.cuts)
+    task = backtest_panel(predictor_for(model), windows.panel, cuts, windows.horizon, LEVELS)
+    with EngineCore(model, device="cpu") as engine:
         return _accuracy(windows, complete(task, engine))
 
 

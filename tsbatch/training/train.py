@@ -8,10 +8,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from tsbatch.backends.gpu.probe import NO_TORCH, is_installed
 from tsbatch.errors import InputError
-from tsbatch.library.calls import TableArguments, call
+from tsbatch.library.calls import call
 from tsbatch.model.model import Model
 from tsbatch.series.panel import Panel
-from tsbatch.tables.options import Requirements, as_names
+from tsbatch.tables.options import Requirements, TableArguments, as_names
 from tsbatch.tables.reader import read_frame
 from tsbatch.training.settings import Settings
 
@@ -49,7 +49,7 @@ def train(
     names = as_names(covariates)
     settings = Settings(horizon, cell, names, minutes, steps, seed, hidden_size, layers, device)
     require_torch()
-    with call(None, None, options) as this:
+    with call(Model.load(), None, options) as this:
         panel = read_frame(df, this.options, Requirements(names, training=True), this.notices).panel
     return train_on(panel, settings, quiet)
 

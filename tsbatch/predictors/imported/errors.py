@@ -9,10 +9,8 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsbatch.anomalies.alarms import assess
-from tsbatch.arrays import Float64s, Ints, Record, Records
+from tsbatch.arrays import Float64s, Ints, Records
 from tsbatch.jit import inline, jit
 
 EXPECTED, SPREAD, COUNT = range(3)
@@ -26,7 +24,7 @@ _OPEN_FORECASTS = 8
 def history_dtype(leads: int, outputs: int) -> np.dtype[np.void]:
     return np.dtype(
         [
-            ("clock", "i8"),
+            ("steps_read", "i8"),
             ("outputs", "f8", (outputs,)),  # the latest
             ("open", "f8", (min(leads - 1, _OPEN_FORECASTS), leads)),
             ("squares", "f8", (2, leads)),  # the earlier block, then the current one
@@ -70,14 +68,14 @@ def learn(
     values: Float64s,
     outputs: Float64s,
     column: int,
-    pieces: tuple[Ints, Ints, Ints, Ints],
+    pieces: Ints,
 ) -> Float64s:
     """Take in the kept steps of some pieces, and give what was known before each.
 
     The prediction for `lead` steps further on is in `outputs[:, column + lead]`.
     """
     known = np.empty((3, len(outputs)))
-    series, starts, lengths, keep = pieces
+    series, starts, lengths, _, keep = pieces
     # Plain arrays, as each shape of record would be compiled anew.
     fields = {name: histories[name][series] for name in histories.dtype.names or ()}
     block = block_steps(histories["counts"].shape[2])
@@ -97,7 +95,7 @@ def _learn(
     keep: Ints,
     block: int,
     known: Float64s,
-    clocks: Ints,
+    steps_read: Ints,
     latest: Float64s,
     open_forecasts: Float64s,
     squares: Float64s,
@@ -109,28 +107,31 @@ def _learn(
     for piece in range(len(starts)):
         square, count, forecasts = squares[piece], counts[piece], open_forecasts[piece]
         for step in range(lengths[piece] - keep[piece], lengths[piece]):
-            clock, value = clocks[piece] + step, values[starts[piece] + step]
+            position, value = steps_read[piece] + step, values[starts[piece] + step]
             known[EXPECTED, row] = latest[piece, column]
             known[COUNT, row] = count[0, 0] + count[1, 0]
             known[SPREAD, row] = math.sqrt((square[0, 0] + square[1, 0]) / known[COUNT, row])
-            if clock % block == 0:
+            if position % block == 0:
                 for lead in range(leads):
                     square[0, lead], count[0, lead] = square[1, lead], count[1, lead]
                     square[1, lead], count[1, lead] = 0.0, 0
             _note(square, count, 0, value - latest[piece, column])
-            if held and clock % stride == 0:
+            if held and position % stride == 0:
                 for lead in range(leads):
-                    forecasts[clock // stride % held, lead] = latest[piece, column + lead]
+                    forecasts[position // stride % held, lead] = latest[piece, column + lead]
             for age in range(held):
-                lead = clock % stride + age * stride
+                lead = position % stride + age * stride
                 if 0 < lead < leads:
                     _note(
-                        square, count, lead, value - forecasts[(clock // stride - age) % held, lead]
+                        square,
+                        count,
+                        lead,
+                        value - forecasts[(position // stride - age) % held, lead],
                     )
             for output in range(outputs.shape[1]):
                 latest[piece, output] = outputs[row, output]
             row += 1
-        clocks[piece] += lengths[piece]
+        steps_read[piece] += lengths[piece]
 
 
 @inline
@@ -141,30 +142,19 @@ def _note(squares: Float64s, counts: Ints, lead: int, error: float) -> None:
 
 
 @jit
-def judge(
-    alarms: Records,
-    bases: Records,
-    offsets: Ints,
-    values: Float64s,
-    known: Float64s,
-    scores: Float64s,
-    nll: Float64s,
-    reasons: NDArray[np.int8],
-) -> None:
-    """Score each value by the alarms of the native model. `bases` is one record of zeros."""
-    basis: Record = bases[0]
-    for series in range(len(offsets) - 1):
-        for at in range(offsets[series], offsets[series + 1]):
-            value, expected, count = values[at], known[EXPECTED, at], known[COUNT, at]
-            scores[at], nll[at] = 0.0 if math.isfinite(value) else math.nan, math.nan
-            if count and math.isfinite(value - expected):
-                spread = max(known[SPREAD, at], 1e-7 * abs(expected), 1e-150)
-                surprise = math.log1p(min(abs(value - expected) / spread, 1e150) ** 2 / count)
-                nll[at] = (
-                    math.log(spread * math.sqrt(count * math.pi))
-                    + (math.lgamma(count / 2) - math.lgamma((count + 1) / 2))
-                    + (count + 1) / 2 * surprise
-                )
-                # Wallace's approximation of the normal deviate that is as rare as this t.
-                z = math.copysign(math.sqrt((count - 0.5) * surprise), value - expected)
-                scores[at], reasons[at] = assess(alarms[series], basis, value, expected, z)
+def judge(values: Float64s, known: Float64s) -> tuple[Float64s, Float64s]:
+    """Each value's normal deviate and negative log-likelihood, if errors follow Student's t."""
+    z, nll = np.full(len(values), math.nan), np.full(len(values), math.nan)
+    for at in range(len(values)):
+        value, expected, count = values[at], known[EXPECTED, at], known[COUNT, at]
+        if count and math.isfinite(value - expected):
+            spread = max(known[SPREAD, at], 1e-7 * abs(expected), 1e-150)
+            surprise = math.log1p(min(abs(value - expected) / spread, 1e150) ** 2 / count)
+            nll[at] = (
+                math.log(spread * math.sqrt(count * math.pi))
+                + (math.lgamma(count / 2) - math.lgamma((count + 1) / 2))
+                + (count + 1) / 2 * surprise
+            )
+            # Wallace's approximation of the normal deviate that is as rare as this t.
+            z[at] = math.copysign(math.sqrt((count - 0.5) * surprise), value - expected)
+    return z, nll

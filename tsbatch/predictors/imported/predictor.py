@@ -1,166 +1,165 @@
-"""Forecasts, scores and backtests by an imported model that predicts one of its inputs."""
+"""The predictor of an imported model. Its intervals come from its recent errors."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tsbatch.anomalies.alarms import ALARM, DEFAULT_THRESHOLD
+from tsbatch.anomalies.scores import Residuals
 from tsbatch.arrays import Float32s, Float64s, Ints, Records, ranges
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError, Notices
+from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.model import Model
 from tsbatch.predictors.imported import errors
-from tsbatch.predictors.imported.runner import Memory, Runner, groups, rounds, warn_of_gaps
-from tsbatch.predictors.native_v1.features import BASIS
-from tsbatch.predictors.protocol import Prediction, Scores
+from tsbatch.predictors.imported.runner import Memory, Runner
+from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.rounds import rounds
 from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Prediction
+
+ROUND_STEPS = 65_536
+"""Input rows in memory at once."""
 
 
 @dataclass(frozen=True, slots=True)
 class ImportedState:
-    """All that is remembered of some series: a row of each array for each."""
-
-    recent: Float32s
-    network: Float32s
+    memory: Memory
     histories: Records
-    alarms: Records
-
-    @property
-    def memory(self) -> Memory:
-        return Memory(self.recent, self.network)
 
 
-class ImportedPredictor:
+class ImportedPredictor(Predictor[ImportedState]):
     """A panel's values are the `target` column, and its covariates the model's other inputs."""
 
-    def __init__(self, model: Model, notices: Notices, target: str | None = None) -> None:
-        self._runner, self._notices = Runner(model), notices
-        spec = self._spec = self._runner.spec
-        if spec.predicts == "other":
-            raise InputError(
-                "This model does not predict its own input, so it cannot forecast or score; use "
-                "run. If it does, import it again with predicts set to 'next' or 'horizon'."
-            )
-        if self._runner.inputs > 1 and not spec.inputs:
-            raise InputError("This model's columns have no names. Import it again with inputs.")
-        self.targets = tuple(spec.inputs[at] for at in spec.targets if spec.inputs)
-        if target is not None and target not in self.targets and self._runner.inputs > 1:
-            raise InputError(f"This model predicts {', '.join(self.targets)}, and not {target!r}.")
-        self._output = self.targets.index(target) if target in self.targets else 0
+    def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
+        super().__init__(model)
+        spec = model._spec
+        assert isinstance(spec, ImportedSpec)
+        self._spec, self._runner, self._wanted = spec, Runner(spec, model._network), targets
+        numbered = tuple(f"output_{n}" for n in range(1, self.output_width + 1))
+        self.input_names = spec.inputs
+        self.output_names = spec.outputs or (numbered if len(numbered) > 1 else ("output",))
+        self.tasks = ("forecast", "score", "run") if spec.targets else ("run",)
+        if not spec.targets:
+            return
+        self._predicted = predicted = tuple(spec.inputs[at] for at in spec.targets if spec.inputs)
+        self.target = next(iter([*targets, *predicted]), None)
+        self._output = predicted.index(self.target) if self.target in predicted else 0
         self._input = spec.targets[self._output]
-        self._leads = self._runner.outputs if spec.predicts == "horizon" else 1
-        self.target = target or (self.targets[0] if self.targets else None)
+        self._leads = self.output_width if spec.predicts == "horizon" else 1
         self.covariates = spec.inputs[: self._input] + spec.inputs[self._input + 1 :]
-        self.needs_future = spec.predicts == "next" and len(spec.targets) < self._runner.inputs
+        self.needs_future = spec.predicts == "next" and len(spec.targets) < self.input_width
 
-    def forecast(
-        self, panel: Panel, horizon: int, levels: Sequence[float], mean: bool, future: Float64s
-    ) -> Task[Prediction]:
-        self._check(horizon)
-        self._runner.warn_if_short(panel.lengths, self._notices)
-        columns, ahead = self._columns(panel), self._ahead(future, horizon)
-        known = np.empty((3, len(panel), horizon))
-        for first, offsets in groups(panel.offsets):
-            series = np.arange(len(offsets) - 1)
-            state, own = self.start(series), slice(first, first + len(series))
-            yield from self._read(state, panel, columns, offsets[:-1], offsets[1:])
-            known[:, own] = yield from self._forecast(state, series, horizon, levels, ahead[own])
-        return self._prediction(known, levels, mean)
-
-    def score(self, panel: Panel, levels: Sequence[float], threshold: float | None) -> Task[Scores]:
-        columns, known = self._columns(panel), np.empty((3, len(panel.values)))
-        for _, offsets in groups(panel.offsets):
-            state = self.start(offsets[1:])
-            yield from self._read(state, panel, columns, offsets[:-1], offsets[1:], known)
-        return self._scores(np.zeros(len(panel), ALARM), panel, known, levels, threshold)
-
-    def backtest(
-        self, panel: Panel, series: Ints, cuts: Ints, horizon: int, levels: Sequence[float]
-    ) -> Task[Prediction]:
-        """Each series is read once, and forked at each of its cuts."""
-        self._check(horizon)
-        self._runner.warn_if_short(cuts, self._notices)
-        columns, known = self._columns(panel), np.empty((3, len(cuts), horizon))
-        ranks = np.arange(len(series)) - np.searchsorted(series, series)
-        for first, offsets in groups(panel.offsets):
-            state, positions = self.start(offsets[1:]), offsets[:-1]
-            group = np.arange(*np.searchsorted(series, [first, first + len(positions)]))
-            for rank in np.unique(ranks[group]):
-                windows = group[ranks[group] == rank]
-                own, ends = series[windows] - first, positions.copy()
-                ends[own] = offsets[own] + cuts[windows]
-                yield from self._read(state, panel, columns, positions, ends)
-                ahead, positions = columns[ends[own, None] + np.arange(horizon)], ends
-                known[:, windows] = yield from self._forecast(state, own, horizon, levels, ahead)
-        return self._prediction(known, levels, False)
-
-    def start(self, seasons: Sized) -> ImportedState:
-        """The state of series that have no values yet. Only their number matters."""
-        count = len(seasons)
-        memory = self._runner.start(count)
-        histories = errors.new_histories(count, self._leads, self._runner.outputs)
-        return ImportedState(memory.recent, memory.network, histories, np.zeros(count, ALARM))
+    def start(self, seasons: Float64s) -> ImportedState:
+        histories = errors.new_histories(len(seasons), self._leads, self.output_width)
+        return ImportedState(self._runner.start(len(seasons)), histories)
 
     def advance(
-        self, state: ImportedState, panel: Panel, levels: Sequence[float], threshold: float | None
-    ) -> Task[Scores]:
-        """Score the next steps of each series of `state`, and move it past them."""
-        columns, known = self._columns(panel), np.empty((3, len(panel.values)))
-        yield from self._read(state, panel, columns, panel.offsets[:-1], panel.offsets[1:], known)
-        return self._scores(state.alarms, panel, known, levels, threshold)
+        self, state: ImportedState, panel: Panel, levels: Sequence[float]
+    ) -> Task[Residuals]:
+        known = np.empty((3, len(panel.values)))
+        yield from self._read(state, panel, known)
+        return Residuals(self._prediction(known, levels, False), *errors.judge(panel.values, known))
+
+    def fast_forward(self, state: ImportedState, panel: Panel) -> Task[None]:
+        return self._read(state, panel, None)
 
     def look_ahead(
         self,
         state: ImportedState,
-        horizon: int,
+        series: Ints,
+        future: Float64s,
         levels: Sequence[float],
         mean: bool,
-        future: Float64s,
     ) -> Task[Prediction]:
-        """Forecast each series of `state`, which stays as it is."""
-        self._check(horizon)
-        series, ahead = np.arange(len(state.alarms)), self._ahead(future, horizon)
-        known = yield from self._forecast(state, series, horizon, levels, ahead)
+        known = yield from self._forecast(
+            state, series, future.shape[1], levels, self._ahead(future)
+        )
         return self._prediction(known, levels, mean)
 
-    def _check(self, horizon: int) -> None:
+    def arrays(self, state: ImportedState) -> list[NDArray[Any]]:
+        return [state.memory.network, state.histories, state.memory.recent]
+
+    def run(self, panel: Panel, last: bool) -> Task[Float64s]:
+        """With the model's scaling and its window."""
+        columns, memory = panel.covariates, self._runner.start(len(panel))
+        results = np.full((len(panel) if last else len(columns), self.output_width), np.nan)
+        for pieces in rounds(panel.offsets, 1 if last else len(columns), ROUND_STEPS):
+            series, starts, lengths, _, keep = pieces
+            at = series[keep > 0] if last else ranges(starts, lengths)
+            results[at] = yield from self._runner.advance(
+                memory, columns, series, starts, lengths, keep
+            )
+        return results
+
+    def network_rows(self, panel: Panel) -> Float32s:
+        return self._runner.scaled(
+            panel.values[:, None] if self.input_width == 1 else panel.covariates
+        )
+
+    def require(self, task: str) -> None:
+        if task not in self.tasks:
+            raise InputError(
+                "This model does not predict its own input, so it cannot forecast or score; use "
+                "run. If it does, import it again with predicts set to 'next' or 'horizon'."
+            )
+        if task == "run" or self.input_width == 1:
+            return
+        if not self.input_names:
+            raise InputError("This model's columns have no names. Import it again with inputs.")
+        if self.target not in self._predicted:
+            predicted = ", ".join(self._predicted)
+            raise InputError(f"This model predicts {predicted}, and not {self.target!r}.")
+        if len(self._wanted) > 1:
+            raise InputError("A model with several inputs takes one target_col in each call.")
+
+    def check_history(self, panel: Panel, notices: Notices) -> None:
+        _warn_of_gaps(notices, panel.values, panel.covariates)
+
+    def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
+        horizon = future.shape[1]
         if self._spec.predicts == "horizon" and horizon > self._leads:
             raise InputError(
                 f"This model predicts {self._leads} steps at once, so horizon cannot be {horizon}."
             )
+        self._warn_if_short(lengths, notices)
+        # A step is predicted from the one before it, so the last is never read.
+        _warn_of_gaps(notices, np.delete(self._ahead(future)[:, :-1], self._spec.targets, axis=2))
 
-    def _columns(self, panel: Panel) -> Float64s:
-        columns = np.insert(panel.covariates, self._input, panel.values, axis=1)
-        warn_of_gaps(columns, self._notices)
-        return np.ascontiguousarray(columns)
+    def check_run(self, panel: Panel, notices: Notices) -> None:
+        _warn_of_gaps(notices, panel.covariates)
+        self._warn_if_short(panel.lengths, notices)
 
-    def _ahead(self, future: Float64s, horizon: int) -> Float64s:
+    def _warn_if_short(self, lengths: Ints, notices: Notices) -> None:
+        window = self._spec.window
+        if window and (short := np.count_nonzero(lengths < window)):
+            notices.warn(
+                f"In {short:,} of {len(lengths):,} cases a series is shorter than the model's "
+                f"window of {window} steps. The network is run on the steps that there are."
+            )
+
+    def _ahead(self, future: Float64s) -> Float64s:
         """(series, horizon, inputs), with room for the target; empty if nothing is needed."""
         if not self.needs_future:
-            return np.empty((0, horizon, self._runner.inputs))
-        ahead = np.insert(future, self._input, np.nan, axis=1)
-        ahead = ahead.reshape(-1, horizon, self._runner.inputs)
-        # A step is predicted from the one before it, so the last is never read.
-        warn_of_gaps(np.delete(ahead[:, :-1], self._spec.targets, axis=2), self._notices)
-        return ahead
+            return np.empty((0, future.shape[1], self.input_width))
+        return np.insert(future, self._input, np.nan, axis=2)
 
-    def _read(
-        self,
-        state: ImportedState,
-        panel: Panel,
-        columns: Float64s,
-        starts: Ints,
-        ends: Ints,
-        known: Float64s | None = None,
-    ) -> Task[None]:
-        """Move each series from its start to its end, noting in `known` what each step met."""
+    def _read(self, state: ImportedState, panel: Panel, known: Float64s | None) -> Task[None]:
+        """Move each series past its steps, noting in `known` what was known before each."""
+        columns = np.ascontiguousarray(
+            np.insert(panel.covariates, self._input, panel.values, axis=1)
+        )
         tail = errors.steps_that_count(self._leads) if known is None else len(columns)
-        for pieces in rounds(starts, ends, tail):
-            outputs = yield from self._runner.advance(state.memory, columns, *pieces)
+        for pieces in rounds(panel.offsets, tail, ROUND_STEPS):
+            series, starts, lengths, _, keep = pieces
+            outputs = yield from self._runner.advance(
+                state.memory, columns, series, starts, lengths, keep
+            )
             before = errors.learn(state.histories, panel.values, outputs, self._output, pieces)
             if known is not None:
-                known[:, ranges(pieces[1], pieces[2])] = before
+                known[:, ranges(starts, lengths)] = before
 
     def _forecast(
         self,
@@ -211,16 +210,10 @@ class ImportedPredictor:
         reach = errors.reaches(tuple(levels), self._leads)[:, count.astype(np.int64)] * spread
         return Prediction(median, median - reach, median + reach, median if mean else None)
 
-    def _scores(
-        self,
-        alarms: Records,
-        panel: Panel,
-        known: Float64s,
-        levels: Sequence[float],
-        threshold: float | None,
-    ) -> Scores:
-        (score, nll), reasons = np.empty((2, known.shape[1])), np.zeros(known.shape[1], np.int8)
-        bases = np.zeros(1, BASIS)
-        errors.judge(alarms, bases, panel.offsets, panel.values, known, score, nll, reasons)
-        anomaly = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
-        return Scores(self._prediction(known, levels, False), score, anomaly, nll, reasons)
+
+def _warn_of_gaps(notices: Notices, *inputs: Float64s) -> None:
+    if missing := sum(each.size - np.count_nonzero(np.isfinite(each)) for each in inputs):
+        notices.warn(
+            f"{missing:,} of the model's input values are missing. An imported network cannot "
+            "take a gap, so each is replaced by the last value before it."
+        )

@@ -1,7 +1,6 @@
 """Running an imported network as it was trained: scaled, and on windows if it had them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,16 +8,9 @@ import numpy as np
 from tsbatch.arrays import Float32s, Float64s, Ints, offsets_of, ranges
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
-from tsbatch.errors import InputError, Notices
 from tsbatch.jit import jit
 from tsbatch.model.imported_spec import ImportedSpec
-from tsbatch.model.model import Model
-from tsbatch.predictors.native_v1.outputs import next_round
-
-ROUND_STEPS = 65_536
-"""Input rows in memory at once."""
-GROUP_SERIES = 4096
-"""Series whose state is in memory at once."""
+from tsbatch.model.network import Network
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +27,9 @@ class Memory:
 
 
 class Runner:
-    def __init__(self, model: Model) -> None:
-        spec = model._spec
-        if not isinstance(spec, ImportedSpec):
-            raise InputError(
-                "run gives the outputs of an imported network. With this model, use forecast or "
-                "score."
-            )
-        self.spec, self.inputs, self.outputs = spec, model._network.inputs, model._network.outputs
-        self._state_size = 0 if spec.window else model._network.state_size
+    def __init__(self, spec: ImportedSpec, network: Network) -> None:
+        self.spec, self.inputs, self.outputs = spec, network.inputs, network.outputs
+        self._state_size = 0 if spec.window else network.state_size
         self._scaling = _scaling(spec.input_center, spec.input_scale, self.inputs)
         self._unscaling = _scaling(spec.output_center, spec.output_scale, self.outputs)
         self.can_feed_back = (
@@ -91,47 +77,19 @@ class Runner:
 
     def feed_back(self, memory: Memory, firsts: Float64s, steps: int) -> Task[Float64s]:
         """(series, steps, outputs): after one given row each, the network reads its output."""
-        center, scale = self._scaling
-        rows, series = ((firsts - center) / scale).astype(np.float32), np.arange(len(firsts))
+        rows, series = self.scaled(firsts), np.arange(len(firsts))
         ones = np.ones_like(series)
         jobs = Jobs(rows, series, ones, ones * (steps - 1), states=memory.network, load=series)
         return self._unscaled((yield jobs)).reshape(len(series), steps, self.outputs)
 
-    def warn_if_short(self, lengths: Ints, notices: Notices) -> None:
-        window = self.spec.window
-        if window and (short := np.count_nonzero(lengths < window)):
-            notices.warn(
-                f"In {short:,} of {len(lengths):,} cases a series is shorter than the model's "
-                f"window of {window} steps. The network is run on the steps that there are."
-            )
+    def scaled(self, rows: Float64s) -> Float32s:
+        center, scale = self._scaling
+        return np.asarray((rows - center) / scale, np.float32)
 
     def _unscaled(self, outputs: Float32s) -> Float64s:
         center, scale = self._unscaling
         unscaled: Float64s = outputs * scale + center
         return unscaled
-
-
-def warn_of_gaps(columns: Float64s, notices: Notices) -> None:
-    if missing := columns.size - np.count_nonzero(np.isfinite(columns)):
-        notices.warn(
-            f"{missing:,} of the model's input values are missing. An imported network cannot "
-            "take a gap, so each is replaced by the last value before it."
-        )
-
-
-def groups(offsets: Ints) -> Iterator[tuple[int, Ints]]:
-    """The first series of each group, and the group's offsets."""
-    for first in range(0, len(offsets) - 1, GROUP_SERIES):
-        yield first, offsets[first : first + GROUP_SERIES + 1]
-
-
-def rounds(starts: Ints, ends: Ints, tail: int) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
-    """Pieces: their series, starts and lengths, and their share of the last `tail` steps."""
-    positions, more = starts.copy(), True
-    while more:
-        (series, begins, lengths, _, keep), more = next_round(positions, ends, tail, ROUND_STEPS)
-        if len(series):
-            yield series, begins, lengths, keep
 
 
 def _scaling(center: tuple[float, ...], scale: tuple[float, ...], width: int) -> Float64s:

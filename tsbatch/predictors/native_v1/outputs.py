@@ -1,47 +1,13 @@
-"""The compiled loops around the native network: cutting work into rounds, and reading outputs."""
+"""The compiled loops around the native network: laying out steps, and reading outputs."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tsbatch.anomalies.alarms import assess
-from tsbatch.arrays import Float32s, Float64s, Ints, Record, Records
+from tsbatch.arrays import Bools, Float32s, Float64s, Ints, Record, Records
 from tsbatch.jit import inline, jit
 from tsbatch.predictors.native_v1.distribution import Distribution, judge, mean, quantile, read
-
-SERIES, START, LENGTH, FIRST_ROW, KEEP = range(5)
-"""The rows of a round, whose columns are pieces of series."""
-
-_ABREAST = 256
-
-
-@jit
-def next_round(positions: Ints, ends: Ints, tail: int, budget: int) -> tuple[Ints, bool]:
-    """Take up to `budget` steps, from enough series to fill the slots, and move `positions` on.
-
-    Outputs are kept for the last `tail` steps of each series. Also says whether any work is left.
-    """
-    waiting = steps = 0
-    for series in range(len(ends)):
-        waiting += ends[series] > positions[series]
-        steps += ends[series] - positions[series]
-    share = budget if steps <= budget else max(budget // min(waiting, _ABREAST), 1)
-    count = rows = 0
-    for series in range(len(ends)):
-        if ends[series] > positions[series] and rows < budget:
-            count, rows = count + 1, rows + min(ends[series] - positions[series], share)
-    pieces = np.empty((5, count), np.int64)
-    piece = rows = 0
-    for series in range(len(ends)):
-        start, length = positions[series], min(ends[series] - positions[series], share)
-        if length > 0 and piece < count:
-            pieces[SERIES, piece], pieces[START, piece] = series, start
-            pieces[LENGTH, piece], pieces[FIRST_ROW, piece] = length, rows
-            pieces[KEEP, piece] = min(max(tail - (ends[series] - start - length), 0), length)
-            positions[series] += length
-            piece, rows = piece + 1, rows + length
-    return pieces, rows < steps
+from tsbatch.predictors.rounds import FIRST_ROW, KEEP, LENGTH, SERIES, START
 
 
 @jit
@@ -79,21 +45,20 @@ def write_forecasts(
     horizon: int,
     quantiles: Float64s,
     results: Float64s,
-    first: int,
 ) -> None:
     """Fill a column of `results` for each kept step: its quantiles, then its mean if there is room.
 
     `quantiles` has a row for each: the probability, and its normal quantile.
     """
-    output = passed = 0
+    output = passed = end = 0
     for piece in range(pieces.shape[1]):
         series, length = pieces[SERIES, piece], pieces[LENGTH, piece]
         while passed <= series:  # a series without steps has no forecast, and takes no room
-            first += horizon * (offsets[passed + 1] > offsets[passed])
+            end += horizon * (offsets[passed + 1] > offsets[passed])
             passed += 1
         for step in range(length - pieces[KEEP, piece], length):
             row = pieces[FIRST_ROW, piece] + step
-            at = first - (offsets[series + 1] - pieces[START, piece] - step)
+            at = end - (offsets[series + 1] - pieces[START, piece] - step)
             distribution = read(outputs[output], rows[row], bases[row])
             _write_quantiles(distribution, bases[row], quantiles, results, at)
             if len(results) > len(quantiles):
@@ -102,32 +67,32 @@ def write_forecasts(
 
 
 @jit
-def write_scores(
+def write_residuals(
     outputs: Float32s,
     rows: Float32s,
     bases: Records,
     pieces: Ints,
     values: Float64s,
-    alarms: Records,
     quantiles: Float64s,
     results: Float64s,
-    reasons: NDArray[np.int8],
+    z: Float64s,
+    nll: Float64s,
+    grain: Float64s,
+    first_season: Bools,
 ) -> None:
-    """Fill a column of `results` for each step: its quantiles, its score and its NLL."""
+    """Fill in each step's quantiles, as a column of `results`, and the rest of its `Residuals`."""
     for piece in range(pieces.shape[1]):
-        alarm = alarms[pieces[SERIES, piece]]
         for step in range(pieces[LENGTH, piece]):
             row, at = pieces[FIRST_ROW, piece] + step, pieces[START, piece] + step
             basis: Record = bases[row]
             distribution = read(outputs[row], rows[row], basis)
             _write_quantiles(distribution, basis, quantiles, results, at)
-            score = nll = math.nan
-            if abs(values[at]) < math.inf:
-                score = 0.0
-                if not math.isnan(distribution.median):
-                    z, nll = judge(distribution, basis, values[at])
-                    score, reasons[at] = assess(alarm, basis, values[at], distribution.median, z)
-            results[len(quantiles), at], results[len(quantiles) + 1, at] = score, nll
+            grain[at], first_season[at] = basis.grain, basis.first_season
+            z[at] = nll[at] = math.nan
+            if abs(values[at]) < math.inf and not math.isnan(distribution.median):
+                z[at], nll[at] = judge(distribution, basis, values[at])
+                if basis.blank and abs(values[at] - distribution.median) <= basis.grain:
+                    z[at] = 0.0  # the smallest possible change of a constant
 
 
 @inline

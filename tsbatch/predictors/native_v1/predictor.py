@@ -1,7 +1,6 @@
-"""Forecasts, scores and backtests by a native model.
+"""The predictor of a native model: features, then the network, in rounds.
 
-All three are one computation: features, then the network, over some steps of some series whose
-state is carried between rounds. The future is a run of missing values.
+The future is a run of missing values, so forecasting and scoring are the same computation.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,181 +9,146 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import pairwise
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tsbatch.anomalies.alarms import ALARM, DEFAULT_THRESHOLD
-from tsbatch.arrays import Float32s, Float64s, Ints, Records, offsets_of, ranges
+from tsbatch.anomalies.scores import Residuals
+from tsbatch.arrays import Float32s, Float64s, Ints, Records, offsets_of
 from tsbatch.backends.threads import ThreadPool
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
+from tsbatch.predictors.native_v1.cycles import PHASE, bins_of
 from tsbatch.predictors.native_v1.distribution import OUTPUTS
-from tsbatch.predictors.native_v1.features import VERSION
 from tsbatch.predictors.native_v1.fold import FeatureState, row_width
-from tsbatch.predictors.native_v1.outputs import (
-    next_round,
-    with_future,
-    write_forecasts,
-    write_scores,
-)
-from tsbatch.predictors.protocol import Prediction, Scores
+from tsbatch.predictors.native_v1.outputs import with_future, write_forecasts, write_residuals
+from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.rounds import rounds
 from tsbatch.series.panel import Panel
-from tsbatch.series.seasons import settle_seasons
+from tsbatch.series.prediction import Prediction
 
 ROUND_STEPS = 32_768
 """Feature rows in memory at once: about 10 MB."""
-GROUP_SERIES = 4096
-"""Series whose state is in memory at once."""
 _STEPS_WORTH_A_THREAD = 2048
 
 
 @dataclass(frozen=True, slots=True)
-class SeriesState:
-    """All that is remembered of some series: a row of each array for each. It starts as zeros."""
-
+class NativeState:
     features: FeatureState
     network: Float32s
-    alarms: Records
-
-    def fork(self) -> "SeriesState":
-        return SeriesState(self.features.fork(), self.network.copy(), self.alarms)
 
 
-class NativePredictor:
-    def __init__(self, model: Model, threads: int = 1) -> None:
-        spec, network = model._spec, model._network
+class NativeV1Predictor(Predictor[NativeState]):
+    coalesces = uses_seasons = True
+
+    def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
+        super().__init__(model)
+        spec = model._spec
         assert isinstance(spec, NativeSpec)
-        shape = row_width(len(spec.covariates)), OUTPUTS
-        if spec.features != VERSION or (network.inputs, network.outputs) != shape:
-            raise InputError(
-                f"This model was trained for version {spec.features} of the features, and does not "
-                f"fit this tsbatch's version {VERSION}. Upgrade tsbatch, or train the model again."
-            )
-        self._spec, self._threads = spec, threads
-        self._state_size = network.state_size
+        if (self.input_width, self.output_width) != (row_width(len(spec.covariates)), OUTPUTS):
+            raise InputError("This network does not fit its features. Train the model again.")
+        self.input_names = self.covariates = spec.covariates
+        self.needs_future = bool(spec.covariates)
+        self._spec, self._threads, self._state_size = spec, threads, model._network.state_size
 
-    def forecast(
-        self, panel: Panel, horizon: int, levels: Sequence[float], mean: bool, future: Float64s
-    ) -> Task[Prediction]:
-        quantiles = _quantiles(*levels)
-        results = np.empty((len(quantiles) + mean, len(panel) * horizon))
-        covariates, future = (
-            self._spec.standardise(panel.covariates),
-            self._spec.standardise(future),
-        )
-        for first, offsets, state in self._groups(panel):
-            at = first * horizon
-            extended = with_future(panel.values, covariates, offsets, horizon, future[at:])
-            yield from self._forecast(state, *extended, horizon, quantiles, results, at)
-        return _prediction(results, len(levels), mean)
-
-    def score(self, panel: Panel, levels: Sequence[float], threshold: float | None) -> Task[Scores]:
-        groups = ((offsets, state) for _, offsets, state in self._groups(panel))
-        return self._score(groups, panel, levels, threshold)
-
-    def backtest(
-        self, panel: Panel, series: Ints, cuts: Ints, horizon: int, levels: Sequence[float]
-    ) -> Task[Prediction]:
-        """Each series is read once, and forked at each of its cuts."""
-        quantiles = _quantiles(*levels)
-        results = np.empty((len(quantiles), len(cuts), horizon))
-        covariates = self._spec.standardise(panel.covariates)
-        starts = panel.offsets[series]
-        seasons = settle_seasons(panel.values, starts, starts + cuts, panel.seasons[series])
-        # Windows share a reading, unless the seasons found up to their cuts differ.
-        is_first = np.diff(np.c_[series, seasons], axis=0, prepend=-1).any(axis=1)
-        firsts, readings = np.flatnonzero(is_first), is_first.cumsum() - 1
-        ranks = np.arange(len(series)) - firsts[readings]
-        for first in range(0, len(firsts), GROUP_SERIES):
-            leaders = firsts[first : first + GROUP_SERIES]
-            state, positions = self.start(seasons[leaders]), starts[leaders]
-            group = np.arange(*np.searchsorted(readings, [first, first + len(leaders)]))
-            for rank in np.unique(ranks[group]):
-                windows = group[ranks[group] == rank]
-                own, ends = readings[windows] - first, positions.copy()
-                ends[own] = starts[windows] + cuts[windows]
-                for jobs, _ in self._rounds(state, panel.values, covariates, positions, ends, 0):
-                    yield jobs
-                future = covariates[ranges(ends[own], np.full(len(own), horizon))]
-                ahead = yield from self._look_ahead(state, own, horizon, quantiles, False, future)
-                results[:, windows] = ahead.reshape(len(quantiles), len(own), horizon)
-        return _prediction(results.reshape(len(quantiles), -1), len(levels), False)
-
-    def start(self, seasons: Float64s) -> SeriesState:
-        """The state of series that have no values yet. Their seasons must be settled."""
-        features = FeatureState(seasons, len(self._spec.covariates))
+    def start(self, seasons: Float64s) -> NativeState:
         network = np.zeros((len(seasons), self._state_size), np.float32)
-        return SeriesState(features, network, np.zeros(len(seasons), ALARM))
+        return NativeState(FeatureState(seasons, len(self.covariates)), network)
 
-    def advance(
-        self, state: SeriesState, panel: Panel, levels: Sequence[float], threshold: float | None
-    ) -> Task[Scores]:
-        """Score the next steps of each series of `state`, and move it past them."""
-        return self._score(iter([(panel.offsets, state)]), panel, levels, threshold)
+    def advance(self, state: NativeState, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
+        quantiles, values, steps = _quantiles(*levels), panel.values, len(panel.values)
+        results, first_season = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
+        z, nll, grain = np.empty(steps), np.empty(steps), np.empty(steps)
+        covariates = self._spec.standardise(panel.covariates)
+        for jobs, inputs in self._rounds(state, values, covariates, panel.offsets, steps):
+            outputs = yield jobs
+            write_residuals(
+                outputs, *inputs, values, quantiles, results, z, nll, grain, first_season
+            )
+        return Residuals(_prediction(results, len(levels), False), z, nll, grain, first_season)
+
+    def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
+        covariates = self._spec.standardise(panel.covariates)
+        for jobs, _ in self._rounds(state, panel.values, covariates, panel.offsets, 0):
+            yield jobs
 
     def look_ahead(
         self,
-        state: SeriesState,
+        state: NativeState,
+        series: Ints,
+        future: Float64s,
+        levels: Sequence[float],
+        mean: bool,
+    ) -> Task[Prediction]:
+        fork = NativeState(state.features.fork(), state.network.copy())
+        horizon, covariates = future.shape[1], self._future_rows(future)
+        lengths = np.zeros(len(state.network), np.int64)
+        lengths[series] = horizon
+        steps = np.full(len(covariates), np.nan), covariates, offsets_of(lengths)
+        return self._predict_ends(fork, *steps, len(series), horizon, levels, mean)
+
+    def forecast(self, panel: Panel, levels: Sequence[float], mean: bool) -> Task[Prediction]:
+        """The history and the horizon share their rounds, so a short series takes only one."""
+        horizon, future = panel.future.shape[1], self._future_rows(panel.future)
+        covariates = self._spec.standardise(panel.covariates)
+        steps = with_future(panel.values, covariates, panel.offsets, horizon, future)
+        return self._predict_ends(self.start_for(panel), *steps, len(panel), horizon, levels, mean)
+
+    def arrays(self, state: NativeState) -> list[NDArray[Any]]:
+        features = state.features
+        return [state.network, features.summaries, features.covariates, features.phases]
+
+    def padding(self, state: NativeState) -> Ints:
+        """Every series has room for as many phases as the longest seasons among them need."""
+        features = state.features
+        pairs, which = np.unique(features.seasons.view(np.complex128), return_inverse=True)
+        bins = np.array([bins_of(pair.real) + bins_of(pair.imag) for pair in pairs], np.int64)
+        unused: Ints = features.phases.shape[1] - bins[which.ravel()]
+        return unused * PHASE.itemsize
+
+    def network_rows(self, panel: Panel) -> Float32s:
+        features = self.start_for(panel).features
+        columns = panel.values, self._spec.standardise(panel.covariates)
+        return features.advance(np.arange(len(panel)), *columns, panel.offsets[:-1], panel.lengths)[
+            0
+        ]
+
+    def _future_rows(self, future: Float64s) -> Float64s:
+        series, horizon, columns = future.shape
+        return self._spec.standardise(future.reshape(series * horizon, columns))
+
+    def _predict_ends(
+        self,
+        state: NativeState,
+        values: Float64s,
+        covariates: Float64s,
+        offsets: Ints,
+        count: int,
         horizon: int,
         levels: Sequence[float],
         mean: bool,
-        future: Float64s,
     ) -> Task[Prediction]:
-        """Forecast each series of `state`, which stays as it is."""
-        series, future = np.arange(len(state.network)), self._spec.standardise(future)
+        """Predict the last `horizon` steps of the `count` series that have any steps."""
         quantiles = _quantiles(*levels)
-        results = yield from self._look_ahead(state, series, horizon, quantiles, mean, future)
+        results = np.empty((len(quantiles) + mean, count * horizon))
+        for jobs, inputs in self._rounds(state, values, covariates, offsets, horizon):
+            outputs = yield jobs
+            write_forecasts(outputs, *inputs, offsets, horizon, quantiles, results)
         return _prediction(results, len(levels), mean)
 
-    def _groups(self, panel: Panel) -> Iterator[tuple[int, Ints, SeriesState]]:
-        seasons = settled_seasons(panel)
-        for first in range(0, len(panel), GROUP_SERIES):
-            offsets = panel.offsets[first : first + GROUP_SERIES + 1]
-            yield first, offsets, self.start(seasons[first : first + GROUP_SERIES])
-
-    def _score(
-        self,
-        groups: Iterator[tuple[Ints, SeriesState]],
-        panel: Panel,
-        levels: Sequence[float],
-        threshold: float | None,
-    ) -> Task[Scores]:
-        quantiles, values = _quantiles(*levels), panel.values
-        results, reasons = (
-            np.empty((len(quantiles) + 2, len(values))),
-            np.zeros(len(values), np.int8),
-        )
-        covariates = self._spec.standardise(panel.covariates)
-        for offsets, state in groups:
-            bounds = offsets[:-1].copy(), offsets[1:]
-            for jobs, steps in self._rounds(state, values, covariates, *bounds, len(values)):
-                outputs = yield jobs
-                write_scores(outputs, *steps, values, state.alarms, quantiles, results, reasons)
-        score, nll = results[-2], results[-1]
-        anomaly = score >= (DEFAULT_THRESHOLD if threshold is None else threshold)
-        return Scores(_prediction(results, len(levels), False), score, anomaly, nll, reasons)
-
     def _rounds(
-        self,
-        state: SeriesState,
-        values: Float64s,
-        covariates: Float64s,
-        positions: Ints,
-        ends: Ints,
-        tail: int,
+        self, state: NativeState, values: Float64s, covariates: Float64s, offsets: Ints, tail: int
     ) -> Iterator[tuple[Jobs, tuple[Float32s, Records, Ints]]]:
-        """Move each series from its position to its end, keeping the outputs of its last steps."""
-        more = True
-        while more:
-            pieces, more = next_round(positions, ends, tail, ROUND_STEPS)
+        """Each round's jobs, and what is needed to read the outputs of the last `tail` steps."""
+        for pieces in rounds(offsets, tail, ROUND_STEPS):
             series, _, lengths, first_rows, keep = pieces
-            if len(series):
-                rows, bases = self._features(state.features, pieces, values, covariates)
-                jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)
-                yield jobs, (rows, bases, pieces)
+            rows, bases = self._features(state.features, pieces, values, covariates)
+            jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)
+            yield jobs, (rows, bases, pieces)
 
     def _features(
         self, state: FeatureState, pieces: Ints, values: Float64s, covariates: Float64s
@@ -203,49 +167,9 @@ class NativePredictor:
             state.fill(series[own], *arguments)
 
         cuts = np.unique(first_rows.searchsorted(np.linspace(0, steps, threads + 1)))
-        with closing(ThreadPool(threads)) as crew:
-            crew.run([partial(fill, *bounds) for bounds in pairwise(cuts)])
+        with closing(ThreadPool(threads)) as pool:
+            pool.run([partial(fill, *bounds) for bounds in pairwise(cuts)])
         return rows, bases
-
-    def _look_ahead(
-        self,
-        state: SeriesState,
-        series: Ints,
-        horizon: int,
-        quantiles: Float64s,
-        mean: bool,
-        future: Float64s,
-    ) -> Task[Float64s]:
-        """Forecast some of the series, given in order, from a fork of their state."""
-        values = np.full(len(series) * horizon, np.nan)
-        lengths = np.zeros(len(state.network), np.int64)
-        lengths[series] = horizon
-        results = np.empty((len(quantiles) + mean, len(values)))
-        extended = values, future, offsets_of(lengths)
-        yield from self._forecast(state.fork(), *extended, horizon, quantiles, results, 0)
-        return results
-
-    def _forecast(
-        self,
-        state: SeriesState,
-        values: Float64s,
-        covariates: Float64s,
-        offsets: Ints,
-        horizon: int,
-        quantiles: Float64s,
-        results: Float64s,
-        at: int,
-    ) -> Task[None]:
-        """Predict the last `horizon` steps of each series with any, into `results` from `at`."""
-        bounds = offsets[:-1].copy(), offsets[1:]
-        for jobs, steps in self._rounds(state, values, covariates, *bounds, horizon):
-            outputs = yield jobs
-            write_forecasts(outputs, *steps, offsets, horizon, quantiles, results, at)
-
-
-def settled_seasons(panel: Panel) -> Float64s:
-    """The panel's seasons, with those that it leaves open found from the values."""
-    return settle_seasons(panel.values, panel.offsets[:-1], panel.offsets[1:], panel.seasons)
 
 
 @lru_cache(maxsize=64)

@@ -10,13 +10,12 @@ from starlette.types import Receive, Scope
 
 from tsbatch.errors import InputError
 from tsbatch.server.http.errors import HttpError, Reason, check_limit
-from tsbatch.server.http.messages import Message
-from tsbatch.server.kserve.inference import JSON_LENGTH
+from tsbatch.server.http.messages import JSON_LENGTH, Message
 from tsbatch.server.runtime.catalog import SPLIT
 
 _TABLES = (b"csv", b"tab-separated-values", b"ndjson", b"jsonl", b"ms-excel")
 _WEIGHT = re.compile(rb";\s*q=(\d*\.\d+|\d+)")
-UNCLAIMED_BYTES = 1 << 18
+UNRESERVED_BYTES = 1 << 18
 _PIECE = 1 << 18  # unpacking this much takes about a millisecond
 
 
@@ -44,7 +43,7 @@ async def receive_message(
             part, piece = (piece, b"") if unpacker is None else unpacker.take(piece)
             size = max(len(body) + len(part), sent)
             check_limit(size, limit, "max_body", "The body has {} bytes or more", SPLIT)
-            if size > UNCLAIMED_BYTES:
+            if size > UNRESERVED_BYTES:
                 on_growth(len(part))
             body += part
             if piece:

@@ -40,7 +40,7 @@ class Endpoint:
             try:
                 reply = await self._answer(scope, receive, context)
             except (HttpError, InputError) as error:
-                reply = service.refuse(error)
+                reply = service.error_reply(error)
             except Exception:
                 _log.exception("A request to %s failed.", self.route)
                 reply = Reply.of_error(500, "The service met a fault of its own. Its log has more.")
@@ -51,24 +51,24 @@ class Endpoint:
 
     async def _answer(self, scope: Scope, receive: Receive, context: RequestContext) -> Reply:
         service, seconds = self.service, self.service.limits.deadline
-        if scope["method"] == "POST" and (refusal := service.refusal_unread(scope["headers"])):
-            return service.refuse(refusal)
-        watch = _Watch(receive, seconds)
+        if scope["method"] == "POST" and (error := service.check_headers(scope["headers"])):
+            return service.error_reply(error)
+        limit = _Timeout(receive, seconds)
         try:
-            async with watch.deadline:
+            async with limit.deadline:
                 message = await receive_message(
                     scope, receive, self.max_body, lambda size: context.take(service.bodies, size)
                 )
-                watch.note_body()
+                limit.note_body()
                 return await self.handler(message, context)
         except TimeoutError:
-            raise _why_stopped(watch, context, seconds) from None
+            raise _why_stopped(limit, context, seconds) from None
         finally:
-            watch.stop()
+            limit.stop()
 
 
-async def send_reply(reply: Reply, send: Send, patience: float | None = None) -> None:
-    """A caller that takes nothing of a large reply for `patience` seconds is given up."""
+async def send_reply(reply: Reply, send: Send, timeout: float | None = None) -> None:
+    """A caller that takes nothing of a large reply for `timeout` seconds is dropped."""
     body = reply.body
     headers = [
         (b"content-type", reply.content_type.encode()),
@@ -82,13 +82,13 @@ async def send_reply(reply: Reply, send: Send, patience: float | None = None) ->
     with suppress(TimeoutError):
         for start in range(0, len(body), _PIECE):
             piece, more = bytes(body[start : start + _PIECE]), start + _PIECE < len(body)
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await send({"type": "http.response.body", "body": piece, "more_body": more})
             await asyncio.sleep(0)
 
 
-class _Watch:
-    """Ends a request at its deadline, or when its caller leaves. A quick one costs it one timer."""
+class _Timeout:
+    """Ends a request at its deadline, or when its caller leaves. A quick one needs one timer."""
 
     def __init__(self, receive: Receive, seconds: float) -> None:
         loop = asyncio.get_running_loop()
@@ -126,21 +126,21 @@ class _Watch:
             self.deadline.reschedule(0)
 
 
-def _why_stopped(watch: _Watch, context: RequestContext, seconds: float) -> HttpError:
+def _why_stopped(limit: _Timeout, context: RequestContext, seconds: float) -> HttpError:
     passed = f"The deadline of {seconds:g} seconds passed"
-    if not watch.has_body:
+    if not limit.has_body:
         return HttpError(Reason.slow_upload, f"{passed} before all of the body had arrived.")
-    if watch.caller_left:
+    if limit.caller_left:
         return HttpError(Reason.disconnected, Reason.disconnected.meaning)
     model, never_started = (
         context.model,
         any(math.isnan(jobs.started) for jobs in context.first_jobs),
     )
-    if model and model.mode == "static" and never_started and not model.scheduler.running:
+    if model and model.engine.mode == "static" and never_started and not model.engine.running:
         return HttpError(
             Reason.deadline,
             f"{passed} because the batch never filled: in static mode nothing starts until "
-            f"{model.scheduler.stats.slots} series wait. Send more at once, or serve with fewer "
+            f"{model.engine.stats.slots} series wait. Send more at once, or serve with fewer "
             "--slots or in continuous or dynamic mode.",
         )
     return HttpError(

@@ -24,7 +24,7 @@ class Reason(Enum):
 
 
 class HttpError(Exception):
-    """Any other InputError is a refusal too, for the reason `invalid`."""
+    """An InputError becomes one of these too, with the reason `invalid`."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(reason, message)

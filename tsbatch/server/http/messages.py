@@ -20,6 +20,7 @@ Parsed = TypeVar("Parsed")
 Buffer = bytes | bytearray | memoryview
 
 JSON, CSV = "application/json", "text/csv; charset=utf-8"
+JSON_LENGTH = "inference-header-content-length"
 DEEPEST_NESTING = 8
 _LONGEST_MESSAGE = 1000
 _LONGEST_HEADER = 3000  # proxies refuse replies whose headers pass 4 KB
@@ -106,8 +107,8 @@ def from_query(query: str, kind: type[Parsed]) -> Parsed:
     options: dict[str, object] = {}
     struct: type = kind
     for name, values in parse_qs(query, keep_blank_values=True).items():
-        if name in _repeatable(struct):
-            is_numeric = name in ("level", "season")
+        if item := _list_items(struct).get(name):
+            is_numeric = isinstance(item, inspect.FloatType)  # a name may hold a comma
             options[name] = ",".join(values).split(",") if is_numeric else values
         elif len(values) > 1:
             raise InputError(f"The URL gives {name!r} {len(values)} times. Give it once.")
@@ -120,14 +121,16 @@ def from_query(query: str, kind: type[Parsed]) -> Parsed:
 
 
 @cache
-def _repeatable(kind: type) -> set[str]:
-    struct = inspect.type_info(kind)
+def _list_items(kind: type) -> dict[str, inspect.Type]:
+    """The type of the items of each field that takes a list."""
+    struct, items = inspect.type_info(kind), {}
     assert isinstance(struct, inspect.StructType)
-    return {
-        field.name
-        for field in struct.fields
-        if any(isinstance(t, inspect.ListType) for t in getattr(field.type, "types", [field.type]))
-    }
+    for one in struct.fields:
+        bare = one.type.type if isinstance(one.type, inspect.Metadata) else one.type
+        for choice in bare.types if isinstance(bare, inspect.UnionType) else [bare]:
+            if isinstance(choice, inspect.ListType):
+                items[one.name] = choice.item_type
+    return items
 
 
 def _check_nesting(body: Buffer) -> None:

@@ -8,20 +8,17 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from tsbatch.arrays import Float32s
-from tsbatch.engine.jobs import Jobs
-from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
-from tsbatch.model.native_spec import NativeSpec
-from tsbatch.predictors.imported.run import run_task
+from tsbatch.predictors.registry import predictor_for
+from tsbatch.series.panel import Panel
 from tsbatch.server.http.errors import HttpError, Reason
-from tsbatch.server.http.messages import Buffer, Message, Reply, from_json
+from tsbatch.server.http.messages import JSON_LENGTH, Buffer, Message, Reply, from_json
 from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.runtime.prepared import PreparedRequest, Works, collect_warnings
 from tsbatch.server.runtime.workers import Sealed
-from tsbatch.server.v1.requests import PreparedRequest, noting
+from tsbatch.tasks.run import run_work
 
-JSON_LENGTH = "inference-header-content-length"
 VERSION = "1"
 _TYPES: dict[str, np.dtype[Any]] = {"FP32": np.dtype("<f4"), "FP64": np.dtype("<f8")}
 
@@ -75,6 +72,8 @@ def find_version(catalog: Catalog, name: str, version: str = VERSION) -> Model:
 
 
 def describe(name: str, model: Model) -> dict[str, object]:
+    predictor = predictor_for(model)
+
     def tensor(role: str, width: int) -> list[object]:
         return [{"name": role, "datatype": "FP32", "shape": [-1, -1, width]}]
 
@@ -82,36 +81,38 @@ def describe(name: str, model: Model) -> dict[str, object]:
         "name": name,
         "versions": [VERSION],
         "platform": "tsbatch",
-        "inputs": tensor("input", model._network.inputs),
-        "outputs": tensor("output", model._network.outputs),
+        "inputs": tensor("input", predictor.input_width),
+        "outputs": tensor("output", predictor.output_width),
     }
 
 
-def read_inference(catalog: Catalog, message: Message) -> PreparedRequest:
+def prepare_inference(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
     """An imported model is run as by /v1/run, and a native one as its bare network."""
     name, model = message.path["name"], find_version(catalog, **message.path)
     body = memoryview(message.body)
     split = len(body) if message.json_length is None else message.json_length
     given = from_json(body[:split], InferRequest)
-    (tensor,), network = given.inputs, model._network
+    (tensor,), predictor = given.inputs, predictor_for(model)
     batch, steps, width = tensor.shape
-    if width != network.inputs:
-        raise InputError(f"input's shape is {tensor.shape}, and must end with {network.inputs}.")
+    if width != predictor.input_width:
+        raise InputError(
+            f"input's shape is {tensor.shape}, and must end with {predictor.input_width}."
+        )
     rows = _values(tensor, body[split:]).reshape(-1, width)
     catalog.check_size([steps] * batch)
-    numbers = catalog.check_numbers(len(rows) * network.outputs, "reply")
+    numbers = catalog.check_numbers(len(rows) * predictor.output_width, "reply")
 
-    offsets, (warnings, notices) = np.arange(batch + 1) * steps, noting(strict=False)
-    task: Any = partial(run_task, model, rows.astype(np.float64), offsets, False, notices)
-    if isinstance(model._spec, NativeSpec):
-        task = partial(_bare, Jobs(rows.astype(np.float32), offsets[:-1], np.diff(offsets)))
+    warnings, notices = collect_warnings(strict=False)
+    offsets, seasons = np.arange(batch + 1) * steps, np.zeros((batch, 2))
+    panel = Panel(np.zeros(len(rows)), offsets, seasons, rows.astype(np.float64))
+    work = run_work(predictor, panel, False, notices)
     binary = given.parameters.get("binary_data_output", False)
     for wanted in given.outputs:
         if unknown := wanted.parameters.keys() - {"binary_data"}:
             raise InputError(f"The output parameter {min(unknown)!r} is not supported.")
         binary = wanted.parameters.get("binary_data", binary)
-    write = partial(_write, name, given.id, [batch, steps, network.outputs], bool(binary))
-    return PreparedRequest(name, len(rows), numbers, task, Sealed(write), warnings)
+    write = partial(_write, name, given.id, [batch, steps, predictor.output_width], bool(binary))
+    return PreparedRequest(name, len(rows), numbers, [work], Sealed(write), warnings)
 
 
 def _values(tensor: InputTensor, binary: Buffer) -> NDArray[Any]:
@@ -133,23 +134,19 @@ def _values(tensor: InputTensor, binary: Buffer) -> NDArray[Any]:
     return values
 
 
-def _bare(jobs: Jobs) -> Task[Float32s]:
-    return (yield jobs)
-
-
 def _write(
     model: str,
     request: str | None,
     shape: list[int],
     binary: bool,
-    outputs: NDArray[Any],
+    results: list[NDArray[Any]],
     warnings: list[str],
 ) -> Reply:
     with np.errstate(over="ignore"):
-        values = outputs.astype(_TYPES["FP32"]).ravel()
+        values = results[0].astype(_TYPES["FP32"]).ravel()
     tensor = OutputTensor("output", shape, "FP32")
-    remarks: Parameters = {"warnings": " ".join(warnings)} if warnings else {}
-    content = InferReply(model, VERSION, [tensor], request, remarks)
+    parameters: Parameters = {"warnings": " ".join(warnings)} if warnings else {}
+    content = InferReply(model, VERSION, [tensor], request, parameters)
     if not binary:
         tensor.data = values.tolist()
         return Reply.of(content)

@@ -1,38 +1,41 @@
-"""The streams' store, used from the event loop. One thread does all its work, a call at a time."""
+"""The stream service, used from the event loop. One thread does all its work, a call at a time."""
 
 import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.core import EngineCore
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import complete
 from tsbatch.series.time.times import format_times
 from tsbatch.server.http.errors import HttpError, Reason, check_limit
 from tsbatch.server.runtime.catalog import SPLIT
+from tsbatch.server.runtime.prepared import StreamWork
 from tsbatch.server.settings import Limits
-from tsbatch.server.v1.requests import PreparedRequest
 from tsbatch.server.v1.schemas import Stream, StreamPage
-from tsbatch.streams.append import UnknownStreamError, groups
-from tsbatch.streams.stores.sqlite import Store
+from tsbatch.streams.service import StreamService, UnknownStreamError
+from tsbatch.streams.tables import SavedFormat
 
 Value = TypeVar("Value")
 
 
 class AsyncStore:
-    def __init__(self, path: Path | None, engine: Engine, limits: Limits) -> None:
-        self._store, self._engine, self._limits = Store(path, engine._core.model), engine, limits
+    def __init__(self, service: StreamService, engine: EngineCore, limits: Limits) -> None:
+        self._service, self._store, self._engine, self._limits = (
+            service,
+            service.store,
+            engine,
+            limits,
+        )
         self._thread = ThreadPoolExecutor(1, "tsbatch-streams")
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        self._store.close()
 
-    async def carry_out(self, order: PreparedRequest, write: bool) -> Any:
-        """An order whose caller has gone is undone at its next round, if it has one."""
+    async def complete(self, work: StreamWork, write: bool) -> Any:
+        """If the caller leaves, the work is undone at its next round, should it have one."""
         abandoned, steps = threading.Event(), 0
 
         def on_round(jobs: Jobs) -> None:
@@ -44,16 +47,15 @@ class AsyncStore:
             what = "With the gaps since their last points, the streams take {} steps or more"
             check_limit(steps, self._limits.max_steps, "max_steps", what, SPLIT)
 
-        def work() -> Any:
-            return complete(order.task(self._store), self._engine, on_round)
-
         try:
-            return await self._in_transaction(work, write)
+            return await self._in_transaction(
+                lambda: complete(work(self._service), self._engine, on_round), write
+            )
         finally:
             abandoned.set()
 
-    async def dialect(self) -> Any:
-        return await self._in_transaction(lambda: self._store.setting("habit"), write=False)
+    async def saved_format(self) -> SavedFormat:
+        return await self._in_transaction(self._service.saved_format, write=False)
 
     async def page(self, after: str | None, limit: int) -> StreamPage:
         def work() -> StreamPage:
@@ -83,7 +85,7 @@ class AsyncStore:
 
     def _describe(self, ids: list[str]) -> list[Stream]:
         streams = []
-        for group in groups(self._store, ids):
+        for group in self._service.groups(ids):
             times, points = group.last_times, group.headers["points"].tolist()
             for at, (stream, frequency) in enumerate(
                 zip(group.ids, group.frequencies, strict=True)

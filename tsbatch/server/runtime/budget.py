@@ -17,12 +17,12 @@ class Budget:
         """An empty queue takes any request, which could otherwise be told to retry for ever."""
         return not self.used or self.used + amount <= self.limit
 
-    def refusal(self) -> HttpError:
+    def full_error(self) -> HttpError:
         return HttpError(Reason.queue_full, self._message)
 
     def check_room(self, amount: int) -> None:
         if not self.has_room(amount):
-            raise self.refusal()
+            raise self.full_error()
 
     def take(self, amount: int) -> None:
         self.check_room(amount)

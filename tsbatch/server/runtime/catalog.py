@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tsbatch.arguments import as_levels
+from tsbatch.arguments import Level
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 from tsbatch.server.http.errors import HttpError, Reason, check_limit
@@ -20,6 +20,8 @@ SPLIT = "Split it into several requests."
 class Catalog:
     models: Mapping[str, Model]
     limits: Limits
+    stream_model: Model
+    """The first model, or the earlier bundled one that its state file belongs to."""
 
     def find(self, name: str | None) -> tuple[str, Model]:
         if name is None:
@@ -29,10 +31,16 @@ class Catalog:
             raise HttpError(Reason.not_found, f"There is no model {name!r}. Choose from {names}.")
         return name, self.models[name]
 
-    def levels(self, level: object) -> tuple[float, ...]:
+    def find_for_streams(self, wanted: str | None) -> tuple[str, Model]:
+        name, _ = self.find(None)
+        if self.find(wanted)[0] != name:
+            raise InputError(f"Streams belong to the first model, {name!r}, and not to {wanted!r}.")
+        return name, self.stream_model
+
+    def levels(self, level: Level) -> Level:
         if isinstance(level, list) and len(level) > MOST_LEVELS:
             raise InputError(f"level has {len(level):,} items, and the limit is {MOST_LEVELS}.")
-        return as_levels(level)
+        return level
 
     def check_horizon(self, horizon: int) -> None:
         if horizon > self.limits.max_horizon:

@@ -5,65 +5,64 @@ takes the GIL from the event loop. No request waits for another to arrive.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, Generic, TypeVar
 
-from tsbatch.server.runtime.inquiry import Answer, Inquiry, Question
-
-Complete: TypeAlias = Callable[[Sequence[Inquiry]], Awaitable[list[Answer]]]
+Item = TypeVar("Item")
 
 # Enough to keep the engine busy. More would make the loop's turns long, and with them every 503.
-_POOLS_AT_ONCE = 4
+_GROUPS_AT_ONCE = 4
 
 
 @dataclass(eq=False)
-class _Pool:
-    inquiries: list[Inquiry] = field(default_factory=list)
-    answers: list[asyncio.Future[Answer]] = field(default_factory=list)
+class _Group(Generic[Item]):
+    key: Hashable
+    items: list[Item] = field(default_factory=list)
+    results: list[asyncio.Future[Any]] = field(default_factory=list)
     steps: int = 0
     task: asyncio.Task[None] = field(init=False)
 
 
-class Coalescer:
-    """For one model."""
-
-    def __init__(self, complete: Complete, most_steps: int) -> None:
+class Coalescer(Generic[Item]):
+    def __init__(
+        self, complete: Callable[[Sequence[Item]], Awaitable[list[Any]]], most_steps: int
+    ) -> None:
+        """`complete` gives a result for each of some items that have the same key."""
         self._complete, self._most_steps = complete, most_steps
-        self._open: dict[Question, _Pool] = {}
-        self._turns = asyncio.Semaphore(_POOLS_AT_ONCE)
+        self._open: dict[Hashable, _Group[Item]] = {}
+        self._running = asyncio.Semaphore(_GROUPS_AT_ONCE)
 
-    async def answer(self, inquiry: Inquiry, steps: int) -> Answer:
-        loop, pool = asyncio.get_running_loop(), self._open.get(inquiry.question)
-        if pool is None or pool.steps + steps > self._most_steps:
-            pool = self._open[inquiry.question] = _Pool()
-            pool.task = loop.create_task(self._run(pool))  # it begins in the next turn, at best
-        pool.inquiries.append(inquiry)
-        pool.answers.append(loop.create_future())
-        pool.steps += steps
+    async def result(self, key: Hashable, item: Item, steps: int) -> Any:
+        loop, group = asyncio.get_running_loop(), self._open.get(key)
+        if group is None or group.steps + steps > self._most_steps:
+            group = self._open[key] = _Group(key)
+            group.task = loop.create_task(self._run(group))  # others can join until it starts
+        group.items.append(item)
+        group.results.append(loop.create_future())
+        group.steps += steps
         try:
-            return await pool.answers[-1]
+            return await group.results[-1]
         except asyncio.CancelledError:
-            if all(answer.cancelled() for answer in pool.answers):
-                self._close(pool)
-                pool.task.cancel()
+            if all(result.cancelled() for result in group.results):
+                self._close(group)
+                group.task.cancel()
             raise
 
-    async def _run(self, pool: _Pool) -> None:
+    async def _run(self, group: _Group[Item]) -> None:
         try:
-            async with self._turns:
-                self._close(pool)
-                results = await self._complete(pool.inquiries)
+            async with self._running:
+                self._close(group)
+                results = await self._complete(group.items)
         except Exception as error:
-            for answer in pool.answers:
-                if not answer.cancelled():
-                    answer.set_exception(error)
+            for waiting in group.results:
+                if not waiting.cancelled():
+                    waiting.set_exception(error)
         else:
-            for answer, result in zip(pool.answers, results, strict=True):
-                if not answer.cancelled():
-                    answer.set_result(result)
+            for waiting, result in zip(group.results, results, strict=True):
+                if not waiting.cancelled():
+                    waiting.set_result(result)
 
-    def _close(self, pool: _Pool) -> None:
-        question = pool.inquiries[0].question
-        if self._open.get(question) is pool:
-            del self._open[question]
+    def _close(self, group: _Group[Item]) -> None:
+        if self._open.get(group.key) is group:
+            del self._open[group.key]

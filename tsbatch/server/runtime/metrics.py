@@ -12,8 +12,8 @@ from tsbatch.server.runtime.served_model import ServedModel
 
 _SECONDS = [factor * 10.0**power for power in range(-4, 2) for factor in (1, 2.5, 5)]
 _GAUGES: dict[str, tuple[str, Callable[[ServedModel], float]]] = {
-    "running_series": ("Series that hold a slot.", lambda m: m.scheduler.running),
-    "waiting_series": ("Series that wait for a slot.", lambda m: m.scheduler.waiting),
+    "running_series": ("Series that hold a slot.", lambda m: m.engine.running),
+    "waiting_series": ("Series that wait for a slot.", lambda m: m.engine.waiting),
     "queued_steps": (
         "Timesteps of the requests that were accepted and are not yet answered.",
         lambda m: m.short_queue.used + m.long_queue.used,

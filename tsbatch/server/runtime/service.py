@@ -1,31 +1,40 @@
-"""The models, queues and workers behind the routes, and the way of an order through them."""
+"""The models, queues and workers behind the routes, and the way of a request through them."""
 
 import asyncio
 import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, closing, nullcontext
+from typing import Any
 
 from tsbatch.backends.threads import usable_cores
+from tsbatch.engine.core import EngineCore
 from tsbatch.engine.request import Request
 from tsbatch.errors import InputError
-from tsbatch.server.http.body import UNCLAIMED_BYTES
+from tsbatch.server.http.body import UNRESERVED_BYTES
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.http.messages import Message, Reply
 from tsbatch.server.runtime.async_store import AsyncStore
 from tsbatch.server.runtime.budget import Budget, Reservations
 from tsbatch.server.runtime.catalog import Catalog, load_models
-from tsbatch.server.runtime.inquiry import Inquiry
 from tsbatch.server.runtime.metrics import Metrics
+from tsbatch.server.runtime.prepared import (
+    Kind,
+    PreparedRequest,
+    Preparer,
+    StreamWork,
+    Works,
+    write_reply,
+)
 from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
 from tsbatch.server.runtime.warm_up import warm_up, warm_up_tables
 from tsbatch.server.runtime.workers import Workers
 from tsbatch.server.settings import Limits, Settings
-from tsbatch.server.v1.requests import PreparedRequest, Reader, write_reply
+from tsbatch.streams.service import StreamService
 
 # What the event loop may read or write itself, in a few milliseconds at worst.
 _SMALL_BODY, _FEW_OBJECTS, _FEW_NUMBERS = 1 << 16, 32, 30_000
-# Beyond these a call takes a worker for long, so it goes to others than the quick calls do.
+# Beyond these a call keeps a worker busy for long, so such calls have workers of their own.
 _HUGE_BODY, _MANY_NUMBERS = 1 << 20, 500_000
 _BODIES_AT_ONCE = 4
 _BYTES_IN_A_WIDE_ROW = 100  # for a low guess at the steps in a body
@@ -34,7 +43,7 @@ _log = logging.getLogger("uvicorn.error")
 
 
 class RequestContext(Reservations):
-    """One request's claims, and how far it has come."""
+    """One request's reservations, and how far it has come."""
 
     __slots__ = ("first_jobs", "model")
 
@@ -50,15 +59,20 @@ class Service(ExitStack):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.limits, self.metrics = settings.limits, Metrics()
-        self.catalog = Catalog(load_models(settings.models), self.limits)
+        models = load_models(settings.models)
         self.models: dict[str, ServedModel] = {}
-        for name, model in self.catalog.models.items():
+        for name, model in models.items():
             on_start = self.metrics.queue_time.labels(name).observe
             self.models[name] = ServedModel(name, model, settings.engine, self.limits, on_start)
             self.enter_context(self.models[name].engine)
         self.metrics.watch(self.models)
         self._first = next(iter(self.models.values()))
-        self.streams = AsyncStore(settings.state, self._first.engine, self.limits)
+        engine = self._first.engine
+        streams = self.enter_context(closing(StreamService.open(settings.state, engine.model)))
+        if streams.model is not engine.model:
+            engine = self.enter_context(EngineCore(streams.model, **settings.engine))
+        self.catalog = Catalog(models, self.limits, streams.model)
+        self.streams = AsyncStore(streams, engine, self.limits)
         self.callback(self.streams.close)
         room = _BODIES_AT_ONCE * max(self.limits.max_body, Limits.max_body)
         self.bodies = Budget(room, "bytes of bodies", "bodies in hand")
@@ -68,6 +82,7 @@ class Service(ExitStack):
         self.callback(self._quick.close)
         self.callback(self._slow.close)
         self._engines_warm = asyncio.Event()
+        self.warmed_up = asyncio.Event()
         self._phase: str | None = "warming up"
         self._failure: str | None = None
 
@@ -78,7 +93,7 @@ class Service(ExitStack):
         return self._failure or next(filter(None, failures), None)
 
     @property
-    def hindrance(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         """Why the service should be sent no requests now, if it should not."""
         return self.failure or (self._phase and f"The service is {self._phase}.")
 
@@ -93,6 +108,7 @@ class Service(ExitStack):
             _log.exception("The warm-up failed.")
             self._failure = f"The warm-up failed: {error!r}."
         self._engines_warm.set()
+        self.warmed_up.set()
         if self._phase == "warming up":
             self._phase = None
 
@@ -101,67 +117,73 @@ class Service(ExitStack):
         for model in self.models.values():
             model.drain()
 
-    def refuse(self, error: HttpError | InputError) -> Reply:
-        refusal = error if isinstance(error, HttpError) else HttpError(Reason.invalid, str(error))
-        self.metrics.rejections[refusal.reason].inc()
-        return Reply.of_error(refusal.reason.status, refusal.message)
+    def error_reply(self, cause: HttpError | InputError) -> Reply:
+        error = cause if isinstance(cause, HttpError) else HttpError(Reason.invalid, str(cause))
+        self.metrics.rejections[error.reason].inc()
+        return Reply.of_error(error.reason.status, error.message)
 
-    def refusal_unread(self, headers: Iterable[tuple[bytes, bytes]]) -> HttpError | None:
-        """Under overload most requests are refused, so do it unread where their queue is plain."""
+    def check_headers(self, headers: Iterable[tuple[bytes, bytes]]) -> HttpError | None:
+        """Refuse a request without reading its body, if it is surely short and that queue is full.
+
+        Under overload most requests are refused, so this must be cheap.
+        """
         queue = self._first.short_queue
         if len(self.models) > 1 or queue.has_room(queue.limit // 100):
             return None
         length = dict(headers).get(b"content-length", b"")
         is_short = length.isdigit() and len(length) <= _DIGITS_IN_A_SHORT_LENGTH
-        return queue.refusal() if is_short else None
+        return queue.full_error() if is_short else None
 
-    async def answer(self, reader: Reader, message: Message, context: RequestContext) -> Reply:
+    async def answer(
+        self, prepare: Preparer[Works], message: Message, context: RequestContext
+    ) -> Reply:
         is_small = _is_small(message)
-        order, model = await self._accept(reader, message, is_small, context)
-        is_short = order.steps <= SHORT_STEPS
+        request, model = await self._accept(prepare, message, is_small, context)
+        works, is_short = request.work, request.steps <= SHORT_STEPS
         threads = None if is_small and is_short else self._threads
-        has_company = model.short_queue.used > order.steps
-        if threads is None and has_company and model.pools and isinstance(order.task, Inquiry):
-            result = await model.pools.answer(order.task, order.steps)
+        others_wait = model.short_queue.used > request.steps
+        if threads is None and others_wait and model.coalescer:
+            results = await model.coalescer.result(works[0].key, works, request.steps)
         else:
-            async with nullcontext() if is_short else model.long_turns:
-                result = await model.complete(order.task, threads, context.first_jobs)
-        return await self._write(order, result, message, is_small)
+            async with nullcontext() if is_short else model.long_requests:
+                results = await model.complete(works, threads, context.first_jobs)
+        return await self._write(request, results, message, is_small)
 
     async def answer_from_streams(
-        self, reader: Reader, message: Message, context: RequestContext, writes: bool
+        self, prepare: Preparer[StreamWork], message: Message, context: RequestContext, writes: bool
     ) -> Reply:
         is_small = _is_small(message)
-        order, _ = await self._accept(reader, message, is_small, context)
-        result = await self.streams.carry_out(order, writes)
-        return await self._write(order, result, message, is_small)
+        request, _ = await self._accept(prepare, message, is_small, context)
+        results = await self.streams.complete(request.work, writes)
+        return await self._write(request, results, message, is_small)
 
     async def _accept(
-        self, reader: Reader, message: Message, is_small: bool, context: RequestContext
-    ) -> tuple[PreparedRequest, ServedModel]:
+        self, prepare: Preparer[Kind], message: Message, is_small: bool, context: RequestContext
+    ) -> tuple[PreparedRequest[Kind], ServedModel]:
         if not (is_small and self._engines_warm.is_set()):
-            context.take(self.bodies, UNCLAIMED_BYTES)  # it is about to wait
+            context.take(self.bodies, UNRESERVED_BYTES)  # small bodies add up while they wait
             await self._engines_warm.wait()
-        if len(message.body) > _HUGE_BODY and len(self.models) == 1:  # spare the workers
+        if (
+            len(message.body) > _HUGE_BODY and len(self.models) == 1
+        ):  # refuse before a worker reads it
             self._first.long_queue.check_room(len(message.body) // _BYTES_IN_A_WIDE_ROW)
         if is_small:
-            order = reader(self.catalog, message)
+            request = prepare(self.catalog, message)
         else:
             workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
-            order = await workers.call(reader, message)
-        model = context.model = self.models[order.model]
-        context.take(
-            model.short_queue if order.steps <= SHORT_STEPS else model.long_queue, order.steps
-        )
-        return order, model
+            request = await workers.call(prepare, message)
+        model = context.model = self.models[request.model]
+        queue = model.short_queue if request.steps <= SHORT_STEPS else model.long_queue
+        context.take(queue, request.steps)
+        return request, model
 
     async def _write(
-        self, order: PreparedRequest, result: object, to: Message, is_small: bool
+        self, request: PreparedRequest[Any], results: object, to: Message, is_small: bool
     ) -> Reply:
-        arguments = order.write, result, order.warnings
-        if is_small and order.numbers <= _FEW_NUMBERS and not to.wants_table:
+        arguments = request.write, results, request.warnings
+        if is_small and request.numbers <= _FEW_NUMBERS and not to.wants_table:
             return write_reply(self.catalog, *arguments)
-        is_huge = order.numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
+        is_huge = request.numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
         return await (self._slow if is_huge else self._quick).call(write_reply, *arguments)
 
 

@@ -1,8 +1,10 @@
 """The bodies of the /v1 routes. They check requests, write replies and make the OpenAPI schema."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, defstruct, field
+
+from tsbatch.tables.options import Scope, options_for
 
 LONGEST_ID = 256
 MOST_LEVELS = 20
@@ -50,18 +52,26 @@ class Series(Strict, kw_only=True):
     ] = None
 
 
-class Options(Strict, kw_only=True):
+def _table_options(name: str, scope: Scope) -> Any:
+    """A struct of the options that this kind of input takes."""
+    fields = []
+    for field_name, option in options_for(scope).items():
+        kind: Any = Literal[option.choices] if option.choices else option.type
+        kind = kind | None if option.default is None else kind
+        fields.append((field_name, Annotated[kind, Meta(description=option.help)], option.default))
+    return defstruct(name, fields, bases=(Strict,), kw_only=True, module=__name__)
+
+
+if TYPE_CHECKING:
+    JsonOptions = Strict
+    CsvOptions = Strict
+else:
+    JsonOptions = _table_options("JsonOptions", Scope.JSON)
+    CsvOptions = _table_options("CsvOptions", Scope.CSV_BODY)
+
+
+class SeriesRequest(JsonOptions, kw_only=True):
     model: ModelName = None
-    fill: Annotated[Literal["missing", "zero"], Meta(description="What an absent time means.")] = (
-        "missing"
-    )
-    duplicates: Annotated[
-        Literal["mean", "sum", "last"], Meta(description="How repeated times are merged.")
-    ] = "mean"
-    strict: Annotated[bool, Meta(description="Make every warning an error.")] = False
-
-
-class SeriesRequest(Options, kw_only=True):
     series: Annotated[list[Series], Meta(min_length=1)]
     target_col: Annotated[
         Name | None, Meta(description="Which input `values` is, if the model predicts several.")
@@ -111,19 +121,10 @@ class RunRequest(Strict, kw_only=True):
     strict: bool = False
 
 
-class TableQuery(Options, kw_only=True):
+class TableQuery(CsvOptions, kw_only=True):
     """A CSV body's options. Those left out are inferred, as on the command line."""
 
-    id_col: list[str] | None = None
-    time_col: list[str] | None = None
-    target_col: list[str] | None = None
-    freq: str | None = None
-    season: list[float] | None = None
-    dayfirst: bool | None = None
-    time_format: str | None = None
-    decimal: str | None = None
-    separator: str | None = None
-    encoding: str | None = None
+    model: ModelName = None
     escape_formulas: bool = True
 
 
@@ -222,7 +223,7 @@ class Deleted(Struct):
 
 class ModelInfo(Struct):
     name: str
-    kind: Literal["native", "imported"]
+    kind: Annotated[str, Meta(description="native or imported.")]
     tasks: list[str]
     inputs: Annotated[list[str], Meta(description="Its covariates, or an imported model's inputs.")]
     outputs: list[str]

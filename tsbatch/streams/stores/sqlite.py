@@ -5,14 +5,12 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tsbatch.errors import InputError
-from tsbatch.model.file import fingerprint
-from tsbatch.model.model import Model
 from tsbatch.streams.record import BLANK, StreamRecord
 
 FORMAT = 1
@@ -21,6 +19,7 @@ _APPLICATION_ID = int.from_bytes(b"tsbs")
 _SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # A state never changes size, so in a table of its own SQLite rewrites only its changed pages.
+    # The column `receipt` holds the undo record.
     "CREATE TABLE streams (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
     " header BLOB NOT NULL, checksum INTEGER NOT NULL, rows BLOB NOT NULL, receipt BLOB NOT NULL)",
     "CREATE TABLE states (number INTEGER PRIMARY KEY, state BLOB NOT NULL)",
@@ -29,11 +28,12 @@ _SCHEMA = (
 )
 
 
-class Store:
-    """Use it inside `transaction` only. Threads take turns, as do processes that write."""
+class SqliteStore:
+    """A `Store` in a file, or in memory. Threads take turns, as do processes that write."""
 
-    def __init__(self, path: Path | None, model: Model) -> None:
-        self._name = "the streams' memory" if path is None else str(path)
+    def __init__(self, path: Path | None, settings: Mapping[str, object]) -> None:
+        """`settings` are those that a new file starts with."""
+        self.name = "the streams' memory" if path is None else str(path)
         self._lock = threading.RLock()
         self._closed = False
         with self._explained():
@@ -44,14 +44,13 @@ class Store:
                 check_same_thread=False,
             )
         try:
-            self._prepare(fingerprint(model._network, model._spec))
+            self._prepare(settings)
         except BaseException:
             self._db.close()
             raise
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[None]:
-        """What the block wrote is on the disk when it ends; after an error, none of it is."""
         with self._lock, self._explained():
             if self._closed:
                 raise RuntimeError("The streams are closed.")
@@ -65,32 +64,34 @@ class Store:
             self._db.close()
 
     def read(self, ids: Sequence[str]) -> list[StreamRecord]:
-        """BLANK stands for a stream that does not exist."""
-        query = (
-            "SELECT checksum, header, state, rows, receipt"
-            " FROM streams LEFT JOIN states USING (number) WHERE id = ?"
+        """A record's version is its checksum."""
+        found = {}
+        columns = (
+            "checksum, header, state, rows, receipt FROM streams LEFT JOIN states USING (number)"
         )
-        records = []
-        for stream in ids:
-            checksum, *fields = self._db.execute(query, (stream,)).fetchone() or (None, *BLANK)
-            if checksum is None:
-                records.append(BLANK)
-            elif all(type(field) is bytes for field in fields) and checksum == _checksum(
-                stream, fields
-            ):
-                records.append(StreamRecord(*fields))
-            else:
+        for stream, checksum, *fields in self._select(columns, ids):
+            is_whole = type(stream) is str and all(type(field) is bytes for field in fields)
+            if not is_whole or checksum != _checksum(stream, fields):
                 raise self._damaged(f"stream {stream!r} fails its checksum")
-        return records
+            found[stream] = StreamRecord._make([*fields, checksum])
+        return [found.get(stream, BLANK) for stream in ids]
 
-    def write(self, records: Iterable[tuple[str, StreamRecord]]) -> None:
-        listed = list(records)
+    def write(self, records: Mapping[str, StreamRecord]) -> set[str]:
+        versions = dict(self._select("checksum FROM streams", list(records)))
+        conflicts = {stream for stream, it in records.items() if versions.get(stream) != it.version}
+        listed = [(stream, record) for stream, record in records.items() if stream not in conflicts]
         self._db.executemany(
             "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
             " (header, checksum, rows, receipt) ="
             " (excluded.header, excluded.checksum, excluded.rows, excluded.receipt)",
             (
-                (stream, it.header, _checksum(stream, it), it.rows, it.receipt)
+                (
+                    stream,
+                    it.header,
+                    _checksum(stream, (it.header, it.state, it.rows, it.undo)),
+                    it.rows,
+                    it.undo,
+                )
                 for stream, it in listed
             ),
         )
@@ -99,6 +100,7 @@ class Store:
             " ON CONFLICT (number) DO UPDATE SET state = excluded.state",
             ((stream, record.state) for stream, record in listed),
         )
+        return conflicts
 
     def delete(self, ids: Sequence[str]) -> int:
         keys = [(stream,) for stream in ids]
@@ -112,14 +114,13 @@ class Store:
         return count
 
     def ids(self) -> Iterator[str]:
-        """Oldest stream first. In pages, since a cursor left open would outlive the transaction."""
+        """In pages, since a cursor left open would outlive the transaction."""
         query, last = "SELECT number, id FROM streams WHERE number > ? ORDER BY number LIMIT 512", 0
         while rows := self._db.execute(query, (last,)).fetchall():
             last = rows[-1][0]
             yield from (stream for _, stream in rows)
 
     def page(self, after: str | None, limit: int) -> list[str]:
-        """Ids in the order of their text."""
         query = f"SELECT id FROM streams WHERE id {'>=' if after is None else '>'} ? ORDER BY id"
         return [row[0] for row in self._db.execute(f"{query} LIMIT ?", (after or "", limit))]
 
@@ -130,10 +131,14 @@ class Store:
         except ValueError as error:
             raise self._damaged(f"its {name} cannot be read") from error
 
-    def set(self, name: str, value: object) -> None:
+    def set_setting(self, name: str, value: object) -> None:
         self._db.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
-    def _prepare(self, model: str) -> None:
+    def _select(self, columns: str, ids: Sequence[str]) -> list[Any]:
+        query = f"SELECT id, {columns} WHERE id IN ({','.join('?' * len(ids))})"
+        return self._db.execute(query, ids).fetchall()
+
+    def _prepare(self, settings: Mapping[str, object]) -> None:
         """Nothing is written until the file is known to be empty, or to be ours."""
         with self.transaction():
             is_new = self._is_new()
@@ -142,9 +147,10 @@ class Store:
                 if self._is_new():  # still, now that no other process can be creating it
                     for statement in _SCHEMA:
                         self._db.execute(statement)
-                    self.set("model", model)
+                    for name, value in settings.items():
+                        self.set_setting(name, value)
         with self.transaction():
-            self._check(model)
+            self._check()
         self._switch_to_wal()
 
     def _switch_to_wal(self) -> None:
@@ -165,18 +171,13 @@ class Store:
         is_empty = not self._db.execute("SELECT 1 FROM sqlite_master").fetchone()
         return is_empty and self._pragma("application_id") == 0
 
-    def _check(self, model: str) -> None:
+    def _check(self) -> None:
         if self._pragma("application_id") != _APPLICATION_ID:
-            raise InputError(f"{self._name} is a database, but not a tsbatch state file.")
+            raise InputError(f"{self.name} is a database, but not a tsbatch state file.")
         if (version := self._pragma("user_version")) > FORMAT:
             raise InputError(
-                f"{self._name} has state format {version}, and this version of tsbatch reads up "
+                f"{self.name} has state format {version}, and this version of tsbatch reads up "
                 f"to format {FORMAT}. Upgrade tsbatch."
-            )
-        if self.setting("model") != model:
-            raise InputError(
-                f"The state in {self._name} belongs to another model. Open it with that model, or "
-                "rebuild it for this one: choose a new file, and send each series' history again."
             )
 
     def _pragma(self, name: str) -> int:
@@ -190,20 +191,18 @@ class Store:
         except sqlite3.DatabaseError as error:
             match getattr(error, "sqlite_errorcode", 0) & 0xFF:
                 case sqlite3.SQLITE_BUSY:
-                    message = f"{self._name} is in use by another process. Try again after it."
+                    message = f"{self.name} is in use by another process. Try again after it."
                     raise TimeoutError(message) from error
                 case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
-                    message = (
-                        f"Cannot use {self._name} ({error}). Is its folder there and writable?"
-                    )
+                    message = f"Cannot use {self.name} ({error}). Is its folder there and writable?"
                     raise InputError(message) from error
                 case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-                    raise OSError(f"Cannot use {self._name}: {error}.") from error
+                    raise OSError(f"Cannot use {self.name}: {error}.") from error
             raise self._damaged(str(error)) from error
 
     def _damaged(self, sign: str) -> InputError:
         return InputError(
-            f"{self._name} is damaged or is not a state file ({sign}), and was left as it is. "
+            f"{self.name} is damaged or is not a state file ({sign}), and was left as it is. "
             "Restore a copy, or choose a new file and send each series' history again."
         )
 

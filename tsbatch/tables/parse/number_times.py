@@ -34,7 +34,7 @@ class NumberTimes:
         self._fractions_of: str | None = None  # "excel", or the unit of an epoch
 
     def read(self, column: pa.Array, known: TimeFormat | None) -> tuple[TimeFormat, Times, Bools]:
-        """The clock, the times, and which of them could be read."""
+        """Their format, the times, and which of them could be read."""
         is_integer = pa.types.is_integer(column.type)
         given = np.asarray(column if is_integer else as_type(column, pa.float64(), safe=False))
         floats = given.astype(np.float64)
@@ -56,6 +56,12 @@ class NumberTimes:
             micros = np.rint(floats * MICROSECONDS_PER.get(self._fractions_of or "", 1e-3))
         valid = finite & (abs(micros) < LARGEST_NUMBER) & (self._fractions_of is not None)
         return TimeFormat("datetime"), Times((micros * valid).astype(np.int64)), valid
+
+    def read_whole(self, numbers: Ints) -> tuple[TimeFormat, Times, Bools]:
+        """`read` for a whole column of integers, without Arrow."""
+        time_format = self._format_for(numbers, whole=True)
+        instants, valid = time_format.from_whole_numbers(numbers)
+        return time_format, Times(instants, dated=time_format.dated), valid
 
     def _format_for(self, numbers: Ints, whole: bool) -> TimeFormat:
         meaning, freq = self._options.time_format, self._options.frequency
@@ -79,7 +85,7 @@ class NumberTimes:
             self._notices.warn(
                 f"Times such as {low} in column {quoted(self._name)} were taken as "
                 f"{'spreadsheet dates' if is_date else 'plain numbers'}. "
-                "Set time_format to excel or number to say which they are."
+                "Set time_format to excel or number to say which they are, or freq to a number."
             )
             return "excel" if is_date else "number"
         if low > 10_000 and high < 1e8 and any(word in name for word in _DATE_WORDS):

@@ -10,8 +10,11 @@ from http.client import HTTPResponse
 import pytest
 
 from tests.server.support import hourly, wave
+from tsbatch.server.http.messages import Message
 from tsbatch.server.runtime.coalescer import Coalescer
-from tsbatch.server.runtime.inquiry import Inquiry, Question
+from tsbatch.server.runtime.service import RequestContext, Service
+from tsbatch.server.settings import Settings
+from tsbatch.server.v1.requests import prepare_forecast
 
 
 def _reply_on(connection):
@@ -24,6 +27,7 @@ def _reply_on(connection):
 def test_requests_of_one_turn_get_what_each_gets_alone(server):
     kinds = [
         ("forecast", {"horizon": 3}),
+        ("forecast", {"horizon": 2}),
         ("forecast", {"horizon": 3, "mean": True, "level": [50]}),
         ("forecast", {"horizon": 3, "model": "priced"}),
         ("score", {}),
@@ -49,15 +53,36 @@ def test_requests_of_one_turn_get_what_each_gets_alone(server):
     assert server.metric("queue_time_seconds_count") == started + len(requests)
 
 
+@pytest.mark.parametrize(("mode", "submitted"), [("continuous", [1, 9]), ("dynamic", [1] * 10)])
+def test_requests_that_wait_together_reach_the_engine_as_one(mode, submitted, monkeypatch):
+    async def answer_all(service):
+        await service.warm_up()
+        engine, seen = service.models["bundled"].engine, []
+        submit = engine.submit
+        monkeypatch.setattr(
+            engine,
+            "submit",
+            lambda jobs, flush: seen.append(len(jobs.lengths)) or submit(jobs, flush),
+        )
+        bodies = (json.dumps({"series": [hourly(40, seed)], "horizon": 2}) for seed in range(10))
+        answers = (
+            service.answer(prepare_forecast, Message(b.encode()), RequestContext()) for b in bodies
+        )
+        assert {reply.status for reply in await asyncio.gather(*answers)} == {200}
+        return seen
+
+    with Service(Settings(engine={"device": "cpu", "mode": mode})) as service:
+        assert asyncio.run(answer_all(service)) == submitted
+
+
 class Stage:
-    """Pools whose tasks answer each inquiry with its panel, once the gate is open."""
+    """A coalescer whose tasks answer each item with itself, once the gate is open."""
 
     def __init__(self):
-        self.pools, self.gate = Coalescer(self.complete, most_steps=10), asyncio.Event()
+        self.coalescer, self.gate = Coalescer(self.complete, most_steps=10), asyncio.Event()
         self.begun, self.cancelled = [], []
 
-    async def complete(self, inquiries):
-        names = [inquiry.panel for inquiry in inquiries]
+    async def complete(self, names):
         self.begun.append("".join(names))
         try:
             await self.gate.wait()
@@ -69,8 +94,7 @@ class Stage:
         return names
 
     def ask(self, name, steps=1, horizon=1):
-        inquiry = Inquiry(None, Question((), horizon), name, None)
-        return asyncio.create_task(self.pools.answer(inquiry, steps))
+        return asyncio.create_task(self.coalescer.result(horizon, name, steps))
 
 
 async def _a_few_turns():
@@ -78,7 +102,7 @@ async def _a_few_turns():
         await asyncio.sleep(0)
 
 
-def test_a_pool_holds_one_question_one_turn_and_few_steps():
+def test_a_group_holds_one_key_one_turn_and_few_steps():
     async def play():
         stage = Stage()
         callers = [stage.ask("a", 4), stage.ask("b", 1, 2), stage.ask("c", 6), stage.ask("d")]
@@ -91,7 +115,7 @@ def test_a_pool_holds_one_question_one_turn_and_few_steps():
     asyncio.run(play())
 
 
-def test_a_pool_ends_when_its_last_caller_leaves_and_no_sooner():
+def test_a_group_ends_when_its_last_caller_leaves_and_no_sooner():
     async def play():
         stage = Stage()
         a, b, c, d = stage.ask("a"), stage.ask("b"), stage.ask("c", 9), stage.ask("d")
@@ -106,7 +130,7 @@ def test_a_pool_ends_when_its_last_caller_leaves_and_no_sooner():
     asyncio.run(play())
 
 
-def test_a_pool_that_waits_its_turn_takes_newcomers_unless_all_have_left():
+def test_a_group_that_waits_its_turn_takes_newcomers_unless_all_have_left():
     async def play():
         stage = Stage()
         running = [stage.ask(name, 10) for name in "abcd"]

@@ -1,0 +1,20 @@
+"""What a model's file records besides its weights."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+@dataclass(frozen=True)
+class Spec:
+    """How a network meets a table. Each kind of model has a subclass, whose fields are saved.
+
+    A fingerprint leaves out the fields that are at their default. So a field can be added, but
+    changing a default would cut models off from their state files.
+    """
+
+    kind: ClassVar[str]
+
+    @property
+    def version(self) -> int:
+        """With `kind`, this chooses the family that runs the model."""
+        return 1

@@ -1,0 +1,48 @@
+"""A request that has been read and checked, and is ready for an engine.
+
+Preparing and replying are pure, so a small request does both on the event loop and a large one in
+a worker process, by the same code.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from tsbatch.engine.task import Task
+from tsbatch.errors import Notices
+from tsbatch.server.http.messages import Message, Reply
+from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.runtime.workers import Sealed
+from tsbatch.streams.service import StreamService
+from tsbatch.tasks.operation import Work
+
+Works: TypeAlias = list[Work[Any]]
+"""One for each table of a request, all with the same key."""
+StreamWork: TypeAlias = Callable[[StreamService], Task[Any]]
+Kind = TypeVar("Kind", Works, StreamWork)
+
+
+@dataclass(slots=True)
+class PreparedRequest(Generic[Kind]):
+    model: str
+    steps: int
+    numbers: int
+    """In the reply."""
+    work: Kind
+    write: Sealed[Callable[[Any, list[str]], Reply]]
+    """Takes the work's results and the warnings."""
+    warnings: list[str]
+    """Work on streams may add to them."""
+
+
+Preparer: TypeAlias = Callable[[Catalog, Message], PreparedRequest[Kind]]
+
+
+def write_reply(_: Catalog, write: Sealed[Any], results: object, warnings: list[str]) -> Reply:
+    reply: Reply = write.open()(results, warnings)
+    return reply
+
+
+def collect_warnings(strict: bool) -> tuple[list[str], Notices]:
+    warnings: list[str] = []
+    return warnings, Notices(warnings.append, strict=strict)

@@ -1,0 +1,240 @@
+"""From the series of a JSON body to tables, by the same placement and diagnostics as for a file.
+
+Each series may have its own kind of times, frequency and season, so a request has a table for
+each combination that it holds. Most have one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsbatch.arrays import Float64s, Ints
+from tsbatch.errors import InputError, Notices
+from tsbatch.series.grid import Grid
+from tsbatch.series.panel import Panel
+from tsbatch.series.time.calendar import CALENDAR, Calendars
+from tsbatch.series.time.times import Times
+from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.v1.json_series import JsonSeries
+from tsbatch.server.v1.json_times import check_reach, read_start, read_times
+from tsbatch.server.v1.schemas import Series, Steps
+from tsbatch.tables.diagnostics import Diagnostics
+from tsbatch.tables.infer.layout import Layout
+from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.placement import gather_panel, place_rows
+from tsbatch.tables.rows import Rows, by_series_and_time
+from tsbatch.tables.source import listed
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.time_format import TimeFormat
+
+
+class _Kind(NamedTuple):
+    """What the series of one table share."""
+
+    freq: str | int | None
+    season: object
+    time_format: TimeFormat
+    has_timestamps: bool
+
+
+def read_series(
+    series: Sequence[Series],
+    options: TableOptions,
+    requirements: Requirements,
+    horizon: int,
+    catalog: Catalog,
+    notices: Notices,
+) -> JsonSeries:
+    steps = catalog.check_size([len(one.values) for one in series], horizon)
+    groups = [
+        _Group(series, kind, times, options, requirements)
+        for kind, times in _times_by_kind(series, notices).items()
+    ]
+    if any(group.rows for group in groups):  # timestamps may leave gaps
+        lengths = np.concatenate([np.diff(group.grid.offsets) for group in groups])
+        steps = catalog.check_size(lengths.tolist(), horizon)
+    names = tuple(requirements.covariates)
+    catalog.check_numbers(steps * len(names), "covariates")
+
+    tables, diagnostics = (
+        [group.table(names) for group in groups],
+        Diagnostics(requirements, notices),
+    )
+    for table in tables:
+        check_reach(table, horizon)
+        diagnostics.note(table)
+    diagnostics.report(tables[0])
+    if unused := {name for one in series for name in one.covariates or ()}.difference(names):
+        notices.warn(
+            f"The model does not take these covariates: {listed(sorted(unused), shown=3)}."
+        )
+    return JsonSeries(tables, [group.places for group in groups])
+
+
+def read_future(
+    series: Sequence[Series], places: list[int], table: SeriesTable, horizon: int
+) -> Float64s:
+    """The covariates that follow the values of a table's series."""
+    names = table.covariate_names
+    return np.concatenate([_covariates(series[at], at, names, horizon)[-horizon:] for at in places])
+
+
+def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> JsonSeries:
+    """Rows of a network's inputs, which have no times."""
+    lengths = [len(one.values) for one in series]
+    catalog.check_size(lengths)
+    given = []
+    for at, one in enumerate(series):
+        try:
+            rows = np.array(one.values, np.float64)
+        except ValueError:  # rows of several lengths
+            rows = np.empty((1, 0))
+        if rows.shape[1:] != (width,) and not (rows.ndim == 1 and (width == 1 or not len(rows))):
+            raise InputError(
+                f"Series {_id(one, at)!r} must have a row of {width} values for each step, "
+                "in the order that /v1/models gives."
+            )
+        given.append(rows.reshape(-1, width))
+    rows, offsets = np.concatenate(given), _offsets(lengths)
+    table = SeriesTable(
+        ids=[_id(one, at) for at, one in enumerate(series)],
+        panel=Panel(rows[:, 0].copy(), offsets, np.zeros((len(series), 2)), rows),
+        grid=Grid(Calendars.counting(len(series)), offsets, np.arange(len(rows))),
+        time_format=TimeFormat(),
+        layout=json_layout(),
+        options=TableOptions(),
+        rows={},
+        row_offsets=offsets,
+    )
+    return JsonSeries([table], [list(range(len(series)))])
+
+
+def name_of(series: Series, at: int) -> str:
+    return f"Series {at if series.id is None else series.id!r}"
+
+
+class _Group:
+    """The series of one kind, placed on their steps. No memory is taken for the steps yet."""
+
+    def __init__(
+        self,
+        series: Sequence[Series],
+        kind: _Kind,
+        times: dict[int, Any],
+        options: TableOptions,
+        requirements: Requirements,
+    ) -> None:
+        self._series, self._kind, self.places = series, kind, list(times)
+        self._options = _with(options, kind.freq, kind.season)
+        self._offsets = offsets = _offsets([len(series[at].values) for at in times])
+        self.rows: Rows = {}
+        if kind.has_timestamps:
+            self.rows = _sorted_rows(list(times.values()), offsets)
+            self.grid = place_rows(
+                self.rows, offsets, kind.time_format, self._options, requirements
+            )
+        else:
+            calendars = Calendars(np.frombuffer(bytearray().join(times.values()), CALENDAR))
+            self.grid = Grid(calendars, offsets, np.arange(offsets[-1]))
+
+    def table(self, covariates: tuple[str, ...]) -> SeriesTable:
+        series, order = self._series, self.rows.get("row", slice(None))
+        values = [np.array(series[at].values, np.float64) for at in self.places]
+        rows: Rows = self.rows | {
+            "value": (values[0] if len(values) == 1 else np.concatenate(values))[order]
+        }
+        if covariates:
+            columns = np.concatenate(
+                [_covariates(series[at], at, covariates, 0) for at in self.places]
+            )
+            rows |= {f"covariate{at}": column[order] for at, column in enumerate(columns.T)}
+        return SeriesTable(
+            ids=[_id(series[at], at) for at in self.places],
+            panel=gather_panel(rows, self.grid, len(covariates), self._options),
+            grid=self.grid,
+            time_format=self._kind.time_format,
+            layout=json_layout(covariates),
+            options=self._options,
+            rows=rows,
+            row_offsets=self._offsets,
+            row_positions=rows.get("row"),
+        )
+
+
+def _times_by_kind(series: Sequence[Series], notices: Notices) -> dict[_Kind, dict[int, Any]]:
+    """Each series' `Times`, or else its calendar, by its place in the request."""
+    kinds: dict[_Kind, dict[int, Any]] = {}
+    parsed: dict[tuple[object, ...], tuple[TimeFormat, Any]] = {}  # series often share their times
+    doubts: list[str] = []
+    times: bytes | Times
+    for at, one in enumerate(series):
+        if one.timestamps is not None and len(one.timestamps) != len(one.values):
+            counts = f"{len(one.values):,} values and {len(one.timestamps):,} timestamps"
+            raise InputError(f"{name_of(one, at)} has {counts}. Give one for each value.")
+        if one.timestamps and one.start is not None:
+            raise InputError(f"{name_of(one, at)} has both start and timestamps. Give one of them.")
+        try:
+            if not one.timestamps:
+                time_format, times = read_start(one.start, one.freq)
+            elif (key := (one.freq, *one.timestamps)) in parsed:
+                time_format, times = parsed[key]
+            else:
+                time_format, times = parsed[key] = read_times(
+                    one.timestamps, one.freq, Notices(doubts.append)
+                )
+        except InputError as error:
+            raise InputError(f"{name_of(one, at)}: {error}") from None
+        freq = 1 if one.freq is None and one.start is not None else one.freq
+        season = tuple(one.season) if isinstance(one.season, list) else one.season
+        kinds.setdefault(_Kind(freq, season, time_format, bool(one.timestamps)), {})[at] = times
+    if doubts:
+        notices.warn(doubts[0])
+    return kinds
+
+
+def _sorted_rows(times: list[Times], offsets: Ints) -> Rows:
+    rows = {
+        "series": np.arange(len(times)).repeat(np.diff(offsets)),
+        "row": np.arange(offsets[-1]),
+        "time": np.concatenate([own.instants for own in times]),
+    }
+    if utc_offsets := [own.utc_offsets for own in times if own.utc_offsets is not None]:
+        rows["utc_offset"] = np.concatenate(utc_offsets)
+    return by_series_and_time(rows)
+
+
+def _covariates(series: Series, at: int, names: Sequence[str], horizon: int) -> Float64s:
+    """(values + horizon, names). Without a horizon, any further items are left out."""
+    columns = np.empty((len(series.values) + horizon, len(names)))
+    for column, name in enumerate(names):
+        given = (series.covariates or {}).get(name, [])
+        if len(given) < len(columns) or (horizon and len(given) > len(columns)):
+            raise InputError(
+                f"{name_of(series, at)} has {len(given):,} items of covariate {name!r}, and the "
+                f"model needs {len(columns):,}: one for each value"
+                + (" and for each step of the horizon." if horizon else ".")
+            )
+        columns[:, column] = np.array(given[: len(columns)], np.float64)
+    return columns
+
+
+def _id(series: Series | Steps, at: int) -> str | int:
+    return str(at) if series.id is None else series.id
+
+
+def _offsets(lengths: list[int]) -> Ints:
+    return np.array(list(accumulate(lengths, initial=0)))
+
+
+@lru_cache(maxsize=16)
+def json_layout(covariates: tuple[str, ...] = ()) -> Layout:
+    return Layout(("unique_id",), ("ds",), ("y",), covariates)
+
+
+@lru_cache(maxsize=256)
+def _with(options: TableOptions, freq: object, season: object) -> TableOptions:
+    return replace(options, freq=freq, season=season)

@@ -1,0 +1,105 @@
+"""What can be done with streams, for every front end and on any store."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import groupby, islice
+from pathlib import Path
+
+import numpy as np
+
+from tsbatch.engine.task import Task
+from tsbatch.errors import InputError
+from tsbatch.model.bundled import WEIGHTS
+from tsbatch.model.model import Model, bundled, fingerprint_of
+from tsbatch.series.prediction import Prediction
+from tsbatch.streams import append
+from tsbatch.streams.group import StreamGroup
+from tsbatch.streams.record import BLANK, headers_of
+from tsbatch.streams.state import StreamStates
+from tsbatch.streams.stores.protocol import Store
+from tsbatch.streams.stores.sqlite import SqliteStore
+from tsbatch.streams.tables import SavedFormat
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.operation import FutureSource
+from tsbatch.tasks.score import Score
+
+
+class UnknownStreamError(InputError):
+    pass
+
+
+class StreamService:
+    """Call its methods inside `store.transaction`, so that each call is whole or absent."""
+
+    def __init__(self, store: Store, model: Model) -> None:
+        with store.transaction():
+            stored, given = store.setting("model"), fingerprint_of(model)
+        if stored != given and not (given in WEIGHTS and stored in list(WEIGHTS)):
+            raise InputError(
+                f"The state in {store.name} belongs to another model. Open it with that model, or "
+                "rebuild it for this one: choose a new file, and send each series' history again."
+            )
+        self.store = store
+        self.model = model if stored == given else bundled(stored)
+        """The model that the state belongs to. Any bundled one stands for the one that made it."""
+
+    @staticmethod
+    def open(path: Path | None, model: Model) -> "StreamService":
+        with ExitStack() as opened:
+            store = SqliteStore(path, {"model": fingerprint_of(model)})
+            opened.callback(store.close)
+            service = StreamService(store, model)
+            opened.pop_all()
+            return service
+
+    def close(self) -> None:
+        self.store.close()
+
+    def saved_format(self) -> SavedFormat:
+        return SavedFormat.load(self.store)
+
+    @contextmanager
+    def appending(self, score: Score) -> Iterator[append.Append]:
+        """Append any number of tables. Warnings about them all come when the block ends."""
+        appender = append.Append(self.store, score)
+        yield appender
+        appender.report()
+
+    def forecast(
+        self, forecast: Forecast, ids: Iterable[str], future: FutureSource | None
+    ) -> Iterator[Task[tuple[SeriesTable, Prediction]]]:
+        """A task for each group. Its series have no steps, and start where their forecasts do."""
+        saved = self.saved_format()
+        for group in self.groups(ids):
+            yield _forecast(
+                forecast, saved.table(group, forecast.predictor.covariates), group, future
+            )
+
+    def groups(self, ids: Iterable[str]) -> Iterator[StreamGroup]:
+        """The streams with these ids, in that order, and a bounded number at a time."""
+        remaining = iter(ids)
+        while chunk := list(islice(remaining, append.CHUNK_STREAMS)):
+            records = self.store.read(chunk)
+            if BLANK in records:
+                raise UnknownStreamError(f"There is no stream {chunk[records.index(BLANK)]!r}.")
+            headers, first = headers_of([record.header for record in records]), 0
+            for _, run in groupby(headers[["kind", "time_format"]].tolist()):
+                stop = first + len(list(run))
+                yield StreamGroup(chunk[first:stop], records[first:stop], headers[first:stop])
+                first = stop
+
+
+def _forecast(
+    forecast: Forecast, table: SeriesTable, group: StreamGroup, future: FutureSource | None
+) -> Task[tuple[SeriesTable, Prediction]]:
+    predictor, ahead = (
+        forecast.predictor,
+        forecast.steps_ahead(table, group.headers["points"], future),
+    )
+    predictor.check_forecast(np.zeros(0, np.int64), ahead, forecast.notices)
+    state = StreamStates(
+        predictor, group.headers["seasons"], [r.state for r in group.records]
+    ).model
+    task = predictor.look_ahead(state, np.arange(len(table)), ahead, forecast.levels, forecast.mean)
+    return table, (yield from task)

@@ -1,0 +1,59 @@
+"""From rows to series on regular steps, by the user's options, for every front end."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tsbatch.arrays import Ints, offsets_of
+from tsbatch.errors import InputError
+from tsbatch.series.grid import PADDING, STRAY, Grid, padding, place, place_in_order
+from tsbatch.series.panel import Panel
+from tsbatch.series.time.times import Times
+from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.rows import Rows
+from tsbatch.tables.time_format import TimeFormat
+
+
+def place_rows(
+    rows: Rows,
+    offsets: Ints,
+    time_format: TimeFormat,
+    options: TableOptions,
+    requirements: Requirements,
+    cutoff: Times | None = None,
+    is_wide: bool = False,
+) -> Grid:
+    """The rows are by series and time. `is_wide` says that series are columns of one table."""
+    times = Times(rows["time"], rows.get("utc_offset"), time_format.dated)
+    freq = time_format.frequency(options.frequency)
+    if requirements.consecutive:
+        if cutoff is not None:
+            raise InputError("This model takes rows as they come, so cutoff does not apply.")
+        return place_in_order(times, offsets, freq, time_format.finest)
+    settings = freq, options.fill == "zero", cutoff, time_format.finest
+    may_be_padded = is_wide and times.dated and freq is None
+    if may_be_padded and (blank := padding(times, offsets, ~np.isnan(rows["value"]))).any():
+        grid = place(times[~blank], offsets_of(~blank)[offsets], *settings)
+        row_steps = np.full(len(blank), PADDING)
+        row_steps[~blank] = grid.row_steps
+        grid = replace(grid, row_steps=row_steps)
+    else:
+        grid = place(times, offsets, *settings)
+    if not requirements.continued:
+        return grid
+    # Only their streams know these rows' true steps, so each but the strays gets its own.
+    kept = grid.row_steps != STRAY
+    before = offsets_of(kept)
+    return Grid(grid.calendars, before[offsets], np.where(kept, before[:-1], STRAY))
+
+
+def gather_panel(rows: Rows, grid: Grid, covariates: int, options: TableOptions) -> Panel:
+    """This takes memory for every step, so check the grid's size first."""
+    if "value" in rows:
+        values = grid.gather(rows["value"], options.duplicates, options.fill)
+    else:
+        values = np.full(grid.offsets[-1], np.nan)
+    columns = [rows[f"covariate{at}"] for at in range(covariates)]
+    implied = options.implied_seasons
+    seasons = np.array([implied] * len(grid.calendars)) if implied else grid.calendars.seasons()
+    return Panel(values, grid.offsets, seasons, grid.gather_columns(columns, options.duplicates))

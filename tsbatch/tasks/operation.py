@@ -1,0 +1,110 @@
+"""What the operations have in common.
+
+A front end makes an operation from the user's arguments, reads its input as the operation requires,
+has `prepare` turn each table into work, completes that on an engine, and writes `to_table`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
+from typing import Any, Generic, TypeAlias
+
+import pyarrow as pa
+
+from tsbatch.arguments import level_name
+from tsbatch.arrays import Float64s
+from tsbatch.engine.task import Result, Task
+from tsbatch.errors import Notices
+from tsbatch.model.model import Model
+from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.registry import predictor_for
+from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Prediction
+from tsbatch.tables.options import Requirements, TableOptions, as_names
+from tsbatch.tables.table import SeriesTable
+
+FutureSource: TypeAlias = Callable[[SeriesTable, int], Float64s]
+"""Gives the covariates of a horizon of steps after each series of a table, series by series."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every operation is given besides its own arguments."""
+
+    model: Model
+    options: TableOptions
+    notices: Notices
+    threads: int = field(default=1, kw_only=True)
+    """For the work around the network."""
+
+
+@dataclass(slots=True)
+class Work(Generic[Result]):
+    """The part of an operation that needs an engine. It is plain data, so any process can do it."""
+
+    function: Callable[..., Task[Result]]
+    predictor: Predictor[Any]
+    panel: Panel
+    parameters: tuple[Hashable, ...]
+    size: int
+    """The steps in the result."""
+
+    def __call__(self) -> Task[Result]:
+        return self.function(self.predictor, self.panel, *self.parameters)
+
+    @property
+    def steps(self) -> int:
+        series, horizon, _ = self.panel.future.shape
+        return len(self.panel.values) + int(series * horizon)
+
+    @property
+    def key(self) -> Hashable:
+        """Equal where work for the same model can be done `together`."""
+        return self.function, self.predictor.target, self.parameters, self.panel.future.shape[1:]
+
+
+def together(works: Sequence[Work[Any]]) -> Task[list[Any]]:
+    """Do several with the same key as one task, so that their series share rounds."""
+    if len(works) == 1:
+        return [(yield from works[0]())]
+    result = yield from replace(works[0], panel=Panel.joined([work.panel for work in works]))()
+    ends = accumulate((work.size for work in works), initial=0)
+    return [result[start:stop] for start, stop in pairwise(ends)]
+
+
+class Operation(ABC, Generic[Result]):
+    options: TableOptions
+    requirements: Requirements
+    """With `options`, how the input must be read."""
+
+    def __init__(self, context: Context, task: str) -> None:
+        options, self.notices = context.options, context.notices
+        self.predictor = predictor_for(context.model, as_names(options.target_col), context.threads)
+        self.predictor.require(task)
+        target = self.predictor.target
+        self.options = (
+            replace(options, target_col=target)
+            if target and not as_names(options.target_col)
+            else options
+        )
+        self.requirements = Requirements(self.predictor.covariates, forecast=task == "forecast")
+
+    @abstractmethod
+    def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Result]:
+        """Check the series, and warn of them. Only a forecast reads `future`."""
+
+    @abstractmethod
+    def to_table(self, table: SeriesTable, result: Result) -> pa.Table: ...
+
+    @abstractmethod
+    def example(self, table: SeriesTable) -> pa.Table:
+        """Rows with the columns and types of `to_table`, for a table of one row."""
+
+
+def interval_columns(name: str, prediction: Prediction, levels: Sequence[float]) -> dict[str, Any]:
+    columns = {name: prediction.median}
+    for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
+        columns[f"{name}-lo-{level_name(level)}"] = lower
+        columns[f"{name}-hi-{level_name(level)}"] = upper
+    return columns if prediction.mean is None else columns | {"mean": prediction.mean}
