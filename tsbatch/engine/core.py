@@ -74,7 +74,8 @@ class EngineCore:
 
     def watch(self, on_span: Callable[[int, Records], None] | None) -> None:
         """Have `on_span` called with the first tick and the segments of each span that has run."""
-        self._loop.scheduler.on_span = on_span
+        skipped = self._shortcut.ticks  # constant from here on, as watched work takes no shortcut
+        self._loop.scheduler.on_span = on_span and (lambda tick, it: on_span(tick + skipped, it))
 
     def submit(self, jobs: Jobs, flush: bool = False) -> Request:
         """Queue jobs from any thread. With `flush`, they do not wait for a batch to fill."""
