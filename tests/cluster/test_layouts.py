@@ -17,7 +17,7 @@ from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
 from tsbatch.cluster import graph
 from tsbatch.cluster.partitioning import plan_partitions, read_partition
-from tsbatch.cluster.schema import InferredSchema, PartitionSample, ReadSettings
+from tsbatch.cluster.schema import FrameSettings, InferredSchema, PartitionSample
 from tsbatch.errors import Notices
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.native_spec import NativeSpec
@@ -161,7 +161,7 @@ def test_columns_that_the_ends_did_not_show_are_an_error_until_named():
 
 
 def test_a_partition_that_is_made_again_in_another_order_keeps_its_series():
-    rules = ReadSettings(TableOptions(), Requirements(), Notices())
+    rules = FrameSettings(TableOptions(), Requirements(), Notices())
     schema = InferredSchema.of([PartitionSample.of(LONG, 1000, None)], rules, True)
     _, plans = plan_partitions({0: read_partition(LONG, 0, schema, rules)[0]}, schema, rules, 1)
     rows = plans[0].split(*read_partition(LONG[::-1], 0, schema, rules))[0]

@@ -202,8 +202,9 @@ def test_appends(server, engine, cli, spelling):  # noqa: F811
             [of_command(cli, "score", piece, state=f"{seed}.db", **options) for piece in pieces]
         )
         for post in of_csv, of_json:
-            outcomes.append([post(server, "streams/score", piece, **options) for piece in pieces])
             forget(rows)
+            outcomes.append([post(server, "streams/score", piece, **options) for piece in pieces])
+        forget(rows)
         for alike in zip(*outcomes, strict=True):
             assert_alike(alike, spelling)
 

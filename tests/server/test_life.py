@@ -28,7 +28,7 @@ from tests.server.support import (
 )
 from tsbatch import InputError
 from tsbatch.cli.flags import EngineFlags
-from tsbatch.cli.serve import LimitFlags, serve
+from tsbatch.cli.serve import serve
 from tsbatch.server.app import Application
 from tsbatch.server.launcher import EagerServer, listen
 from tsbatch.server.runtime import service
@@ -133,9 +133,7 @@ def test_it_listens_on_loopback_by_default():
 
 
 def test_every_option_is_a_variable_too():
-    assert Limits(**vars(LimitFlags())) == Limits()
-    assert vars(LimitFlags()).keys() == vars(Limits()).keys()
-    names = [option.name for group in (EngineFlags, LimitFlags) for option in fields(group)]
+    names = [option.name for group in (EngineFlags, Limits) for option in fields(group)]
     variables = {f"TSBATCH_{name.upper()}": "7" for name in names}
     variables |= {"TSBATCH_MODEL": f"a{os.pathsep}b", "TSBATCH_STATE": "s.db"}
     settings = Settings.from_environment(variables)

@@ -4,33 +4,25 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import (
-    Dask,
-    EngineFlags,
-    ForecastLevels,
-    Horizon,
-    Inputs,
-    ModelPath,
-    OutputFlags,
-)
+from tsbatch.cli import flags
 from tsbatch.cli.terminal import show_table
 from tsbatch.tables.options import TableOptions
 
 
 def backtest(
     *,
-    inputs: Inputs,
-    horizon: Horizon,
+    inputs: flags.Inputs,
+    horizon: flags.Horizon,
     n_windows: Annotated[int, typer.Option(help="Cutoffs to forecast from.")] = 5,
     step_size: Annotated[
         int | None, typer.Option(help="Steps between cutoffs.", show_default="the horizon")
     ] = None,
-    level: ForecastLevels = None,
-    model: ModelPath = None,
-    dask: Dask = None,
-    output: OutputFlags,
+    level: flags.ForecastLevels = None,
+    model: flags.ModelPath = None,
+    dask: flags.Dask = None,
+    output: flags.OutputFlags,
     table: TableOptions,
-    engine: EngineFlags,
+    engine: flags.EngineFlags,
 ) -> None:
     """Forecast from past cutoffs, and measure the errors beside seasonal naive."""
     import numpy as np

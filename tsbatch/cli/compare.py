@@ -5,35 +5,28 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import (
-    DeviceFlags,
-    EngineFlags,
-    Inputs,
-    ModelPath,
-    OutputFlags,
-    Plot,
-)
+from tsbatch.cli import flags
 from tsbatch.tables.options import TableOptions
 
 
 def compare(
     *,
-    inputs: Inputs,
+    inputs: flags.Inputs,
     load: Annotated[
         float,
         typer.Option(min=0.01, max=10, help="Arrival rate, as a share of the best bulk rate."),
     ] = 0.3,
-    model: ModelPath = None,
-    plot: Plot = None,
+    model: flags.ModelPath = None,
+    plot: flags.Plot = None,
     table: TableOptions,
-    device: DeviceFlags,
+    device: flags.DeviceFlags,
 ) -> None:
     """Run static, dynamic and continuous batching on your series, and show the difference."""
     from tsbatch.cli.comparison import Comparison, SlotPlot
     from tsbatch.cli.session import Session
 
-    engine = EngineFlags(**vars(device))
-    with Session(inputs, model, table, engine, OutputFlags()) as session:
+    engine = flags.EngineFlags(**vars(device))
+    with Session(inputs, model, table, engine, flags.OutputFlags()) as session:
         picture = SlotPlot(session, plot) if plot else None
         comparison = Comparison(session.model, engine, partial(session.tables, table))
         comparison.show_bulk()

@@ -1,11 +1,11 @@
 """Options that several commands share. A command takes a whole group as one parameter."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -47,16 +47,16 @@ def _flag(help: str, *names: str) -> Any:
 
 @dataclass(frozen=True)
 class DeviceFlags:
-    slots: Annotated[int | None, _flag("Series that advance together.")] = None
-    max_wait: Annotated[float, _flag("Seconds that a dynamic batch waits to fill.")] = 0.005
-    device: Annotated[str, _flag("auto, cpu, cuda, or another torch device.")] = "auto"
-    backend: Annotated[str, _flag("auto, numba, torch or triton.")] = "auto"
-    threads: Annotated[int | None, _flag("CPU threads; every usable core by default.")] = None
+    slots: Annotated[int | None, "Series that advance together."] = None
+    max_wait: Annotated[float, "Seconds that a dynamic batch waits to fill."] = 0.005
+    device: Annotated[str, "auto, cpu, cuda, or another torch device."] = "auto"
+    backend: Annotated[str, "auto, numba, torch or triton."] = "auto"
+    threads: Annotated[int | None, "CPU threads; every usable core by default."] = None
 
 
 @dataclass(frozen=True)
 class EngineFlags(DeviceFlags):
-    mode: Annotated[str, _flag("continuous, dynamic or static.")] = "continuous"
+    mode: Annotated[str, "continuous, dynamic or static."] = "continuous"
 
 
 @dataclass(frozen=True)
@@ -66,25 +66,24 @@ class OutputFlags:
         _flag("A .csv, .tsv, .parquet or .jsonl file; else standard output.", "--output", "-o"),
     ] = None
     escape_formulas: Annotated[
-        bool, _flag("Put ' before an id that a spreadsheet would run as a formula.")
+        bool, "Put ' before an id that a spreadsheet would run as a formula."
     ] = True
     quiet: Annotated[bool, _flag("Show only warnings and errors.", "--quiet", "-q")] = False
 
 
-def _flags_of(group: Any) -> list[inspect.Parameter]:
-    if group is not TableOptions:
-        return list(inspect.signature(group).parameters.values())
-    flags = []
-    for name, option in options_for(Scope.FILE).items():
-        # A switch that is off by default needs no --no- form.
-        names = [f"--{name.replace('_', '-')}"] if option.default is False else []
-        kind = Annotated[option.type | None, _flag(option.help, *names)]  # type: ignore[name-defined]
-        flags.append(
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=kind
-            )
-        )
-    return flags
+def _flags_of(group: Any) -> Iterator[inspect.Parameter]:
+    """A field is annotated with its Typer option or just its help, unless it is a table option."""
+    declared = options_for(Scope.FILE) if group is TableOptions else None
+    for name, parameter in inspect.signature(group).parameters.items():
+        if declared is None:
+            kind, flag = get_args(parameter.annotation)
+        elif name in declared:
+            kind, flag = declared[name].type | None, declared[name].help
+        else:
+            continue
+        if isinstance(flag, str):  # a switch that is off by default needs no --no- form
+            flag = _flag(flag, f"--{name}") if parameter.default is False else _flag(flag)
+        yield parameter.replace(annotation=Annotated[kind, flag])
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -93,7 +92,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, tuple[Any, list[inspect.Parameter]]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation, (flags := _flags_of(parameter.annotation))
+            groups[name] = parameter.annotation, (flags := list(_flags_of(parameter.annotation)))
             parameters += flags
         else:
             parameters.append(parameter)

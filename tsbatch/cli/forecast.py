@@ -5,37 +5,26 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import (
-    INPUTS,
-    Dask,
-    EngineFlags,
-    ForecastLevels,
-    Horizon,
-    ModelPath,
-    OutputFlags,
-    Plot,
-    State,
-    refuse_state_on_dask,
-)
+from tsbatch.cli import flags
 from tsbatch.errors import InputError
 from tsbatch.tables.options import TableOptions
 
 
 def forecast(
     *,
-    inputs: Annotated[list[Path] | None, INPUTS] = None,
-    horizon: Horizon,
-    level: ForecastLevels = None,
+    inputs: Annotated[list[Path] | None, flags.INPUTS] = None,
+    horizon: flags.Horizon,
+    level: flags.ForecastLevels = None,
     mean: Annotated[bool, typer.Option("--mean", help="Also give the mean.")] = False,
     future: Annotated[Path | None, typer.Option(help="Covariates for the forecast steps.")] = None,
     cutoff: Annotated[str | None, typer.Option(help="Forecast all series from this time.")] = None,
-    state: State = None,
-    model: ModelPath = None,
-    plot: Plot = None,
-    dask: Dask = None,
-    output: OutputFlags,
+    state: flags.State = None,
+    model: flags.ModelPath = None,
+    plot: flags.Plot = None,
+    dask: flags.Dask = None,
+    output: flags.OutputFlags,
     table: TableOptions,
-    engine: EngineFlags,
+    engine: flags.EngineFlags,
 ) -> None:
     """Forecast every series, with intervals.
 
@@ -45,20 +34,20 @@ def forecast(
     from tsbatch.cli.plots import ForecastPlot
     from tsbatch.cli.predictions import forecasts_of
     from tsbatch.cli.session import Session
-    from tsbatch.tables.future import FutureTable
+    from tsbatch.tables.future import future_source
     from tsbatch.tasks.forecast import Forecast
 
     if not (inputs or state):
         raise InputError("Give an INPUT file, or - for standard input, or --state.")
     if state and cutoff:
         raise InputError("A stream is forecast from its last point, so --cutoff does not apply.")
-    refuse_state_on_dask(state, dask)
+    flags.refuse_state_on_dask(state, dask)
     with Session(inputs or [], model, table, engine, output, [future], dask) as session:
         streams = session.open_state(state, write=bool(inputs)) if state else None
         forecast = Forecast(session.context(cutoff), horizon, level or (80, 95), mean)
         results = session.results()
         picture = ForecastPlot(session, plot, forecast.levels) if plot else None
-        known = FutureTable(future, table, session.notices).align if future else None
+        known = future_source(future, table, session.notices)
         for series, prediction, rows in forecasts_of(session, forecast, known, streams):
             results.write(rows)
             if picture:

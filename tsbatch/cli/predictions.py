@@ -11,10 +11,10 @@ from tsbatch.errors import InputError
 from tsbatch.series.prediction import Prediction
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
-from tsbatch.tasks.operation import FutureSource
 from tsbatch.tasks.score import Score
 
 

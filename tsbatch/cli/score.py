@@ -5,22 +5,13 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import (
-    Dask,
-    EngineFlags,
-    Inputs,
-    ModelPath,
-    OutputFlags,
-    Plot,
-    State,
-    refuse_state_on_dask,
-)
+from tsbatch.cli import flags
 from tsbatch.tables.options import TableOptions
 
 
 def score(
     *,
-    inputs: Inputs,
+    inputs: flags.Inputs,
     level: Annotated[
         list[float] | None,
         typer.Option(help="An interval, in percent. Repeat for several.", show_default="99"),
@@ -31,13 +22,13 @@ def score(
     summary: Annotated[
         Path | None, typer.Option(help="Also write a row for each series, most anomalous first.")
     ] = None,
-    state: State = None,
-    model: ModelPath = None,
-    plot: Plot = None,
-    dask: Dask = None,
-    output: OutputFlags,
+    state: flags.State = None,
+    model: flags.ModelPath = None,
+    plot: flags.Plot = None,
+    dask: flags.Dask = None,
+    output: flags.OutputFlags,
     table: TableOptions,
-    engine: EngineFlags,
+    engine: flags.EngineFlags,
 ) -> None:
     """Judge how unusual every value is, and flag anomalies."""
     from tsbatch.cli.plots import ScorePlot
@@ -45,7 +36,7 @@ def score(
     from tsbatch.cli.session import Session
     from tsbatch.tasks.score import Score, ranked, summary_table
 
-    refuse_state_on_dask(state, dask)
+    flags.refuse_state_on_dask(state, dask)
     with Session(inputs, model, table, engine, output, dask=dask) as session:
         streams = session.open_state(state, write=True) if state else None
         score = Score(session.context(), level or 99, threshold)

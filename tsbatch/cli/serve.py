@@ -1,33 +1,16 @@
 """`tsbatch serve`"""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tsbatch.cli.flags import EngineFlags
 from tsbatch.cli.terminal import say
 from tsbatch.server.settings import Limits, Settings
-
-
-def _limit(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="Limits")
-
-
-@dataclass(frozen=True)
-class LimitFlags:
-    deadline: Annotated[float, _limit("Seconds in which to answer, or give 504.")] = Limits.deadline
-    max_body: Annotated[int, _limit("Bytes in a body, once unpacked.")] = Limits.max_body
-    max_series: Annotated[int, _limit("Series in a request.")] = Limits.max_series
-    max_length: Annotated[int, _limit("Steps in a series.")] = Limits.max_length
-    max_horizon: Annotated[int, _limit("Steps in a forecast.")] = Limits.max_horizon
-    max_steps: Annotated[int, _limit("Steps in a request.")] = Limits.max_steps
-    max_queue: Annotated[int, _limit("Steps of long requests in hand.")] = Limits.max_queue
-    max_short_queue: Annotated[int, _limit("Steps of short ones.")] = Limits.max_short_queue
-    max_streams: Annotated[int, _limit("Streams that are kept.")] = Limits.max_streams
 
 
 def serve(
@@ -45,14 +28,14 @@ def serve(
         Path | None, typer.Option(help="The streams' state file.", show_default="in memory")
     ] = None,
     engine: EngineFlags,
-    limits: LimitFlags,
+    limits: Limits,
 ) -> None:
     """Serve forecasts and scores over HTTP. Set TSBATCH_API_KEY to require a bearer token."""
     from tsbatch.server.app import Application
     from tsbatch.server.launcher import listen, run
 
     key = os.environ.get("TSBATCH_API_KEY")
-    settings = Settings(tuple(model or ()), asdict(engine), Limits(**asdict(limits)), state, key)
+    settings = Settings(tuple(model or ()), asdict(engine), limits, state, key)
     app = Application(settings)
     with app.service, listen(host, port) as listener:
         address, port = listener.getsockname()[:2]

@@ -24,11 +24,12 @@ from tsbatch.engine.task import Result, Task, complete
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.streams.service import StreamService
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.reader import read_files
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.write.writer import ResultWriter, refuse_to_overwrite
-from tsbatch.tasks.operation import Context, FutureSource, Operation
+from tsbatch.tasks.operation import Context, Operation
 
 if TYPE_CHECKING:
     from tsbatch.cluster.client import Cluster
@@ -86,10 +87,8 @@ class Session(ExitStack):
         return self
 
     def context(self, cutoff: str | None = None) -> Context:
-        options, threads = (
-            replace(self._table, cutoff=cutoff),
-            self._engine.threads or usable_cores(),
-        )
+        options = replace(self._table, cutoff=cutoff)
+        threads = self._engine.threads or usable_cores()
         return Context(self.model, options, self.notices, threads=threads)
 
     @cached_property
@@ -170,9 +169,7 @@ class Session(ExitStack):
 
     def _report(self, stage: str, done: int, total: int) -> None:
         if stage == "reading":
-            self._progress.update(
-                self._bar, description="TableMetadata", completed=done, total=total
-            )
+            self._progress.update(self._bar, description="Reading", completed=done, total=total)
         elif not self._rows:  # from here on the bar counts the engine's steps
             self._rows = total
             self._progress.update(self._bar, description="Computing", completed=0, total=total)

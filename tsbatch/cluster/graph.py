@@ -18,24 +18,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tsbatch.cluster import objects
 from tsbatch.cluster.meta import ResultSchema
-from tsbatch.cluster.objects import (
-    ObjectFrame,
-    each,
-    gathered,
-    only,
-    pack,
-    shared,
-    shuffled,
-    unpack,
-    with_key,
-)
-from tsbatch.cluster.partitioning import plan_partitions, read_partition, table_of, value_columns
-from tsbatch.cluster.schema import InferredSchema, PartitionSample, ReadSettings
+from tsbatch.cluster.objects import ObjectFrame, each, gathered, only, pack, shared, shuffled
+from tsbatch.cluster.partitioning import plan_partitions, read_partition, value_columns
+from tsbatch.cluster.schema import FrameSettings, InferredSchema, PartitionSample
 from tsbatch.cluster.worker import do_work, warn
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
-from tsbatch.tables.future import FutureTable
+from tsbatch.tables.future import future_source
+from tsbatch.tables.reader import one_table
 from tsbatch.tables.source import unnamed
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.operation import Operation
@@ -48,7 +40,7 @@ _COUNTS, _REST = -1, -2
 
 @dataclass(frozen=True)
 class _Setup:
-    settings: ReadSettings
+    settings: FrameSettings
     result: ResultSchema
     groups: int
 
@@ -59,11 +51,9 @@ def lazy_result(operation: Operation[Any], model: Model, data: Any, future: obje
         raise InputError("With a Dask DataFrame, future must be a frame too. Read the file first.")
     operation = copy(operation)
     operation.notices = replace(operation.notices, on_warning=warn)
-    settings = ReadSettings(operation.options, operation.requirements, operation.notices)
+    settings = FrameSettings(operation.options, operation.requirements, operation.notices)
     frame, settings = _with_named_index(data, settings)
-    declared = ResultSchema.of(
-        frame, settings, lambda table: _to_pandas(table, operation.example(table))
-    )
+    declared = ResultSchema.of(frame, settings, lambda one: _to_pandas(one, operation.example(one)))
     groups, meta = frame.npartitions, declared.meta
     setup = shared(_Setup(settings, declared, groups))
 
@@ -90,7 +80,7 @@ def _keeps_input_order(operation: Operation[Any]) -> bool:
     return isinstance(operation, Score) and not operation.summary
 
 
-def _with_named_index(data: Any, settings: ReadSettings) -> tuple[dd.DataFrame, ReadSettings]:
+def _with_named_index(data: Any, settings: FrameSettings) -> tuple[dd.DataFrame, FrameSettings]:
     """Whether an index of unnamed numbers holds times depends on all of it, so keep it for now."""
     is_series, index = isinstance(data, dd.Series), data._meta.index
     frame = data.to_frame("y" if data.name is None else data.name) if is_series else data
@@ -102,15 +92,13 @@ def _with_named_index(data: Any, settings: ReadSettings) -> tuple[dd.DataFrame, 
 
 def _sample(partition: pd.DataFrame, shared_setup: ObjectFrame) -> ObjectFrame:
     setup: _Setup = only(shared_setup)
-    return pack(
-        {0: PartitionSample.of(partition, _SAMPLED_FIELDS // setup.groups, setup.result.layout)}
-    )
+    fields = _SAMPLED_FIELDS // setup.groups
+    return pack({0: PartitionSample.of(partition, fields, setup.result.layout)})
 
 
 def _infer(samples: ObjectFrame, setup: ObjectFrame) -> ObjectFrame:
-    return pack(
-        {0: InferredSchema.of(unpack(samples), only(setup).settings, sees_every_partition=True)}
-    )
+    schema = InferredSchema.of(objects.unpack(samples), only(setup).settings, sees_all=True)
+    return pack({0: schema})
 
 
 def _read(
@@ -124,26 +112,25 @@ def _read(
 
 
 def _counts(read: ObjectFrame) -> ObjectFrame:
-    return pack(dict(enumerate(unpack(with_key(read, _COUNTS)))))
+    return pack(dict(enumerate(objects.unpack(objects.with_key(read, _COUNTS)))))
 
 
 def _plan(counts: ObjectFrame, schema: ObjectFrame, shared_setup: ObjectFrame) -> ObjectFrame:
     setup: _Setup = only(shared_setup)
-    metadata, plans = plan_partitions(
-        dict(unpack(counts)), only(schema), setup.settings, setup.groups
-    )
+    numbered = dict(objects.unpack(counts))
+    metadata, plans = plan_partitions(numbered, only(schema), setup.settings, setup.groups)
     return pack({_REST: metadata, **plans})
 
 
 def _metadata(plans: ObjectFrame) -> ObjectFrame:
-    return pack({0: only(with_key(plans, _REST))})
+    return pack({0: only(objects.with_key(plans, _REST))})
 
 
 def _split(read: ObjectFrame, plans: ObjectFrame) -> ObjectFrame:
     if not len(read):
         return read
-    (number, counts), rows = unpack(read)
-    pieces = only(with_key(plans, number)).split(counts, rows)
+    (number, counts), rows = objects.unpack(read)
+    pieces = only(objects.with_key(plans, number)).split(counts, rows)
     return pack({group: (number, piece) for group, piece in pieces.items()})
 
 
@@ -155,38 +142,32 @@ def _compute(group: ObjectFrame, *inputs: ObjectFrame) -> pd.DataFrame:
     metadata, schema, setup, (operation, model), future = map(only, inputs)
     if not len(group):
         return pack({}) if _keeps_input_order(operation) else setup.result.empty
-    pieces = [rows for _, rows in sorted(unpack(group), key=itemgetter(0))]
-    table = table_of(pieces, metadata, schema, setup.settings)
-    ahead = (
-        None if future is None else FutureTable(future, operation.options, operation.notices).align
-    )
+    pieces = [rows for _, rows in sorted(objects.unpack(group), key=itemgetter(0))]
+    table = replace(one_table(pieces, metadata, setup.settings), restore=schema.restore)
+    ahead = future_source(future, operation.options, operation.notices)
     values = metadata.count * value_columns(metadata)
     outcome = do_work(operation.prepare(table, ahead), model, values, {})
-    result: pd.DataFrame = setup.result.checked(
-        _to_pandas(table, operation.to_table(table, outcome))
-    )
+    rows = _to_pandas(table, operation.to_table(table, outcome))
+    result: pd.DataFrame = setup.result.checked(rows)
     if not _keeps_input_order(operation):
         return result
     result.index = pd.Index(table.positions)
     cuts = table.positions.searchsorted(np.arange(setup.groups + 1) * values // setup.groups)
-    return pack(
-        {to: result[low:high] for to, (low, high) in enumerate(pairwise(cuts)) if high > low}
-    )
+    return pack({to: result[a:b] for to, (a, b) in enumerate(pairwise(cuts)) if b > a})
 
 
 def _to_pandas(table: SeriesTable, rows: pa.Table) -> pd.DataFrame:
     frame: pd.DataFrame = table.to_frame(rows)
     # NumPy's integers would become floats in just those partitions where a series has no score.
     if "max_score_at" in rows.column_names and pa.types.is_integer(rows["max_score_at"].type):
-        frame["max_score_at"] = (
-            rows["max_score_at"].to_pandas(integer_object_nulls=True).astype("Int64")
-        )
+        times = rows["max_score_at"].to_pandas(integer_object_nulls=True)
+        frame["max_score_at"] = times.astype("Int64")
     return frame
 
 
 def _reorder(results: ObjectFrame, setup: ObjectFrame) -> pd.DataFrame:
     declared: ResultSchema = only(setup).result
-    pieces: list[pd.DataFrame] = unpack(results)
+    pieces: list[pd.DataFrame] = objects.unpack(results)
     return pd.concat(pieces).sort_index(ignore_index=True) if pieces else declared.empty
 
 

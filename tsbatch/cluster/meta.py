@@ -7,21 +7,16 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
-from dask.dataframe.utils import (
-    clear_known_categories,
-    has_known_categories,
-    meta_nonempty,
-    strip_unknown_categories,
-)
+from dask.dataframe import utils
 from dask.delayed import Delayed
 
-from tsbatch.cluster.partitioning import table_of
-from tsbatch.cluster.schema import InferredSchema, PartitionSample, ReadSettings, batch_of
+from tsbatch.cluster.schema import FrameSettings, InferredSchema, PartitionSample, batch_of
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import as_names
 from tsbatch.tables.parse.dates import DAY_FIRST
 from tsbatch.tables.parse.numbers import is_numeric
+from tsbatch.tables.reader import one_table
 from tsbatch.tables.table import SeriesTable
 
 _SAMPLED_FIELDS = 500_000
@@ -35,29 +30,25 @@ class ResultSchema:
 
     @staticmethod
     def of(
-        frame: dd.DataFrame, settings: ReadSettings, example: Callable[[SeriesTable], pd.DataFrame]
+        frame: dd.DataFrame, settings: FrameSettings, example: Callable[[SeriesTable], pd.DataFrame]
     ) -> "ResultSchema":
         """`example` gives a result of the right types for a table of one row."""
         # Doubts that leave the types alone are left for later, when all partitions may settle them.
-        requirements = replace(
-            settings.requirements, dialect={"date_order": DAY_FIRST, "decimal": "."}
-        )
-        settings = replace(
-            settings,
-            options=replace(settings.options, cutoff=None),
-            requirements=requirements,
-            notices=Notices(),
-        )
+        assumed = {"date_order": DAY_FIRST, "decimal": "."}
+        requirements = replace(settings.requirements, dialect=assumed)
+        options = replace(settings.options, cutoff=None)
+        settings = FrameSettings(options, requirements, Notices(), settings.row_labels)
         schema = _from_types(frame, settings) or _from_rows(frame, settings)
-        meta = example(table_of([schema.first_row], schema.metadata, schema, settings)).iloc[:0]
+        table = one_table([schema.first_row], schema.metadata, settings)
+        meta = example(replace(table, restore=schema.restore)).iloc[:0]
         columns = (frame._meta.index.to_series(), *(column for _, column in frame._meta.items()))
-        if any(c.dtype == "category" and not has_known_categories(c) for c in columns):
-            meta = clear_known_categories(meta)
+        if any(c.dtype == "category" and not utils.has_known_categories(c) for c in columns):
+            meta = utils.clear_known_categories(meta)
         return ResultSchema(schema.metadata.layout, meta)
 
     @property
     def empty(self) -> pd.DataFrame:
-        empty: pd.DataFrame = strip_unknown_categories(self.meta, just_drop_unknown=True)
+        empty: pd.DataFrame = utils.strip_unknown_categories(self.meta, just_drop_unknown=True)
         return empty
 
     def checked(self, result: pd.DataFrame) -> pd.DataFrame:
@@ -73,9 +64,9 @@ class ResultSchema:
         return result
 
 
-def _from_types(frame: dd.DataFrame, settings: ReadSettings) -> InferredSchema | None:
+def _from_types(frame: dd.DataFrame, settings: FrameSettings) -> InferredSchema | None:
     """From a made-up row, where no value could change the outcome."""
-    row, options = meta_nonempty(frame._meta).iloc[:1], settings.options
+    row, options = utils.meta_nonempty(frame._meta).iloc[:1], settings.options
     types = {field.name: field.type for field in batch_of(row).table.schema}
     given = {"unique_id": options.id_col, "ds": options.time_col, "y": options.target_col}
     ids, time, values = (as_names(usual if own is None else own) for usual, own in given.items())
@@ -86,16 +77,13 @@ def _from_types(frame: dd.DataFrame, settings: ReadSettings) -> InferredSchema |
         return None
     if len(time) != 1 or options.time_format or not all(is_numeric(types[n]) for n in numbers):
         return None
-    if pa.types.is_timestamp(types[time[0]]) or (
-        time == ("ds",) and pa.types.is_integer(types["ds"])
-    ):
-        return InferredSchema.of(
-            [PartitionSample.of(row, _SAMPLED_FIELDS, None)], settings, sees_every_partition=False
-        )
-    return None
+    kind = types[time[0]]
+    if not (pa.types.is_timestamp(kind) or (time == ("ds",) and pa.types.is_integer(kind))):
+        return None
+    return InferredSchema.of([PartitionSample.of(row, 0, None)], settings, sees_all=False)
 
 
-def _from_rows(frame: dd.DataFrame, settings: ReadSettings) -> InferredSchema:
+def _from_rows(frame: dd.DataFrame, settings: FrameSettings) -> InferredSchema:
     """From the first and last partitions, or from all if those two are empty."""
 
     def samples_of(some: list[Delayed]) -> list[PartitionSample]:
@@ -106,9 +94,7 @@ def _from_rows(frame: dd.DataFrame, settings: ReadSettings) -> InferredSchema:
     samples = samples_of(partitions[:1] + partitions[1:][-1:])
     if not any(sample.length for sample in samples):
         samples = samples_of(partitions)
-    return InferredSchema.of(
-        samples, settings, sees_every_partition=len(samples) == len(partitions)
-    )
+    return InferredSchema.of(samples, settings, sees_all=len(samples) == len(partitions))
 
 
 def _columns(frame: pd.DataFrame) -> list[str]:

@@ -5,7 +5,6 @@ for a large file. So the groups' results, one after another, are in the order of
 """
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -14,17 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from tsbatch.arrays import Ints, offsets_of
-from tsbatch.cluster.schema import InferredSchema, ReadSettings, batch_of, joined, source_of
+from tsbatch.cluster.schema import FrameSettings, InferredSchema, batch_of, joined, source_of
 from tsbatch.errors import InputError
 from tsbatch.tables.diagnostics import check_ids
 from tsbatch.tables.metadata import TableMetadata
 from tsbatch.tables.parse.ids import distinct_rows
 from tsbatch.tables.parse.row_reader import RowReader
-from tsbatch.tables.reader import TableBuilder
 from tsbatch.tables.rows import Rows, by_series, join
 from tsbatch.tables.source import NoRowsError, quoted
-from tsbatch.tables.spool import Spool
-from tsbatch.tables.table import SeriesTable
 
 
 @dataclass(frozen=True)
@@ -48,11 +44,11 @@ class PartitionPlan:
     bounds: Ints
     """Each group's first series, and then the number of series."""
 
-    def split(self, id_counts: IdCounts, rows: Rows) -> dict[int, Rows]:
+    def split(self, found: IdCounts, rows: Rows) -> dict[int, Rows]:
         """The rows of each group, under the whole table's numbers."""
         # A partition that was lost and made again may have its rows in another order.
-        places = _numbered([self.ids, id_counts.ids])[0][len(self.codes) :]
-        if places.max() >= len(self.codes) or id_counts.counts.sum() != self.count:
+        places = _numbered([self.ids, found.ids])[0][len(self.codes) :]
+        if places.max() >= len(self.codes) or found.counts.sum() != self.count:
             raise InputError(
                 "A partition had other rows when it was read again. Persist the input."
             )
@@ -67,24 +63,20 @@ class PartitionPlan:
 
 
 def read_partition(
-    partition: pd.DataFrame, number: int, schema: InferredSchema, settings: ReadSettings
+    partition: pd.DataFrame, number: int, schema: InferredSchema, settings: FrameSettings
 ) -> tuple[IdCounts, Rows] | None:
     """A partition's rows, with series numbered by its own ids; None if it has none."""
     batch, settled = batch_of(partition), schema.metadata
     source = source_of(replace(batch, numbers=batch.numbers + schema.offsets[number]))
-    options = replace(settings.options, decimal=settled.dialect.decimal)
+    options, notices = replace(settings.options, decimal=settled.dialect.decimal), settings.notices
     try:
-        reader = RowReader(
-            [source], options, settings.requirements, settings.notices, settled.layout
-        )
+        reader = RowReader([source], options, settings.requirements, notices, settled.layout)
         reader.times = settled.times.settled()
         rows = join(list(reader))
     except NoRowsError:
         return None
-    if (reader.times.time_format.zone, reader.times.order) != (
-        settled.times.time_format.zone,
-        settled.times.order,
-    ):
+    own, usual = reader.times, settled.times
+    if (own.time_format.zone, own.order) != (usual.time_format.zone, usual.order):
         raise InputError(
             f"The times in column {quoted(settled.layout.time[0])} are not written alike in all "
             "partitions. Convert them with dask.dataframe.to_datetime first."
@@ -94,37 +86,22 @@ def read_partition(
 
 
 def plan_partitions(
-    all_counts: dict[int, IdCounts], schema: InferredSchema, settings: ReadSettings, groups: int
+    all_counts: dict[int, IdCounts], schema: InferredSchema, settings: FrameSettings, groups: int
 ) -> tuple[TableMetadata, dict[int, PartitionPlan]]:
     """The whole table's ids, and each partition's plan for groups of about equal size."""
-    codes, ids = _numbered([id_counts.ids for id_counts in all_counts.values()])
+    codes, ids = _numbered([found.ids for found in all_counts.values()])
     if schema.metadata.layout.ids:
         check_ids(ids, settings.notices, near_misses=False)
     columns = value_columns(schema.metadata)
-    counts = np.bincount(
-        codes, np.concatenate([id_counts.counts for id_counts in all_counts.values()])
-    )
+    counts = np.bincount(codes, np.concatenate([found.counts for found in all_counts.values()]))
     starts = offsets_of(counts.astype(np.int64).repeat(columns))
     bounds = starts.searchsorted(np.arange(groups + 1) * starts[-1] // groups)
     plans, first_id, first_row = {}, 0, 0
-    for number, id_counts in all_counts.items():
-        own, count = codes[first_id : first_id + len(id_counts.counts)], int(id_counts.counts.sum())
-        plans[number] = PartitionPlan(id_counts.ids, own, first_row, count, columns, bounds)
+    for number, found in all_counts.items():
+        own, count = codes[first_id : first_id + len(found.counts)], int(found.counts.sum())
+        plans[number] = PartitionPlan(found.ids, own, first_row, count, columns, bounds)
         first_id, first_row = first_id + len(own), first_row + count
     return replace(schema.metadata, ids=ids, count=first_row), plans
-
-
-def table_of(
-    pieces: Sequence[Rows], metadata: TableMetadata, schema: InferredSchema, settings: ReadSettings
-) -> SeriesTable:
-    """One group's series, from its rows in the order of the partitions."""
-    with closing(Spool(None)) as spool:
-        for rows in pieces:
-            spool.add(rows)
-        (table,) = TableBuilder(
-            metadata, settings.options, settings.requirements, settings.notices, None
-        ).tables(spool)
-    return replace(table, restore=schema.restore)
 
 
 def value_columns(metadata: TableMetadata) -> int:

@@ -4,7 +4,7 @@ Which columns are which, what the times mean and which mark is decimal are quest
 whole table. One reader answers them for all partitions, so that no two can disagree.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -21,7 +21,7 @@ from tsbatch.tables.infer.layout import Layout, find_layout
 from tsbatch.tables.infer.sample import Sample
 from tsbatch.tables.infer.times_in_columns import has_times_in_columns
 from tsbatch.tables.metadata import TableMetadata
-from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.options import ReadSettings
 from tsbatch.tables.parse.row_reader import RowReader
 from tsbatch.tables.rows import Rows, join
 from tsbatch.tables.source import Batch, NoRowsError, Source, is_text
@@ -32,12 +32,7 @@ _FEWEST_ROWS = 200
 
 
 @dataclass(frozen=True)
-class ReadSettings:
-    """What is known of a frame before any of it is read."""
-
-    options: TableOptions
-    requirements: Requirements
-    notices: Notices
+class FrameSettings(ReadSettings):
     row_labels: str | None = None
     """The name that was given to an index of unnamed whole numbers, which may be times."""
 
@@ -83,7 +78,7 @@ class InferredSchema:
 
     @staticmethod
     def of(
-        samples: Sequence[PartitionSample], settings: ReadSettings, sees_every_partition: bool
+        samples: Sequence[PartitionSample], settings: FrameSettings, sees_all: bool
     ) -> "InferredSchema":
         offsets = offsets_of(np.array([sample.length for sample in samples], np.int64))
         filled = [sample for sample in samples if sample.length]
@@ -94,7 +89,7 @@ class InferredSchema:
             table = table.drop_columns(settings.row_labels)
         numbers = [s.rows.numbers + first for s, first in zip(samples, offsets, strict=False)]
         batch = replace(filled[0].rows, table=table, numbers=np.concatenate(numbers))
-        seen = Sample(batch, is_whole=sees_every_partition and len(batch) == offsets[-1])
+        seen = Sample(batch, is_whole=sees_all and len(batch) == offsets[-1])
         options, requirements, notices = settings.options, settings.requirements, settings.notices
         if options.time_col is None and options.target_col is None and has_times_in_columns(seen):
             raise InputError(
@@ -104,9 +99,8 @@ class InferredSchema:
         reader = RowReader([source_of(batch)], options, requirements, notices, layout)
         first_row = {name: column[:1].copy() for name, column in join(list(reader)).items()}
         metadata = replace(TableMetadata.of(reader, Notices()), times=reader.times.settled())
-        return InferredSchema(
-            metadata, first_row, concat([sample.typed_rows for sample in filled]), offsets
-        )
+        typed_rows = concat([sample.typed_rows for sample in filled])
+        return InferredSchema(metadata, first_row, typed_rows, offsets)
 
     def restore(self, result: pa.Table, table: SeriesTable) -> pd.DataFrame:
         frame = Frame(self.typed_rows)
@@ -120,10 +114,7 @@ def batch_of(partition: pd.DataFrame) -> Batch:
 
 
 def source_of(batch: Batch) -> Source:
-    def batches(notices: Notices) -> Iterator[Batch]:
-        yield batch
-
-    return Source(NAME, "", batches)
+    return Source(NAME, "", lambda notices: iter([batch]))
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
@@ -150,9 +141,7 @@ def _varied(column: pa.Array, count: int) -> Ints:
 def _typed_rows(partition: pd.DataFrame, batch: Batch, expected: Layout | None) -> pd.DataFrame:
     """Ids that are Python objects travel as text, so each is kept to be put back."""
     rows = [np.arange(min(len(partition), 1))]
-    if expected and any(
-        dtype == np.dtype(object) for dtype in (partition.index.dtype, *partition.dtypes)
-    ):
+    if expected and any(dtype == "O" for dtype in (partition.index.dtype, *partition.dtypes)):
         rows += [_first_rows(batch.column(name)) for name in expected.ids]
     return partition.iloc[np.unique(np.concatenate(rows))]
 

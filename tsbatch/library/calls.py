@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +13,10 @@ from tsbatch.engine.engine import Engine, core_of, given_or_bundled
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.model import Model
-from tsbatch.tables.future import FutureTable
+from tsbatch.tables.future import future_source
 from tsbatch.tables.options import Scope, TableOptions, options_for
 from tsbatch.tables.reader import read_frame
-from tsbatch.tasks.operation import Context, FutureSource, Operation
+from tsbatch.tasks.operation import Context, Operation
 
 _OPTIONS = options_for(Scope.FRAME)
 
@@ -28,9 +28,8 @@ class Call(Context):
     def apply(self, operation: Operation[Any], data: object, future: Any = None) -> Any:
         """The operation's result as the kind of frame that `data` is; a lazy one for Dask."""
         if not _is_dask(data):
-            return self.apply_here(
-                operation, data, future.compute() if _is_dask(future) else future
-            )
+            known = future.compute() if _is_dask(future) else future
+            return self.apply_here(operation, data, known)
         from tsbatch.cluster.graph import lazy_result
 
         if self.engine is not None:
@@ -39,17 +38,11 @@ class Call(Context):
 
     def apply_here(self, operation: Operation[Any], data: object, future: object = None) -> Any:
         table = read_frame(data, operation.options, operation.requirements, self.notices)
-        work = operation.prepare(table, self.future(future))
-        with (
-            nullcontext(self.engine)
-            if self.engine
-            else open_for_one_call(self.model, work.steps) as engine
-        ):
+        work = operation.prepare(table, future_source(future, self.options, self.notices))
+        with ExitStack() as opened:
+            engine = self.engine or opened.enter_context(open_for_one_call(self.model, work.steps))
             result = complete(work(), engine)
         return table.to_frame(operation.to_table(table, result))
-
-    def future(self, data: object) -> FutureSource | None:
-        return None if data is None else FutureTable(data, self.options, self.notices).align
 
 
 @contextmanager
@@ -62,9 +55,8 @@ def call(
         raise TypeError(f"Unexpected argument {min(unknown)!r}. The table options are {known}.")
     options, messages = TableOptions(**arguments, cutoff=cutoff), list[str]()
     notices = Notices(on_warning=messages.append, strict=bool(options.strict))
-    yield Call(
-        model, options, notices, engine, threads=engine.threads if engine else usable_cores()
-    )
+    threads = engine.threads if engine else usable_cores()
+    yield Call(model, options, notices, engine, threads=threads)
     for message in messages:
         warnings.warn(message, InputWarning, stacklevel=4)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Self, Unpack
 
@@ -18,6 +19,7 @@ from tsbatch.library.calls import call, model_and_core
 from tsbatch.model.model import Model
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows
+from tsbatch.tables.future import future_source
 from tsbatch.tables.options import TableArguments
 from tsbatch.tables.parse.ids import as_text
 from tsbatch.tables.reader import read_frame
@@ -58,6 +60,7 @@ class Streams:
                 core = opened.enter_context(EngineCore(service.model))
             self._engine = core
             self._opened = opened.pop_all()
+        self._call = partial(call, core.model, core)
 
     def score(
         self,
@@ -73,10 +76,7 @@ class Streams:
         If it is part of the stream's latest delivery, sent again, it has its original scores.
         """
         # The transaction is outermost, so that a warning raised as an error also undoes the call.
-        with (
-            self._store.transaction(write=True),
-            call(self._engine.model, self._engine, options) as this,
-        ):
+        with self._store.transaction(write=True), self._call(options) as this:
             score, saved = Score(this, level, threshold, summary), self._service.saved_format()
             try:
                 table = read_frame(df, score.options, saved.requirements(score), this.notices)
@@ -99,10 +99,10 @@ class Streams:
 
         Nothing advances. `options` say how to read `future`.
         """
-        with call(self._engine.model, self._engine, options) as this, self._store.transaction():
+        with self._call(options) as this, self._store.transaction():
             forecast, saved = Forecast(this, horizon, level, mean), self._service.saved_format()
-            tasks = self._service.forecast(forecast, self._chosen(ids), this.future(future))
-            rows = ForecastRows(forecast)
+            known, rows = future_source(future, this.options, this.notices), ForecastRows(forecast)
+            tasks = self._service.forecast(forecast, self._chosen(ids), known)
             parts = [rows(*complete(task, self._engine)) for task in tasks]
             if not parts:
                 return _to_frame(saved.no_forecasts(forecast))

@@ -52,13 +52,11 @@ def _computing(prepare: Preparer[Works]) -> Action:
 async def _append(service: Service, message: Message, context: RequestContext) -> Reply:
     saved = await service.streams.saved_format() if message.is_table else NOTHING_SAVED
     prepare = partial(prepare_append, saved=saved)
-    return await service.answer_from_streams(prepare, message, context, writes=True)
+    return await service.on_streams(prepare, message, context, writes=True)
 
 
 async def _forecast_streams(service: Service, message: Message, context: RequestContext) -> Reply:
-    return await service.answer_from_streams(
-        prepare_stream_forecast, message, context, writes=False
-    )
+    return await service.on_streams(prepare_stream_forecast, message, context, writes=False)
 
 
 async def _list_streams(service: Service, message: Message, _: RequestContext) -> Reply:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from tsbatch.arguments import as_count
 from tsbatch.errors import InputError
@@ -22,20 +22,17 @@ _ENGINE_VARIABLES = {
 
 @dataclass(frozen=True)
 class Limits:
-    deadline: float = 60.0
-    """Seconds from a request's first byte to its reply's."""
-    max_body: int = 128 * 2**20
-    """Bytes, both as sent and once unpacked."""
-    max_series: int = 100_000
-    max_length: int = 1_000_000
-    max_horizon: int = 10_000
-    max_steps: int = 5_000_000
-    """In one request, with its gaps and its horizons."""
-    max_queue: int = 10_000_000
-    """The steps of all the long requests that have been accepted and not yet answered."""
-    max_short_queue: int = 200_000
-    """Likewise for short requests, which long ones then cannot crowd out."""
-    max_streams: int = 250_000
+    """Each is also an option of `tsbatch serve`, with this text for its help."""
+
+    deadline: Annotated[float, "Seconds from a request's first byte to its reply's."] = 60.0
+    max_body: Annotated[int, "Bytes in a body, as sent and once unpacked."] = 128 * 2**20
+    max_series: Annotated[int, "Series in a request."] = 100_000
+    max_length: Annotated[int, "Steps in a series."] = 1_000_000
+    max_horizon: Annotated[int, "Steps in a forecast."] = 10_000
+    max_steps: Annotated[int, "Steps in a request, with its gaps and horizons."] = 5_000_000
+    max_queue: Annotated[int, "Steps of the long requests that await a reply."] = 10_000_000
+    max_short_queue: Annotated[int, "Steps of the short requests that await a reply."] = 200_000
+    max_streams: Annotated[int, "Streams that are kept."] = 250_000
 
     def __post_init__(self) -> None:
         if not 0 < self.deadline < math.inf:
@@ -64,7 +61,7 @@ class Settings:
         """Each option of `tsbatch serve` is a variable: TSBATCH_MAX_WAIT for --max-wait."""
         models = environment.get("TSBATCH_MODEL", "").split(os.pathsep)
         state = environment.get("TSBATCH_STATE")
-        limits = {limit.name: limit.type for limit in fields(Limits)}
+        limits = {limit.name: type(limit.default) for limit in fields(Limits)}
         return Settings(
             tuple(Path(model) for model in models if model),
             _variables(environment, _ENGINE_VARIABLES),

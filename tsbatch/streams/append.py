@@ -65,9 +65,8 @@ class Append:
         time_format = 0 if table.dialect is None else SavedFormat.save(self._store, table)
         batch, parts = AppendBatch.of(table, time_format), []
         for first in range(0, len(table), CHUNK_STREAMS):
-            parts.append(
-                (yield from self._append(batch[first : first + CHUNK_STREAMS], table.options))
-            )
+            chunk = batch[first : first + CHUNK_STREAMS]
+            parts.append((yield from self._append(chunk, table.options)))
         return Scores.joined(parts)
 
     def report(self) -> None:

@@ -15,14 +15,8 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.series.time.frequency import NUMBERS, SECOND, Frequency
 from tsbatch.series.time.times import Times
-from tsbatch.streams.record import (
-    WHOLE_NUMBERS,
-    StreamRecord,
-    headers_of,
-    kind_of,
-    rows_of,
-    times_of,
-)
+from tsbatch.streams import record as stored
+from tsbatch.streams.record import WHOLE_NUMBERS, StreamRecord, headers_of
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
 
@@ -47,8 +41,10 @@ class AppendBatch:
     @staticmethod
     def of(table: SeriesTable, time_format: int) -> "AppendBatch":
         panel, times = table.panel, table.row_times[table.grid.row_steps != STRAY]
-        rows, lone = rows_of(times, panel.values, panel.covariates), table.time_format.finest
-        return AppendBatch(table.id_texts, panel.offsets, rows, kind_of(times), lone, time_format)
+        rows, lone = stored.rows_of(times, panel.values, panel.covariates), table.time_format.finest
+        return AppendBatch(
+            table.id_texts, panel.offsets, rows, stored.kind_of(times), lone, time_format
+        )
 
     def __getitem__(self, streams: slice) -> "AppendBatch":
         first, stop, _ = streams.indices(len(self.ids))
@@ -101,9 +97,7 @@ class Advance:
         headers["frequency_given"] |= options.frequency is not None
         has_frequency = (rows >= ROWS_FOR_FREQUENCY) | headers["frequency_given"]
         has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
-        panel.seasons[:] = predictor.find_seasons(
-            values, grid.offsets[:-1], grid.offsets[1:], seasons
-        )
+        seasons[:] = predictor.find_seasons(values, grid.offsets[:-1], grid.offsets[1:], seasons)
         headers["settled"] |= has_frequency & has_seasons
         headers["seasons_given"] |= options.implied_seasons is not None
         headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons
@@ -148,7 +142,7 @@ class Advance:
         return differs & self.resumed
 
     def _place(self) -> Grid:
-        counts, times = np.diff(self.offsets), times_of(self.rows, self._batch.kind)
+        counts, times = np.diff(self.offsets), stored.times_of(self.rows, self._batch.kind)
         owners = np.arange(len(counts)).repeat(counts)
         calendars = Calendars(self.headers["calendar"].copy())
         steps, lengths = np.empty(len(owners), np.int64), np.zeros(len(counts), np.int64)

@@ -19,9 +19,9 @@ from tsbatch.streams.state import StreamStates
 from tsbatch.streams.stores.protocol import Store
 from tsbatch.streams.stores.sqlite import SqliteStore
 from tsbatch.streams.tables import SavedFormat
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
-from tsbatch.tasks.operation import FutureSource
 from tsbatch.tasks.score import Score
 
 
@@ -72,9 +72,8 @@ class StreamService:
         """A task for each group. Its series have no steps, and start where their forecasts do."""
         saved = self.saved_format()
         for group in self.groups(ids):
-            yield _forecast(
-                forecast, saved.table(group, forecast.predictor.covariates), group, future
-            )
+            table = saved.table(group, forecast.predictor.covariates)
+            yield _forecast(forecast, table, group, future)
 
     def groups(self, ids: Iterable[str]) -> Iterator[StreamGroup]:
         """The streams with these ids, in that order, and a bounded number at a time."""
@@ -93,13 +92,9 @@ class StreamService:
 def _forecast(
     forecast: Forecast, table: SeriesTable, group: StreamGroup, future: FutureSource | None
 ) -> Task[tuple[SeriesTable, Prediction]]:
-    predictor, ahead = (
-        forecast.predictor,
-        forecast.steps_ahead(table, group.headers["points"], future),
-    )
+    predictor, headers = forecast.predictor, group.headers
+    ahead = forecast.steps_ahead(table, headers["points"], future)
     predictor.check_forecast(np.zeros(0, np.int64), ahead, forecast.notices)
-    state = StreamStates(
-        predictor, group.headers["seasons"], [r.state for r in group.records]
-    ).model
+    state = StreamStates(predictor, headers["seasons"], [r.state for r in group.records]).model
     task = predictor.look_ahead(state, np.arange(len(table)), ahead, forecast.levels, forecast.mean)
     return table, (yield from task)

@@ -47,10 +47,8 @@ class SavedFormat:
         names = {"id": table.id_name, "time": table.time_name, "value": table.value_name}
         store.set_setting(_COLUMNS, names | {"integer_ids": pa.types.is_integer(table.labels.type)})
         store.set_setting(_DIALECT, table.dialect)
-        known, own = (
-            store.setting(_TIME_FORMATS) or [],
-            asdict(replace(table.time_format, grain=DAY)),
-        )
+        known = store.setting(_TIME_FORMATS) or []
+        own = asdict(replace(table.time_format, grain=DAY))
         if own not in known:
             known.append(own)
             store.set_setting(_TIME_FORMATS, known)
@@ -92,9 +90,8 @@ class SavedFormat:
             "season": pa.array(seasons[:, 0], mask=seasons[:, 0] == 0),
             "long_season": pa.array(seasons[:, 1], mask=seasons[:, 1] == 0),
         }
-        return pa.table(columns).set_column(
-            2, table.time_format.field("last_timestamp", last), last
-        )
+        marked = table.time_format.field("last_timestamp", last)
+        return pa.table(columns).set_column(2, marked, last)
 
     def with_typed_ids(self, result: pa.Table) -> pa.Table:
         """Ids are stored as text. They are integers again if they came so and all still can be."""

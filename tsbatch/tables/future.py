@@ -1,9 +1,10 @@
 """The covariates that are known for the steps to be forecast."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,9 @@ from tsbatch.tables.source import Source, quoted
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat
 from tsbatch.tables.words import is_unnamed, key
+
+FutureSource: TypeAlias = Callable[[SeriesTable, int], Float64s]
+"""Gives the covariates of a horizon of steps after each series of a table, series by series."""
 
 _NAME = "The future table"
 
@@ -118,6 +122,10 @@ class FutureTable:
             label = table.labels[int(np.asarray(owners.is_null()).argmax())]
             raise InputError(f"{_NAME} has no rows for series {quoted(label)}. Add them.")
         return np.asarray(owners).astype(np.int64)
+
+
+def future_source(data: object, options: TableOptions, notices: Notices) -> FutureSource | None:
+    return None if data is None else FutureTable(data, options, notices).align
 
 
 def _layout_among(names: list[str], history: Layout) -> Layout:

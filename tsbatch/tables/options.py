@@ -8,10 +8,10 @@ import codecs
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_frequency, parse_season
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
@@ -29,22 +29,17 @@ class Scope(IntEnum):
 
 
 class Option(NamedTuple):
-    default: Any
     type: Any
     """On the command line and in a URL. The library may take more."""
     help: str
-    scope: Scope
-    choices: tuple[str, ...]
+    scope: Scope = Scope.FRAME
+    choices: tuple[str, ...] = ()
+    default: Any = None
 
 
-def _option(
-    type: Any,
-    help: str,
-    default: Any = None,
-    scope: Scope = Scope.FRAME,
-    choices: tuple[str, ...] = (),
-) -> Any:
-    return field(default=default, metadata={"option": Option(default, type, help, scope, choices)})
+def _option(*arguments: Any, **keywords: Any) -> Any:
+    option = Option(*arguments, **keywords)
+    return field(default=option.default, metadata={"option": option})
 
 
 @dataclass(frozen=True)
@@ -57,35 +52,25 @@ class TableOptions:
     freq: object = _option(str, "The time step, such as 15min, h, D, B, W or MS.")
     season: object = _option(list[float], "Steps in a season. Give one or two.")
     fill: str = _option(
-        str,
-        "What an absent row means: missing or zero.",
-        "missing",
-        Scope.JSON,
-        ("missing", "zero"),
+        str, "An absent row means missing, or zero.", Scope.JSON, ("missing", "zero"), "missing"
     )
     duplicates: str = _option(
-        str,
-        "Merge repeated times by mean, sum or last.",
-        "mean",
-        Scope.JSON,
-        ("mean", "sum", "last"),
+        str, "Merge repeats by mean, sum or last.", Scope.JSON, ("mean", "sum", "last"), "mean"
     )
     dayfirst: bool | None = _option(bool, "Whether 01/02 is in February.")
     time_format: str | None = _option(
         str, "A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns."
     )
     decimal: str | None = _option(str, "The decimal mark: . or ,", choices=(".", ","))
-    separator: str | None = _option(
-        str, "The column separator: a character, or tab.", scope=Scope.CSV_BODY
-    )
-    encoding: str | None = _option(str, "The text encoding, such as cp1250.", scope=Scope.CSV_BODY)
-    sheet: str | None = _option(str, "The sheet of a workbook.", scope=Scope.FILE)
-    strict: bool = _option(bool, "Make every warning an error.", False, Scope.JSON)
+    separator: str | None = _option(str, "Between columns: a character, or tab.", Scope.CSV_BODY)
+    encoding: str | None = _option(str, "The text encoding, such as cp1250.", Scope.CSV_BODY)
+    sheet: str | None = _option(str, "The sheet of a workbook.", Scope.FILE)
+    strict: bool = _option(bool, "Make every warning an error.", Scope.JSON, default=False)
     cutoff: object = None
     """An argument of `forecast` alone. It is here because it decides where series end."""
 
     def __post_init__(self) -> None:
-        for name, option in OPTIONS.items():
+        for name, option in options_for(Scope.FILE).items():
             if option.choices and (value := getattr(self, name)) != option.default:
                 _check_choice(name, value, option.choices)
         if self.time_format is not None and "%" not in self.time_format:
@@ -117,13 +102,10 @@ class TableOptions:
         return None if self.season is None else parse_season(self.season)
 
 
-OPTIONS: dict[str, Option] = {
-    f.name: f.metadata["option"] for f in fields(TableOptions) if f.metadata
-}
-
-
+@cache
 def options_for(scope: Scope) -> dict[str, Option]:
-    return {name: option for name, option in OPTIONS.items() if option.scope <= scope}
+    options = {one.name: one.metadata["option"] for one in fields(TableOptions) if one.metadata}
+    return {name: option for name, option in options.items() if option.scope <= scope}
 
 
 class TableArguments(TypedDict, total=False):
@@ -157,6 +139,8 @@ class Requirements:
     """Result columns beyond the usual ones. Input columns of these names are no series."""
     forecast: bool = False
     """The series will be continued, so it matters where they end."""
+    future: bool = False
+    """The covariates are needed for the steps ahead too. Only JSON holds those itself."""
     continued: bool = False
     """The rows continue stored series, so alone they say nothing about those series. Each row
     is then one step."""
@@ -164,6 +148,15 @@ class Requirements:
     """The user names the covariates, rather than a model, and may name the target by mistake."""
     dialect: Mapping[str, Any] | None = None
     """An earlier table's `SeriesTable.dialect`, to read this one in the same way."""
+
+
+@dataclass(frozen=True)
+class ReadSettings:
+    """All that is known of an input before it is read."""
+
+    options: TableOptions
+    requirements: Requirements
+    notices: Notices
 
 
 def as_names(names: Names) -> tuple[str, ...]:

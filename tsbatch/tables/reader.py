@@ -17,7 +17,7 @@ from tsbatch.tables.formats.frames import Frame
 from tsbatch.tables.formats.inputs import Input, opened
 from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.metadata import TableMetadata
-from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.parse.ids import keys_of
 from tsbatch.tables.parse.row_reader import RowReader
 from tsbatch.tables.placement import gather_panel, place_rows
@@ -38,12 +38,18 @@ def read_frame(
     """From a pandas frame or Series, or a Polars or Arrow table."""
     frame = Frame(data)
     reader = RowReader([frame.source], options, requirements, notices)
-    with closing(Spool(None)) as spool:
-        for rows in reader:
-            spool.add(rows)
-        metadata = TableMetadata.of(reader, notices)
-        (table,) = TableBuilder(metadata, options, requirements, notices, None).tables(spool)
+    settings = ReadSettings(options, requirements, notices)
+    table = one_table(list(reader), TableMetadata.of(reader, notices), settings)
     return replace(table, restore=frame.restore)
+
+
+def one_table(pieces: list[Rows], metadata: TableMetadata, settings: ReadSettings) -> SeriesTable:
+    """All the rows as one table. `pieces` is emptied, to free their memory."""
+    with closing(Spool(None)) as spool:
+        while pieces:
+            spool.add(pieces.pop(0))
+        (table,) = _Builder(metadata, settings, None).tables(spool)
+    return table
 
 
 def read_files(
@@ -65,9 +71,8 @@ def read_files(
             for rows in reader:
                 spool.add(rows)
                 on_progress("reading", files.bytes_read, files.size)
-            builder = TableBuilder(
-                TableMetadata.of(reader, notices), options, requirements, notices, max_rows
-            )
+            settings = ReadSettings(options, requirements, notices)
+            builder = _Builder(TableMetadata.of(reader, notices), settings, max_rows)
         done = 0
         with closing(prefetched(builder.tables(spool))) as tables:
             for table in tables:
@@ -77,22 +82,17 @@ def read_files(
         on_progress("series", done, spool.total)
 
 
-class TableBuilder:
+class _Builder:
     """Makes tables from the rows of a reader that has reached its end."""
 
     def __init__(
-        self,
-        metadata: TableMetadata,
-        options: TableOptions,
-        requirements: Requirements,
-        notices: Notices,
-        max_rows: int | None,
+        self, metadata: TableMetadata, settings: ReadSettings, max_rows: int | None
     ) -> None:
-        self._metadata, self._options, self._max_rows = metadata, options, max_rows
-        self._requirements, self._diagnostics = requirements, Diagnostics(requirements, notices)
-        self._cutoff = (
-            None if options.cutoff is None else metadata.times.read_cutoff(options.cutoff)
-        )
+        self._metadata, self._max_rows = metadata, max_rows
+        self._options, self._requirements = settings.options, settings.requirements
+        self._diagnostics = Diagnostics(settings.requirements, settings.notices)
+        cutoff = settings.options.cutoff
+        self._cutoff = None if cutoff is None else metadata.times.read_cutoff(cutoff)
 
     def tables(self, spool: Spool) -> Generator[SeriesTable, None, None]:
         done = 0

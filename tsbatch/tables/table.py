@@ -68,11 +68,8 @@ class SeriesTable:
     @property
     def id_texts(self) -> list[str]:
         """The series' names as streams know them."""
-        return (
-            list(map(str, self.ids))
-            if isinstance(self.ids, list)
-            else list(as_text(self.labels).to_pylist())
-        )
+        names = self.ids if isinstance(self.ids, list) else as_text(self.labels).to_pylist()
+        return list(map(str, names))
 
     def name_of(self, series: int) -> object:
         return self.ids[series] if isinstance(self.ids, list) else self.labels[series]
@@ -140,13 +137,10 @@ class SeriesTable:
         times = {self.time_name: self._time_column(order)}
         return self._result(self.row_series[order], times, results)
 
-    def per_series(self, columns: Columns, times: Sequence[str] = ("max_score_at",)) -> pa.Table:
-        """The columns named in `times` hold a step of their series, or -1, and become its time."""
-        results = {
-            name: self._seen_times(column) if name in times else column
-            for name, column in columns.items()
-        }
-        return self._result(np.arange(len(self)), {}, results, times)
+    def per_series(self, columns: Columns) -> pa.Table:
+        """The column `max_score_at` holds a step of each series, or -1, and becomes its time."""
+        results = {**columns, "max_score_at": self._seen_times(columns["max_score_at"])}
+        return self._result(np.arange(len(self)), {}, results)
 
     def per_last_step(self, columns: Columns) -> pa.Table:
         times = {self.time_name: self._seen_times(self.panel.lengths - 1)}
@@ -163,9 +157,8 @@ class SeriesTable:
             "cutoff": self._step_times(owners, cuts.repeat(horizon) - 1),
         }
         actual = self.panel.values[self.panel.offsets[owners] + steps]
-        return self._result(
-            owners, times, {self._free_value_name({**columns, **times}): actual, **columns}
-        )
+        value = self._free_value_name({**columns, **times})
+        return self._result(owners, times, {value: actual, **columns})
 
     def to_frame(self, result: pa.Table) -> Any:
         """A result as the kind of frame that the input was."""
@@ -212,32 +205,26 @@ class SeriesTable:
         return pc.if_else(steps >= 0, seen, None)
 
     def _time_column(self, rows: Ints | slice) -> pa.Array:
-        if "exact_time" not in self.rows or self.time_format.zone == VARYING:
+        kind, zone = self.time_format.kind, self.time_format.zone
+        if "exact_time" not in self.rows or zone == VARYING:
             return self.time_format.array(self.row_times[rows])
-        kinds = {
-            "datetime": pa.timestamp("ns", self.time_format.zone),
-            "duration": pa.duration("ns"),
-        }
-        return pa.array(self.rows["exact_time"][rows], kinds.get(self.time_format.kind))
+        types = {"datetime": pa.timestamp("ns", zone), "duration": pa.duration("ns")}
+        return pa.array(self.rows["exact_time"][rows], types.get(kind))
 
     def _result(
-        self,
-        series: Ints,
-        times: Mapping[str, pa.Array],
-        columns: Mapping[str, Any],
-        more_times: Sequence[str] = (),
+        self, series: Ints, times: Mapping[str, pa.Array], columns: Mapping[str, Any]
     ) -> pa.Table:
         ids = self.id_table.take(series)
         fields, arrays = dict(zip(ids.column_names, ids.schema, strict=True)), ids.columns
         for name, column in (*times.items(), *columns.items()):
             if name in fields:
                 raise _name_clash(name)
-            array = column if isinstance(column, pa.Array) else pa.array(column, from_pandas=True)
-            is_time = name in times or name in more_times
-            fields[name] = (
-                self.time_format.field(name, array) if is_time else pa.field(name, array.type)
-            )
-            arrays.append(array)
+            if isinstance(column, pa.Array):  # only times are Arrow arrays already
+                fields[name] = self.time_format.field(name, column)
+                arrays.append(column)
+            else:
+                arrays.append(pa.array(column, from_pandas=True))
+                fields[name] = pa.field(name, arrays[-1].type)
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields.values()))
 
 

@@ -24,8 +24,10 @@ from tsbatch.series.time.times import Times, format_times, offset_text
 if TYPE_CHECKING:
     import pandas as pd
 
-Kind: TypeAlias = Literal["datetime", "number", "decimal", "duration", "epoch", "digits", "iso"]
-"""`iso` is for results alone: text, as a JSON reply has it."""
+Kind: TypeAlias = Literal[
+    "datetime", "number", "decimal", "duration", "epoch", "digits", "date text", "number text"
+]
+"""The last two are for results in which times of several kinds share a column."""
 
 VARYING = "varying"
 """The zone of times that came with several UTC offsets, and no name for the place."""
@@ -48,7 +50,7 @@ class TimeFormat:
 
     @property
     def dated(self) -> bool:
-        return self.kind not in ("number", "decimal")
+        return self.kind not in ("number", "decimal", "number text")
 
     @property
     def has_named_zone(self) -> bool:
@@ -82,8 +84,8 @@ class TimeFormat:
         instants = times.instants
         if self.kind == "duration":
             return pa.array(instants, pa.duration("us"))
-        if self.kind == "iso":
-            return pa.array(format_times(times), pa.string())
+        if self.kind.endswith("text"):
+            return pa.array(map(str, format_times(times)), pa.string())
         if self.kind != "datetime":
             return pa.array(self._numbers(instants))
         if self.zone == VARYING:
@@ -143,9 +145,8 @@ def iso_text(times: Times, grain: int, between: str = " ") -> pa.Array:
     if grain % DAY == 0 and times.utc_offsets is None:
         kind = pa.date32()
     else:
-        kind = pa.timestamp(
-            next(unit for unit, span in MICROSECONDS_PER.items() if grain % span == 0)
-        )
+        unit = next(unit for unit, span in MICROSECONDS_PER.items() if grain % span == 0)
+        kind = pa.timestamp(unit)
     texts = pa.array(wall, pa.timestamp("us")).cast(kind).cast(pa.string())
     if between != " ":
         texts = pc.replace_substring(texts, " ", between)
@@ -197,13 +198,8 @@ def _to_digits(instants: Ints, pattern: str) -> Ints:
         return (years.view(np.int64) + 1970) * 100 + weeks  # type: ignore[no-any-return]
     months = days.view("M8[D]").astype("M8[M]").view(np.int64)
     day = days - months.view("M8[M]").astype("M8[D]").view(np.int64) + 1
-    pairs = [
-        months % 12 + 1,
-        day,
-        instants // HOUR % 24,
-        instants // MINUTE % 60,
-        instants // SECOND % 60,
-    ]
+    clock = instants // HOUR % 24, instants // MINUTE % 60, instants // SECOND % 60
+    pairs = [months % 12 + 1, day, *clock]
     numbers: Ints = months // 12 + 1970
     for pair in pairs[: len(pattern) // 2 - 2]:
         numbers = numbers * 100 + pair

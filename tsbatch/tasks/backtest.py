@@ -14,8 +14,9 @@ from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, FutureSource, Operation, Work, interval_columns
+from tsbatch.tasks.operation import Context, Operation, Work, interval_columns
 
 
 @dataclass(frozen=True, eq=False)

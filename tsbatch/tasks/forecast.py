@@ -15,8 +15,9 @@ from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, FutureSource, Operation, Work, interval_columns
+from tsbatch.tasks.operation import Context, Operation, Work, interval_columns
 
 _FEW_POINTS = 3
 _MOST_ROWS = 200_000_000
@@ -55,6 +56,8 @@ class Forecast(Operation[Prediction]):
             if future is not None:
                 self.notices.warn("future was ignored, since this model needs no covariates.")
             return np.empty((len(table), self.horizon, 0))
+        if len(table.panel.future):
+            return table.panel.future
         if future is None:
             raise InputError(
                 f"This model needs {', '.join(map(repr, covariates))} for every step that it "

@@ -8,12 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Any, Generic, TypeAlias
+from typing import Any, Generic
 
 import pyarrow as pa
 
 from tsbatch.arguments import level_name
-from tsbatch.arrays import Float64s
 from tsbatch.engine.task import Result, Task
 from tsbatch.errors import Notices
 from tsbatch.model.model import Model
@@ -21,11 +20,9 @@ from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
-
-FutureSource: TypeAlias = Callable[[SeriesTable, int], Float64s]
-"""Gives the covariates of a horizon of steps after each series of a table, series by series."""
 
 
 @dataclass(frozen=True)
@@ -74,21 +71,17 @@ def together(works: Sequence[Work[Any]]) -> Task[list[Any]]:
 
 
 class Operation(ABC, Generic[Result]):
-    options: TableOptions
-    requirements: Requirements
-    """With `options`, how the input must be read."""
-
     def __init__(self, context: Context, task: str) -> None:
-        options, self.notices = context.options, context.notices
-        self.predictor = predictor_for(context.model, as_names(options.target_col), context.threads)
-        self.predictor.require(task)
-        target = self.predictor.target
-        self.options = (
-            replace(options, target_col=target)
-            if target and not as_names(options.target_col)
-            else options
-        )
-        self.requirements = Requirements(self.predictor.covariates, forecast=task == "forecast")
+        options, targets = context.options, as_names(context.options.target_col)
+        self.predictor = predictor = predictor_for(context.model, targets, context.threads)
+        predictor.require(task)
+        if predictor.target and not targets:
+            options = replace(options, target_col=predictor.target)
+        is_forecast = task == "forecast"
+        future = is_forecast and predictor.needs_future
+        self.options, self.notices = options, context.notices
+        self.requirements = Requirements(predictor.covariates, forecast=is_forecast, future=future)
+        """With `options`, how the input must be read."""
 
     @abstractmethod
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Result]:

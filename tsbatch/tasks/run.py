@@ -12,24 +12,24 @@ from tsbatch.errors import InputError, Notices
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.options import Requirements, as_names
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, FutureSource, Operation, Work
+from tsbatch.tasks.operation import Context, Operation, Work
 
 
 class Run(Operation[Float64s]):
     def __init__(self, context: Context, last: bool) -> None:
         super().__init__(context, "run")
-        self.last, outputs = bool(last), self.predictor.output_names
+        self.last = bool(last)
+        as_they_come = Requirements(consecutive=True, outputs=self.predictor.output_names)
         columns = as_names(context.options.target_col) or self.predictor.input_names
         if self.predictor.input_width == 1:  # each column is a series, as in a wide table
             self.options = replace(context.options, target_col=columns or None)
-            self.requirements = Requirements(consecutive=True, outputs=outputs)
+            self.requirements = as_they_come
         else:
             self.options = replace(context.options, target_col=None)
-            self.requirements = Requirements(
-                columns, target=False, consecutive=True, outputs=outputs
-            )
+            self.requirements = replace(as_they_come, covariates=columns, target=False)
 
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Float64s]:
         panel, found, width = table.panel, table.covariate_names, self.predictor.input_width

@@ -12,8 +12,9 @@ from tsbatch.engine.task import Task
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, FutureSource, Operation, Work, interval_columns
+from tsbatch.tasks.operation import Context, Operation, Work, interval_columns
 
 
 class Score(Operation[Scores]):
@@ -45,7 +46,7 @@ class Score(Operation[Scores]):
 
 
 def summary_table(table: SeriesTable, scores: Scores) -> pa.Table:
-    return table.per_series(summarise(table.panel, scores), times=["max_score_at"])
+    return table.per_series(summarise(table.panel, scores))
 
 
 def ranked(summaries: Sequence[pa.Table]) -> pa.Table:

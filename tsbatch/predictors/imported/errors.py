@@ -122,12 +122,8 @@ def _learn(
             for age in range(held):
                 lead = position % stride + age * stride
                 if 0 < lead < leads:
-                    _note(
-                        square,
-                        count,
-                        lead,
-                        value - forecasts[(position // stride - age) % held, lead],
-                    )
+                    made = forecasts[(position // stride - age) % held, lead]
+                    _note(square, count, lead, value - made)
             for output in range(outputs.shape[1]):
                 latest[piece, output] = outputs[row, output]
             row += 1

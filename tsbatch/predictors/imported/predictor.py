@@ -16,7 +16,7 @@ from tsbatch.model.model import Model
 from tsbatch.predictors.imported import errors
 from tsbatch.predictors.imported.runner import Memory, Runner
 from tsbatch.predictors.protocol import Predictor
-from tsbatch.predictors.rounds import rounds
+from tsbatch.predictors.rounds import LENGTH, START, rounds
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 
@@ -74,9 +74,8 @@ class ImportedPredictor(Predictor[ImportedState]):
         levels: Sequence[float],
         mean: bool,
     ) -> Task[Prediction]:
-        known = yield from self._forecast(
-            state, series, future.shape[1], levels, self._ahead(future)
-        )
+        horizon, ahead = future.shape[1], self._ahead(future)
+        known = yield from self._forecast(state, series, horizon, levels, ahead)
         return self._prediction(known, levels, mean)
 
     def arrays(self, state: ImportedState) -> list[NDArray[Any]]:
@@ -89,15 +88,12 @@ class ImportedPredictor(Predictor[ImportedState]):
         for pieces in rounds(panel.offsets, 1 if last else len(columns), ROUND_STEPS):
             series, starts, lengths, _, keep = pieces
             at = series[keep > 0] if last else ranges(starts, lengths)
-            results[at] = yield from self._runner.advance(
-                memory, columns, series, starts, lengths, keep
-            )
+            results[at] = yield from self._runner.advance(memory, columns, pieces)
         return results
 
     def network_rows(self, panel: Panel) -> Float32s:
-        return self._runner.scaled(
-            panel.values[:, None] if self.input_width == 1 else panel.covariates
-        )
+        rows = panel.values[:, None] if self.input_width == 1 else panel.covariates
+        return self._runner.scaled(rows)
 
     def require(self, task: str) -> None:
         if task not in self.tasks:
@@ -148,18 +144,13 @@ class ImportedPredictor(Predictor[ImportedState]):
 
     def _read(self, state: ImportedState, panel: Panel, known: Float64s | None) -> Task[None]:
         """Move each series past its steps, noting in `known` what was known before each."""
-        columns = np.ascontiguousarray(
-            np.insert(panel.covariates, self._input, panel.values, axis=1)
-        )
+        columns = np.ascontiguousarray(np.insert(panel.covariates, self._input, panel.values, 1))
         tail = errors.steps_that_count(self._leads) if known is None else len(columns)
         for pieces in rounds(panel.offsets, tail, ROUND_STEPS):
-            series, starts, lengths, _, keep = pieces
-            outputs = yield from self._runner.advance(
-                state.memory, columns, series, starts, lengths, keep
-            )
+            outputs = yield from self._runner.advance(state.memory, columns, pieces)
             before = errors.learn(state.histories, panel.values, outputs, self._output, pieces)
             if known is not None:
-                known[:, ranges(starts, lengths)] = before
+                known[:, ranges(pieces[START], pieces[LENGTH])] = before
 
     def _forecast(
         self,
@@ -194,15 +185,13 @@ class ImportedPredictor(Predictor[ImportedState]):
         if self._runner.can_feed_back and horizon > 1:
             paths[:, 1:] = yield from self._runner.feed_back(memory, firsts, horizon - 1)
             return paths
-        series, rows = np.arange(len(firsts)), np.empty((len(firsts), self._runner.inputs))
-        ones = np.ones_like(series)
+        rows = np.empty((len(firsts), self._runner.inputs))
+        (one_step_each,) = rounds(np.arange(len(rows) + 1), 1, len(rows))
         for lead in range(1, horizon):
             if self.needs_future:
                 rows[:] = ahead[:, lead - 1]
             rows[:, self._spec.targets] = paths[:, lead - 1]
-            paths[:, lead] = yield from self._runner.advance(
-                memory, rows, series, series, ones, ones
-            )
+            paths[:, lead] = yield from self._runner.advance(memory, rows, one_step_each)
         return paths
 
     def _prediction(self, known: Float64s, levels: Sequence[float], mean: bool) -> Prediction:

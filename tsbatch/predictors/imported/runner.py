@@ -42,22 +42,17 @@ class Runner:
         recent = np.full((count, self.spec.window or 1, self.inputs), np.nan, np.float32)
         return Memory(recent, np.zeros((count, self._state_size), np.float32))
 
-    def advance(
-        self,
-        memory: Memory,
-        columns: Float64s,
-        series: Ints,
-        starts: Ints,
-        lengths: Ints,
-        keep: Ints,
-    ) -> Task[Float64s]:
-        """Read some rows of each series, and give the outputs of the last `keep` of them.
+    def advance(self, memory: Memory, columns: Float64s, pieces: Ints) -> Task[Float64s]:
+        """Read a round's rows of `columns`, and give the outputs that it keeps.
 
         They are NaN until each column has had a value.
         """
-        rows, firsts, ends = _lay_out(
-            columns, self._scaling, memory.recent, series, starts, lengths
-        )
+        series, starts, lengths, _, keep = pieces
+        recent = memory.recent
+        offsets = offsets_of(lengths + recent.shape[1])
+        rows = np.empty((offsets[-1], self.inputs), np.float32)
+        firsts, ends = offsets[:-1].copy(), offsets[1:]
+        _scale_and_fill(columns, self._scaling, recent, series, starts, offsets, rows, firsts)
         kept = ranges(ends - keep, keep)
         ready = kept >= np.repeat(firsts, keep)
         if window := self.spec.window:
@@ -96,21 +91,6 @@ def _scaling(center: tuple[float, ...], scale: tuple[float, ...], width: int) ->
     return np.array([center or (0.0,) * width, scale or (1.0,) * width], np.float64)
 
 
-def _lay_out(
-    columns: Float64s,
-    scaling: Float64s,
-    recent: Float32s,
-    series: Ints,
-    starts: Ints,
-    lengths: Ints,
-) -> tuple[Float32s, Ints, Ints]:
-    """Each series' recent rows and then its new ones; its first whole row, and its end."""
-    offsets = offsets_of(lengths + recent.shape[1])
-    rows, firsts = np.empty((offsets[-1], recent.shape[2]), np.float32), offsets[:-1].copy()
-    _scale_and_fill(columns, scaling, recent, series, starts, offsets, rows, firsts)
-    return rows, firsts, offsets[1:]
-
-
 @jit
 def _scale_and_fill(
     columns: Float64s,
@@ -122,6 +102,7 @@ def _scale_and_fill(
     rows: Float32s,
     firsts: Ints,
 ) -> None:
+    """Lay out each series' recent rows and its new ones. `firsts` gets its first whole row."""
     _, depth, width = recent.shape
     for piece in range(len(series)):
         own, begin, end = series[piece], offsets[piece], offsets[piece + 1]

@@ -113,9 +113,8 @@ class NativeV1Predictor(Predictor[NativeState]):
     def network_rows(self, panel: Panel) -> Float32s:
         features = self.start_for(panel).features
         columns = panel.values, self._spec.standardise(panel.covariates)
-        return features.advance(np.arange(len(panel)), *columns, panel.offsets[:-1], panel.lengths)[
-            0
-        ]
+        series, starts = np.arange(len(panel)), panel.offsets[:-1]
+        return features.advance(series, *columns, starts, panel.lengths)[0]
 
     def _future_rows(self, future: Float64s) -> Float64s:
         series, horizon, columns = future.shape

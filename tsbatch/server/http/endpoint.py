@@ -10,6 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 from starlette.types import Receive, Scope, Send
@@ -56,9 +57,8 @@ class Endpoint:
         limit = _Timeout(receive, seconds)
         try:
             async with limit.deadline:
-                message = await receive_message(
-                    scope, receive, self.max_body, lambda size: context.take(service.bodies, size)
-                )
+                reserve = partial(context.reserve, service.bodies)
+                message = await receive_message(scope, receive, self.max_body, reserve)
                 limit.note_body()
                 return await self.handler(message, context)
         except TimeoutError:
@@ -127,22 +127,17 @@ class _Timeout:
 
 
 def _why_stopped(limit: _Timeout, context: RequestContext, seconds: float) -> HttpError:
-    passed = f"The deadline of {seconds:g} seconds passed"
+    late = f"The deadline of {seconds:g} seconds passed"
     if not limit.has_body:
-        return HttpError(Reason.slow_upload, f"{passed} before all of the body had arrived.")
+        return HttpError(Reason.slow_upload, f"{late} before all of the body had arrived.")
     if limit.caller_left:
         return HttpError(Reason.disconnected, Reason.disconnected.meaning)
-    model, never_started = (
-        context.model,
-        any(math.isnan(jobs.started) for jobs in context.first_jobs),
-    )
+    model, never_started = context.model, any(math.isnan(it.started) for it in context.first_jobs)
     if model and model.engine.mode == "static" and never_started and not model.engine.running:
         return HttpError(
             Reason.deadline,
-            f"{passed} because the batch never filled: in static mode nothing starts until "
+            f"{late} because the batch never filled: in static mode nothing starts until "
             f"{model.engine.stats.slots} series wait. Send more at once, or serve with fewer "
             "--slots or in continuous or dynamic mode.",
         )
-    return HttpError(
-        Reason.deadline, f"{passed}. Send less at once, or serve with more --deadline."
-    )
+    return HttpError(Reason.deadline, f"{late}. Send less at once, or serve with more --deadline.")

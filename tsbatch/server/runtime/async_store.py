@@ -23,12 +23,8 @@ Value = TypeVar("Value")
 
 class AsyncStore:
     def __init__(self, service: StreamService, engine: EngineCore, limits: Limits) -> None:
-        self._service, self._store, self._engine, self._limits = (
-            service,
-            service.store,
-            engine,
-            limits,
-        )
+        self._service, self._engine, self._limits = service, engine, limits
+        self._store = service.store
         self._thread = ThreadPoolExecutor(1, "tsbatch-streams")
 
     def close(self) -> None:

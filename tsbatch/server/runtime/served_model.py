@@ -104,10 +104,9 @@ class ServedModel:
                     self._on_start(request.started - request.arrived)
 
     async def _complete_together(self, requests: Sequence[Works]) -> list[list[Any]]:
-        results = iter(
-            await self.complete(list(chain.from_iterable(requests)), None, [], len(requests))
-        )
-        return [list(islice(results, len(works))) for works in requests]
+        works = list(chain.from_iterable(requests))
+        results = iter(await self.complete(works, None, [], len(requests)))
+        return [list(islice(results, len(own))) for own in requests]
 
     async def _outputs(self, request: Request, loop: asyncio.AbstractEventLoop) -> Float32s:
         done: asyncio.Future[None] = loop.create_future()

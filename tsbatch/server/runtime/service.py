@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 from tsbatch.backends.threads import usable_cores
@@ -14,18 +15,12 @@ from tsbatch.errors import InputError
 from tsbatch.server.http.body import UNRESERVED_BYTES
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.http.messages import Message, Reply
+from tsbatch.server.runtime import prepared
 from tsbatch.server.runtime.async_store import AsyncStore
-from tsbatch.server.runtime.budget import Budget, Reservations
+from tsbatch.server.runtime.budget import Budget
 from tsbatch.server.runtime.catalog import Catalog, load_models
 from tsbatch.server.runtime.metrics import Metrics
-from tsbatch.server.runtime.prepared import (
-    Kind,
-    PreparedRequest,
-    Preparer,
-    StreamWork,
-    Works,
-    write_reply,
-)
+from tsbatch.server.runtime.prepared import Kind, PreparedRequest, Preparer, StreamWork, Works
 from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
 from tsbatch.server.runtime.warm_up import warm_up, warm_up_tables
 from tsbatch.server.runtime.workers import Workers
@@ -42,15 +37,23 @@ _DIGITS_IN_A_SHORT_LENGTH = 4  # 9,999 bytes of JSON hold fewer than SHORT_STEPS
 _log = logging.getLogger("uvicorn.error")
 
 
-class RequestContext(Reservations):
-    """One request's reservations, and how far it has come."""
+@dataclass(slots=True)
+class RequestContext:
+    """How far one request has come, and what it has reserved until its reply is sent."""
 
-    __slots__ = ("first_jobs", "model")
+    model: ServedModel | None = None
+    first_jobs: list[Request] = field(default_factory=list)
+    reservations: list[tuple[Budget, int]] = field(default_factory=list)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.model: ServedModel | None = None
-        self.first_jobs: list[Request] = []
+    def reserve(self, budget: Budget, amount: int) -> None:
+        budget.check_room(amount)
+        budget.used += amount
+        self.reservations.append((budget, amount))
+
+    def release(self) -> None:
+        while self.reservations:
+            budget, amount = self.reservations.pop()
+            budget.used -= amount
 
 
 class Service(ExitStack):
@@ -149,7 +152,7 @@ class Service(ExitStack):
                 results = await model.complete(works, threads, context.first_jobs)
         return await self._write(request, results, message, is_small)
 
-    async def answer_from_streams(
+    async def on_streams(
         self, prepare: Preparer[StreamWork], message: Message, context: RequestContext, writes: bool
     ) -> Reply:
         is_small = _is_small(message)
@@ -161,20 +164,18 @@ class Service(ExitStack):
         self, prepare: Preparer[Kind], message: Message, is_small: bool, context: RequestContext
     ) -> tuple[PreparedRequest[Kind], ServedModel]:
         if not (is_small and self._engines_warm.is_set()):
-            context.take(self.bodies, UNRESERVED_BYTES)  # small bodies add up while they wait
+            context.reserve(self.bodies, UNRESERVED_BYTES)  # small bodies add up while they wait
             await self._engines_warm.wait()
-        if (
-            len(message.body) > _HUGE_BODY and len(self.models) == 1
-        ):  # refuse before a worker reads it
+        is_huge = len(message.body) > _HUGE_BODY
+        if is_huge and len(self.models) == 1:  # refuse it before a worker has to read it
             self._first.long_queue.check_room(len(message.body) // _BYTES_IN_A_WIDE_ROW)
         if is_small:
             request = prepare(self.catalog, message)
         else:
-            workers = self._slow if len(message.body) > _HUGE_BODY else self._quick
-            request = await workers.call(prepare, message)
+            request = await (self._slow if is_huge else self._quick).call(prepare, message)
         model = context.model = self.models[request.model]
         queue = model.short_queue if request.steps <= SHORT_STEPS else model.long_queue
-        context.take(queue, request.steps)
+        context.reserve(queue, request.steps)
         return request, model
 
     async def _write(
@@ -182,9 +183,9 @@ class Service(ExitStack):
     ) -> Reply:
         arguments = request.write, results, request.warnings
         if is_small and request.numbers <= _FEW_NUMBERS and not to.wants_table:
-            return write_reply(self.catalog, *arguments)
+            return prepared.write_reply(self.catalog, *arguments)
         is_huge = request.numbers > _MANY_NUMBERS or len(to.body) > _HUGE_BODY
-        return await (self._slow if is_huge else self._quick).call(write_reply, *arguments)
+        return await (self._slow if is_huge else self._quick).call(prepared.write_reply, *arguments)
 
 
 def _is_small(message: Message) -> bool:

@@ -82,10 +82,8 @@ class Workers:
         except (OSError, EOFError):
             if process is not None:
                 _end(process)
-            message = "The process that reads large bodies died, perhaps for lack of memory."
-            return None, HttpError(
-                Reason.unavailable, f"{message} Try again, or send less at once."
-            )
+            cause = "The process that reads large bodies died, perhaps for lack of memory."
+            return None, HttpError(Reason.unavailable, f"{cause} Try again, or send less at once.")
 
 
 def work() -> None:

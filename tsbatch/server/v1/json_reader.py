@@ -7,29 +7,30 @@ each combination that it holds. Most have one.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Ints
+from tsbatch.arrays import Float64s, Ints, offsets_of
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import CALENDAR, Calendars
 from tsbatch.series.time.times import Times
 from tsbatch.server.runtime.catalog import Catalog
-from tsbatch.server.v1.json_series import JsonSeries
 from tsbatch.server.v1.json_times import check_reach, read_start, read_times
 from tsbatch.server.v1.schemas import Series, Steps
+from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.diagnostics import Diagnostics
 from tsbatch.tables.infer.layout import Layout
-from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.options import ReadSettings, TableOptions
 from tsbatch.tables.placement import gather_panel, place_rows
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.source import listed
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat
+
+LAYOUT = Layout(("unique_id",), ("ds",), ("y",), ())
 
 
 class _Kind(NamedTuple):
@@ -42,52 +43,32 @@ class _Kind(NamedTuple):
 
 
 def read_series(
-    series: Sequence[Series],
-    options: TableOptions,
-    requirements: Requirements,
-    horizon: int,
-    catalog: Catalog,
-    notices: Notices,
-) -> JsonSeries:
+    series: Sequence[Series], settings: ReadSettings, horizon: int, catalog: Catalog
+) -> RequestSeries:
     steps = catalog.check_size([len(one.values) for one in series], horizon)
-    groups = [
-        _Group(series, kind, times, options, requirements)
-        for kind, times in _times_by_kind(series, notices).items()
-    ]
-    if any(group.rows for group in groups):  # timestamps may leave gaps
+    kinds, names = _times_by_kind(series, settings.notices), settings.requirements.covariates
+    groups = [_Group(series, kind, times, settings) for kind, times in kinds.items()]
+    if any(kind.has_timestamps for kind in kinds):  # these may leave gaps
         lengths = np.concatenate([np.diff(group.grid.offsets) for group in groups])
         steps = catalog.check_size(lengths.tolist(), horizon)
-    names = tuple(requirements.covariates)
     catalog.check_numbers(steps * len(names), "covariates")
 
-    tables, diagnostics = (
-        [group.table(names) for group in groups],
-        Diagnostics(requirements, notices),
-    )
+    tables = [group.table(names, horizon * settings.requirements.future) for group in groups]
+    diagnostics = Diagnostics(settings.requirements, settings.notices)
     for table in tables:
         check_reach(table, horizon)
         diagnostics.note(table)
     diagnostics.report(tables[0])
     if unused := {name for one in series for name in one.covariates or ()}.difference(names):
-        notices.warn(
-            f"The model does not take these covariates: {listed(sorted(unused), shown=3)}."
-        )
-    return JsonSeries(tables, [group.places for group in groups])
+        some = listed(sorted(unused), shown=3)
+        settings.notices.warn(f"The model does not take these covariates: {some}.")
+    return RequestSeries(tables, [at for group in groups for at in group.places])
 
 
-def read_future(
-    series: Sequence[Series], places: list[int], table: SeriesTable, horizon: int
-) -> Float64s:
-    """The covariates that follow the values of a table's series."""
-    names = table.covariate_names
-    return np.concatenate([_covariates(series[at], at, names, horizon)[-horizon:] for at in places])
-
-
-def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> JsonSeries:
+def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> RequestSeries:
     """Rows of a network's inputs, which have no times."""
-    lengths = [len(one.values) for one in series]
+    lengths, given = [len(one.values) for one in series], []
     catalog.check_size(lengths)
-    given = []
     for at, one in enumerate(series):
         try:
             rows = np.array(one.values, np.float64)
@@ -99,18 +80,12 @@ def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> JsonSer
                 "in the order that /v1/models gives."
             )
         given.append(rows.reshape(-1, width))
-    rows, offsets = np.concatenate(given), _offsets(lengths)
-    table = SeriesTable(
-        ids=[_id(one, at) for at, one in enumerate(series)],
-        panel=Panel(rows[:, 0].copy(), offsets, np.zeros((len(series), 2)), rows),
-        grid=Grid(Calendars.counting(len(series)), offsets, np.arange(len(rows))),
-        time_format=TimeFormat(),
-        layout=json_layout(),
-        options=TableOptions(),
-        rows={},
-        row_offsets=offsets,
-    )
-    return JsonSeries([table], [list(range(len(series)))])
+    rows, offsets = np.concatenate(given), offsets_of(np.array(lengths))
+    ids = [_id(one, at) for at, one in enumerate(series)]
+    panel = Panel(rows[:, 0].copy(), offsets, np.zeros((len(ids), 2)), rows)
+    grid = Grid(Calendars.counting(len(ids)), offsets, np.arange(len(rows)))
+    table = SeriesTable(ids, panel, grid, TimeFormat(), LAYOUT, TableOptions(), {}, offsets)
+    return RequestSeries([table], range(len(ids)))
 
 
 def name_of(series: Series, at: int) -> str:
@@ -121,87 +96,64 @@ class _Group:
     """The series of one kind, placed on their steps. No memory is taken for the steps yet."""
 
     def __init__(
-        self,
-        series: Sequence[Series],
-        kind: _Kind,
-        times: dict[int, Any],
-        options: TableOptions,
-        requirements: Requirements,
+        self, series: Sequence[Series], kind: _Kind, times: dict[int, Any], settings: ReadSettings
     ) -> None:
-        self._series, self._kind, self.places = series, kind, list(times)
-        self._options = _with(options, kind.freq, kind.season)
-        self._offsets = offsets = _offsets([len(series[at].values) for at in times])
-        self.rows: Rows = {}
+        self.places, self._time_format = {at: series[at] for at in times}, kind.time_format
+        self._options = options = _with(settings.options, kind.freq, kind.season)
+        self._offsets = offsets = offsets_of(np.array([len(series[at].values) for at in times]))
+        self._rows = rows = _sorted_rows([*times.values()], offsets) if kind.has_timestamps else {}
         if kind.has_timestamps:
-            self.rows = _sorted_rows(list(times.values()), offsets)
-            self.grid = place_rows(
-                self.rows, offsets, kind.time_format, self._options, requirements
-            )
+            self.grid = place_rows(rows, offsets, kind.time_format, options, settings.requirements)
         else:
             calendars = Calendars(np.frombuffer(bytearray().join(times.values()), CALENDAR))
             self.grid = Grid(calendars, offsets, np.arange(offsets[-1]))
 
-    def table(self, covariates: tuple[str, ...]) -> SeriesTable:
-        series, order = self._series, self.rows.get("row", slice(None))
-        values = [np.array(series[at].values, np.float64) for at in self.places]
-        rows: Rows = self.rows | {
-            "value": (values[0] if len(values) == 1 else np.concatenate(values))[order]
-        }
-        if covariates:
-            columns = np.concatenate(
-                [_covariates(series[at], at, covariates, 0) for at in self.places]
-            )
-            rows |= {f"covariate{at}": column[order] for at, column in enumerate(columns.T)}
-        return SeriesTable(
-            ids=[_id(series[at], at) for at in self.places],
-            panel=gather_panel(rows, self.grid, len(covariates), self._options),
-            grid=self.grid,
-            time_format=self._kind.time_format,
-            layout=json_layout(covariates),
-            options=self._options,
-            rows=rows,
-            row_offsets=self._offsets,
-            row_positions=rows.get("row"),
-        )
+    def table(self, names: Sequence[str], horizon: int) -> SeriesTable:
+        """With these covariates, also for `horizon` steps ahead."""
+        rows, order = self._rows, self._rows.get("row", slice(None))
+        values = [np.array(one.values, np.float64) for one in self.places.values()]
+        rows["value"] = (values[0] if len(values) == 1 else np.concatenate(values))[order]
+        if names:
+            given = [_covariates(one, at, names, horizon) for at, one in self.places.items()]
+            past = np.concatenate([own[: len(own) - horizon] for own in given])
+            rows |= {f"covariate{at}": column[order] for at, column in enumerate(past.T)}
+        panel = gather_panel(rows, self.grid, len(names), self._options)
+        if horizon:
+            panel = replace(panel, future=np.stack([own[-horizon:] for own in given]))
+        ids = [_id(one, at) for at, one in self.places.items()]
+        read_as = self._time_format, LAYOUT, self._options
+        return SeriesTable(ids, panel, self.grid, *read_as, rows, self._offsets, rows.get("row"))
 
 
 def _times_by_kind(series: Sequence[Series], notices: Notices) -> dict[_Kind, dict[int, Any]]:
     """Each series' `Times`, or else its calendar, by its place in the request."""
     kinds: dict[_Kind, dict[int, Any]] = {}
     parsed: dict[tuple[object, ...], tuple[TimeFormat, Any]] = {}  # series often share their times
-    doubts: list[str] = []
-    times: bytes | Times
+    warnings: list[str] = []
     for at, one in enumerate(series):
         if one.timestamps is not None and len(one.timestamps) != len(one.values):
             counts = f"{len(one.values):,} values and {len(one.timestamps):,} timestamps"
             raise InputError(f"{name_of(one, at)} has {counts}. Give one for each value.")
         if one.timestamps and one.start is not None:
             raise InputError(f"{name_of(one, at)} has both start and timestamps. Give one of them.")
+        key = one.freq, *(one.timestamps or ())
         try:
-            if not one.timestamps:
-                time_format, times = read_start(one.start, one.freq)
-            elif (key := (one.freq, *one.timestamps)) in parsed:
-                time_format, times = parsed[key]
-            else:
-                time_format, times = parsed[key] = read_times(
-                    one.timestamps, one.freq, Notices(doubts.append)
-                )
+            if one.timestamps and key not in parsed:
+                parsed[key] = read_times(one.timestamps, one.freq, Notices(warnings.append))
+            time_format, times = parsed[key] if one.timestamps else read_start(one.start, one.freq)
         except InputError as error:
             raise InputError(f"{name_of(one, at)}: {error}") from None
         freq = 1 if one.freq is None and one.start is not None else one.freq
         season = tuple(one.season) if isinstance(one.season, list) else one.season
         kinds.setdefault(_Kind(freq, season, time_format, bool(one.timestamps)), {})[at] = times
-    if doubts:
-        notices.warn(doubts[0])
+    if warnings:
+        notices.warn(warnings[0])
     return kinds
 
 
 def _sorted_rows(times: list[Times], offsets: Ints) -> Rows:
-    rows = {
-        "series": np.arange(len(times)).repeat(np.diff(offsets)),
-        "row": np.arange(offsets[-1]),
-        "time": np.concatenate([own.instants for own in times]),
-    }
+    rows = {"series": np.arange(len(times)).repeat(np.diff(offsets)), "row": np.arange(offsets[-1])}
+    rows["time"] = np.concatenate([own.instants for own in times])
     if utc_offsets := [own.utc_offsets for own in times if own.utc_offsets is not None]:
         rows["utc_offset"] = np.concatenate(utc_offsets)
     return by_series_and_time(rows)
@@ -224,15 +176,6 @@ def _covariates(series: Series, at: int, names: Sequence[str], horizon: int) -> 
 
 def _id(series: Series | Steps, at: int) -> str | int:
     return str(at) if series.id is None else series.id
-
-
-def _offsets(lengths: list[int]) -> Ints:
-    return np.array(list(accumulate(lengths, initial=0)))
-
-
-@lru_cache(maxsize=16)
-def json_layout(covariates: tuple[str, ...] = ()) -> Layout:
-    return Layout(("unique_id",), ("ds",), ("y",), covariates)
 
 
 @lru_cache(maxsize=256)

@@ -54,16 +54,14 @@ def calendars_of(table: SeriesTable) -> list[bytes]:
 
 def step_times(calendar: bytes, first: int, count: int) -> list[str] | list[int]:
     """Writing a horizon's times costs a tenth of a forecast."""
-    return (_step_times if count <= _LONGEST_CACHED else _step_times.__wrapped__)(
-        calendar, first, count
-    )
+    write = _step_times if count <= _LONGEST_CACHED else _step_times.__wrapped__
+    return write(calendar, first, count)
 
 
 def check_reach(table: SeriesTable, horizon: int) -> None:
-    for at, (calendar, length) in enumerate(
-        zip(calendars_of(table), table.panel.lengths.tolist(), strict=True)
-    ):
-        if length + horizon > _most_steps(calendar):
+    calendars = calendars_of(table)
+    for at, length in enumerate(table.panel.lengths.tolist()):
+        if length + horizon > _most_steps(calendars[at]):
             name = table.name_of(at)
             raise InputError(f"The times of series {name!r} would pass the limit, the year 9999.")
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,17 @@ from tsbatch.server.http.messages import Message, Reply
 from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.prepared import PreparedRequest, StreamWork
 from tsbatch.server.v1 import schemas
-from tsbatch.server.v1.json_reader import json_layout, name_of
-from tsbatch.server.v1.json_series import JsonSeries
+from tsbatch.server.v1.json_reader import LAYOUT, name_of
 from tsbatch.server.v1.json_times import check_reach
-from tsbatch.server.v1.replies import ReplyFormat, write_forecast, write_scores
+from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.requests import ParsedRequest, parse
+from tsbatch.server.v1.series import RequestSeries
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import NOTHING_SAVED, SavedFormat
+from tsbatch.tables.future import FutureSource
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
-from tsbatch.tasks.operation import FutureSource
 from tsbatch.tasks.score import Score
 
 
@@ -38,15 +39,15 @@ def prepare_append(
 ) -> PreparedRequest[StreamWork]:
     """Only a CSV body needs `saved`."""
     given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
-    request = ParsedRequest(catalog, message, given, on_streams=True)
+    request = ParsedRequest(catalog, message, given, streams=True)
     score = Score(request.context, catalog.levels(given.level), given.threshold, given.summary)
     if isinstance(given, schemas.ScoreRequest):
         _check_ids_and_times(given.series)
     try:
         series = request.read(score, saved.requirements(score))
-        tables, write = series.tables, partial(write_scores, request.form, score, series)
+        tables, write = series.tables, partial(request.reply.write, score, series)
     except NoRowsError:
-        tables, write = [], partial(_write_no_scores, request.form, saved.no_scores(score))
+        tables, write = [], partial(_write_no_scores, request.reply, saved.no_scores(score))
     steps = sum(table.row_count for table in tables)
     work: StreamWork = partial(_append, score, tables, catalog.limits.max_streams)
     return request.prepared(steps, steps * (3 + 2 * len(score.levels)), work, write)
@@ -54,13 +55,13 @@ def prepare_append(
 
 def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedRequest[StreamWork]:
     given = message.parse(schemas.StreamForecastRequest)
-    request = ParsedRequest(catalog, message, given, on_streams=True)
+    request = ParsedRequest(catalog, message, given, streams=True)
     catalog.check_horizon(given.horizon)
     forecast = Forecast(request.context, given.horizon, catalog.levels(given.level), given.mean)
     steps = catalog.check_size([0] * len(given.ids), forecast.horizon)
     future = partial(_read_future, given.covariates) if forecast.predictor.needs_future else None
     work: StreamWork = partial(_forecast, forecast, list(map(str, given.ids)), future)
-    write = partial(_write_forecasts, request.form, forecast, given.ids)
+    write = partial(_write_forecasts, request.reply, forecast, given.ids)
     return request.prepared(steps, steps * (2 + 2 * len(forecast.levels)), work, write)
 
 
@@ -89,8 +90,10 @@ def _append(
     return results
 
 
-def _write_no_scores(form: ReplyFormat, columns: pa.Table, _: object, warnings: list[str]) -> Reply:
-    return form.csv(columns, warnings) if form.as_table else form.json([], warnings)
+def _write_no_scores(
+    reply: ReplyWriter, columns: pa.Table, _: object, warnings: list[str]
+) -> Reply:
+    return reply.csv(columns, warnings) if reply.as_table else reply.json([], warnings)
 
 
 def _read_future(
@@ -118,19 +121,16 @@ def _forecast(
 
 
 def _write_forecasts(
-    form: ReplyFormat,
+    reply: ReplyWriter,
     forecast: Forecast,
     ids: list[Any],
     results: list[tuple[SeriesTable, Prediction]],
     warnings: list[str],
 ) -> Reply:
     """The reply has the ids as they were given, and JSON's own column names."""
-    tables, places, first = [], [], 0
+    tables, remaining = [], iter(ids)
     for table, _ in results:
-        stop = first + len(table)
-        tables.append(replace(table, ids=ids[first:stop], layout=json_layout()))
+        tables.append(replace(table, ids=list(islice(remaining, len(table))), layout=LAYOUT))
         check_reach(tables[-1], forecast.horizon)
-        places.append(list(range(first, stop)))
-        first = stop
-    predictions = [prediction for _, prediction in results]
-    return write_forecast(form, forecast, JsonSeries(tables, places), predictions, warnings)
+    series = RequestSeries(tables, range(len(ids)))
+    return reply.write(forecast, series, [prediction for _, prediction in results], warnings)

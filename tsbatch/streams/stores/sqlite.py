@@ -26,6 +26,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
+_RECORDS = "checksum, header, state, rows, receipt FROM streams LEFT JOIN states USING (number)"
 
 
 class SqliteStore:
@@ -66,10 +67,7 @@ class SqliteStore:
     def read(self, ids: Sequence[str]) -> list[StreamRecord]:
         """A record's version is its checksum."""
         found = {}
-        columns = (
-            "checksum, header, state, rows, receipt FROM streams LEFT JOIN states USING (number)"
-        )
-        for stream, checksum, *fields in self._select(columns, ids):
+        for stream, checksum, *fields in self._select(_RECORDS, ids):
             is_whole = type(stream) is str and all(type(field) is bytes for field in fields)
             if not is_whole or checksum != _checksum(stream, fields):
                 raise self._damaged(f"stream {stream!r} fails its checksum")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -10,26 +9,21 @@ import numpy as np
 import pyarrow as pa
 
 from tsbatch.arrays import Ints
-from tsbatch.errors import InputError, Notices
+from tsbatch.errors import InputError
 from tsbatch.series.time.times import Times, format_times
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.http.messages import Buffer
 from tsbatch.server.runtime.catalog import SPLIT, Catalog
 from tsbatch.server.v1.schemas import LONGEST_ID
-from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.server.v1.series import RequestSeries
+from tsbatch.tables.options import ReadSettings
 from tsbatch.tables.table import Columns, SeriesTable
 from tsbatch.tables.time_format import in_zone
 from tsbatch.tasks.operation import Operation
 
 
-@dataclass(frozen=True)
-class CsvSeries:
-    """A `replies.RequestSeries` of one table."""
-
-    tables: list[SeriesTable]
-
-    def in_order(self, items: list[Any]) -> list[Any]:
-        return items
+class CsvSeries(RequestSeries):
+    """One table, whose ids and times keep the spelling of the body."""
 
     def ids(self, table: SeriesTable) -> list[Any]:
         return _items(table.labels)
@@ -38,17 +32,16 @@ class CsvSeries:
         times = table.per_future_step(horizon, {})[table.time_name]
         return (_items(times.slice(first, horizon)) for first in range(0, len(times), horizon))
 
-    def times_at(self, table: SeriesTable, steps: Ints) -> list[Any]:
+    def times_at(self, table: SeriesTable, steps: Ints) -> Iterator[Any]:
         times = table.per_series({"max_score_at": steps})["max_score_at"]
-        return [
-            _items(times.slice(at, 1))[0] if steps[at] >= 0 else None for at in range(len(steps))
-        ]
+        return (
+            None if step < 0 else _items(times[at : at + 1])[0] for at, step in enumerate(steps)
+        )
 
     def rows(self, table: SeriesTable, columns: Columns) -> Iterator[dict[str, list[Any]]]:
         """With the timestamps and values too, which only the reader knows."""
-        rows = table.per_row(columns).take(
-            np.argsort(table.row_series[table.input_order], kind="stable")
-        )
+        owners = table.row_series[table.input_order]
+        rows = table.per_row(columns).take(np.argsort(owners, kind="stable"))
         time, *results = rows.columns[table.id_table.num_columns :]
         names = ["values", *columns][-len(results) :]
         arrays = dict(zip(names, (result.to_numpy() for result in results), strict=True))
@@ -60,18 +53,12 @@ class CsvSeries:
         return operation.to_table(self.tables[0], results[0])
 
 
-def read_csv(
-    body: Buffer,
-    options: TableOptions,
-    requirements: Requirements,
-    horizon: int,
-    catalog: Catalog,
-    notices: Notices,
-) -> CsvSeries:
+def read_csv(body: Buffer, settings: ReadSettings, horizon: int, catalog: Catalog) -> CsvSeries:
     from tsbatch.tables.reader import read_files  # pandas is slow to load, and only workers need it
 
     limit = catalog.limits.max_steps
-    tables: Any = read_files([bytes(body)], options, requirements, notices, max_rows=limit)
+    given = settings.options, settings.requirements, settings.notices
+    tables: Any = read_files([bytes(body)], *given, max_rows=limit)
     with closing(tables):
         table: SeriesTable = next(tables)
         catalog.check_size(table.panel.lengths.tolist(), horizon)
@@ -80,7 +67,7 @@ def read_csv(
             raise HttpError(Reason.too_large, message)
     if any(len(str(label)) > LONGEST_ID for label in table.labels.to_pylist()):
         raise InputError(f"An id passes the limit of {LONGEST_ID} characters. Check id_col.")
-    return CsvSeries([table])
+    return CsvSeries([table], range(len(table)))
 
 
 def _items(column: pa.Array | pa.ChunkedArray) -> list[Any]:
