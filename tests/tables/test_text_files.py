@@ -53,6 +53,9 @@ FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without bom": CLEAN.encode("utf-16-be"),
+    "utf-16 little-endian without bom": CLEAN.encode("utf-16-le"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "nul padding": CLEAN.replace("007", "007\0\0\0\0\0").replace("ë", "ë\0") + "\0",
     "cp1252": CLEAN.encode("cp1252"),
     "decomposed accent": CLEAN.replace("ë", "e\u0308", 1),
     "spaces": CLEAN.replace(",", " , "),
@@ -171,6 +174,40 @@ def test_code_pages():
     text = "id,y\nМосква,1\nМосква,2\n".encode("cp1251")  # noqa: RUF001
     assert Read(text).warned("set encoding")
     assert list(Read(text, encoding="cp1251").series) == ["Москва"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("name", ["€", "£5", "½", "ÀÉÎ", "ÉCOLE", "“x”"])
+def test_tiny_files_with_ids_unlike_prose(name, encoding):
+    read = Read(f"id,y\n{name},1\n{name},2\n".encode(encoding))
+    assert read.series == {name: [1, 2]}
+    assert read.warned("cp1252") == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("shift", range(7))
+def test_wide_text_whose_head_ends_within_a_character(shift, encoding):
+    text = f"id{' ' * shift},y\n" + "😀Ø,10\n" * 2000
+    assert Read(text.encode(encoding)).series == {"😀Ø": [10] * 2000}
+
+
+def test_a_first_accent_after_many_lines(blocks):
+    read = Read(long_file("Zoë,2024-01-01,1").encode("cp1252"))
+    assert read.series["Zoë"] == [1]
+    assert read.warned("line 155 is not UTF-8, so it was read as Western European (cp1252)")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (CLEAN.encode() + b"Zo\xeb,2024-02-02,1\n", "line 7 is not UTF-8 text"),
+        (b"id,y\na,1\n\x81,2\n", "line 3 is not UTF-8 text"),
+        (CLEAN.encode("utf-16")[:-1], "is not utf-16 text"),
+    ],
+)
+def test_text_that_no_encoding_fits(data, message):
+    with pytest.raises(InputError, match=message):
+        Read(data)
 
 
 @pytest.mark.parametrize(

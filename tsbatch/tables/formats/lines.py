@@ -1,28 +1,28 @@
 """Text in any encoding and with any line end, as blocks of whole UTF-8 lines."""
 
 import codecs
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import IO, TypeAlias
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from tsbatch.errors import InputError, Notices
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatches
 
 Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 
 BLOCK_BYTES = 8 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_HEAD_BYTES = 4096
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 
 
 def starts_like_json(opener: Opener) -> bool:
     with opener() as stream:
-        head = stream.read(4096)
-    text = head.decode(_wide_encoding(head) or "utf-8-sig", "ignore")
+        head = stream.read(_HEAD_BYTES)
+    text = head.decode(_encoding_of_head(head) or "utf-8-sig", "ignore")
     return bool(re.match(r'(\s*(//|#|```).*\n)*\s*(\[\s*)?\{\s*"', text))
 
 
@@ -34,21 +34,23 @@ def line_blocks(
     for block in _whole_lines(_chunks(opener, name, encoding)):
         if line == 1:
             block = block.removeprefix(codecs.BOM_UTF8)
-        if not block.isascii() and (bad := _first_invalid(block, "utf-8")) is not None:
-            where = f"{name}, line {line + block.count(10, 0, bad)}"
-            # Accents that are valid UTF-8 beside some that are not: no one encoding fits.
-            valid = block.decode("utf-8", "ignore")
-            mixed = len(valid.encode()) - len(valid) > len(block) - len(valid.encode())
-            if mixed or _first_invalid(block, "cp1252") is not None or b"\0" in block:
+        try:
+            if not block.isascii():
+                block.decode()
+        except UnicodeDecodeError as error:
+            where = f"{name}, line {line + block.count(10, 0, error.start)}"
+            matches = _matches(block, ["cp1252"])
+            if not matches or b"\0" in block or _is_mostly_utf8(block):
                 raise InputError(
                     f"{where} is not UTF-8 text. If it is a table, set encoding, such as cp1250."
-                )
+                ) from None
+            block = str(matches[0]).encode()
             if not warned:
+                warned = True
                 notices.warn(
                     f"{where} is not UTF-8, so it was read as Western European (cp1252). "
                     "If names look wrong, set encoding, such as cp1250 or cp1251."
                 )
-            block, warned = block.decode("cp1252").encode(), True
         yield block.replace(b"\0", b""), line  # fixed-width exports pad with NUL
         line += block.count(b"\n")
 
@@ -56,7 +58,7 @@ def line_blocks(
 def _chunks(opener: Opener, name: str, encoding: str | None) -> Iterator[bytes]:
     with opener() as stream:
         chunk = stream.read(BLOCK_BYTES)
-        encoding = encoding or _wide_encoding(chunk)
+        encoding = encoding or _encoding_of_head(chunk[:_HEAD_BYTES])
         decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
         try:
             while chunk:
@@ -86,19 +88,29 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield block + rest + b"\n" if rest else block
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:200:2], head[1:200:2]
-    if 2 * odd.count(0) > len(odd) and not even.count(0):
-        return "utf-16-le"
-    return "utf-16-be" if 2 * even.count(0) > len(even) and not odd.count(0) else None
+def _matches(data: bytes, encodings: list[str]) -> "CharsetMatches":
+    """Those of `encodings` that can decode `data`, the likeliest first."""
+    from charset_normalizer import from_bytes  # here, so that UTF-8 input does not wait for it
+
+    # Its default threshold is made for prose, and rejects tables of codes and symbols.
+    return from_bytes(data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False)
 
 
-def _first_invalid(block: bytes, encoding: str) -> int | None:
-    try:
-        block.decode(encoding)
-    except UnicodeDecodeError as error:
-        return error.start
+def _encoding_of_head(head: bytes) -> str | None:
+    """The kind of UTF-16 or UTF-32 that a file starts in, if any. Both put NULs in every line."""
+    if 0 not in head:
+        return None
+    if len(head) == _HEAD_BYTES or len(head) % 2:  # cut at a NUL, so as to split no character
+        head = head[: next((n for n in range(len(head) & ~3, 0, -4) if 0 in head[n - 2 : n]), 0)]
+    for match in _matches(head, _WIDE_ENCODINGS):
+        # NUL-padded text also decodes as UTF-16, but not to a table's digits and separators.
+        start = str(match)[:100]
+        if match.bom or 2 * sum("\0" < character <= "\xff" for character in start) > len(start):
+            return match.encoding.replace("_", "-")
     return None
+
+
+def _is_mostly_utf8(block: bytes) -> bool:
+    """Such a block is damaged or mixed, and a code page would garble its valid accents."""
+    valid = block.decode("utf-8", "ignore")
+    return len(valid.encode()) - len(valid) > len(block) - len(valid.encode())
