@@ -48,6 +48,7 @@ def import_model(
     """Turn an LSTM or GRU from PyTorch, ONNX or Keras into a model file."""
     from tsbatch.model.importers.entry import import_file
     from tsbatch.model.importers.usage import Usage
+    from tsbatch.model.model import Model
     from tsbatch.tables.write.writer import refuse_to_overwrite
 
     scalers = {"--scaler": scaler, "--output-scaler": output_scaler}
@@ -55,7 +56,7 @@ def import_model(
     scaling, output_scaling = (_numbers(*option) for option in scalers.items())
     usage = Usage.of(_listed(inputs), _listed(outputs), scaling, output_scaling, window, predicts)
     notices = Notices(lambda message: say(f"warning: {message}", "yellow"), say, strict)
-    model = import_file(source, _listed(layers), usage, notices)
+    model = Model(*import_file(source, _listed(layers), usage, notices))
     model.save(output)
     say(f"Wrote {output}: {model!r}")
 

@@ -60,7 +60,7 @@ class Model:
         from tsbatch.model.importers.usage import Usage
 
         usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
-        return import_torch(module, head, usage, _WARNINGS)
+        return Model(*import_torch(module, head, usage, _WARNINGS))
 
     @staticmethod
     def from_onnx(
@@ -78,7 +78,7 @@ class Model:
         from tsbatch.model.importers.usage import Usage
 
         usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
-        return import_onnx(source, usage, _WARNINGS)
+        return Model(*import_onnx(source, usage, _WARNINGS))
 
     @staticmethod
     def from_keras(
@@ -99,17 +99,14 @@ class Model:
         from tsbatch.model.importers.usage import Usage
 
         usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
-        return import_keras(source, usage, _WARNINGS)
+        return Model(*import_keras(source, usage, _WARNINGS))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. An earlier file stays intact if this fails."""
         write_model(Path(path), self._network, self._spec)
 
     def __repr__(self) -> str:
-        network = self._network
-        layers = zip(network.layers, network.widths[1:], strict=True)
-        stack = ", ".join(f"{type(layer).__name__} {width}" for layer, width in layers)
-        return f"<tsbatch.Model: {network.inputs} inputs, {stack}>"
+        return f"<tsbatch.Model: {self._network}>"
 
 
 @cache

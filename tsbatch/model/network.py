@@ -121,6 +121,11 @@ class Network:
         if min(self.widths) < 1:
             raise InputError("Every layer of a model needs at least one input and one output.")
 
+    def __str__(self) -> str:
+        layers = zip(self.layers, self.widths[1:], strict=True)
+        stack = ", ".join(f"{type(layer).__name__} {width}" for layer, width in layers)
+        return f"{self.inputs} inputs, {stack}"
+
     @cached_property
     def widths(self) -> tuple[int, ...]:
         """The width of the input, then of each layer's output."""

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from tests.model.importers.support import Net, assert_gives, gru, lstm, noise, torch_output
-from tsbatch import InputError
+from tsbatch import InputError, Model
 from tsbatch.errors import Notices
 from tsbatch.model.importers.entry import import_file
 from tsbatch.model.importers.usage import Usage
@@ -22,7 +22,7 @@ def imported(tmp_path):
     def save_and_import(saved, layers="", name="net.pt"):
         path = tmp_path / name
         (safetensors.torch.save_file if "safetensors" in name else torch.save)(saved, path)
-        return import_file(path, layers.split(), Usage.of(*[None] * 6), Notices())
+        return Model(*import_file(path, layers.split(), Usage.of(*[None] * 6), Notices()))
 
     return save_and_import
 

@@ -1,14 +1,13 @@
 """Reading a chain of layers out of a trace, from the output back to the input."""
 
-from collections.abc import Callable
 from functools import cache
 from itertools import permutations
 from typing import cast, get_args
 
 import numpy as np
-from scipy import special
 
 from tsbatch.arrays import Float32s, Ints
+from tsbatch.model.forward import activate
 from tsbatch.model.importers.layers import Array, dense, rescaled
 from tsbatch.model.importers.source import Sample, Unsupported
 from tsbatch.model.importers.spelled_cells import spelled_cell
@@ -117,13 +116,7 @@ def _affine(vector: Vector) -> tuple[Vector, Array | float, Array | float] | Non
 
 # Wide enough to show a clamp, wherever it is.
 _GRID = np.concatenate([np.linspace(-6, 6, 49), [-1e30, 1e30]])[:, None]
-_CURVES: dict[ActivationName, Callable[[Array], Array]] = {
-    "relu": FORMULAS["relu"],
-    "softplus": FORMULAS["softplus"],
-    "silu": lambda x: x * special.expit(x),
-    "gelu": lambda x: x * special.ndtr(x),
-    "gelu_tanh": lambda x: x * special.expit(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
-}
+_CURVES: tuple[ActivationName, ...] = ("relu", "softplus", "silu", "gelu", "gelu_tanh")
 
 
 def _spelled_activation(vector: Vector) -> tuple[Vector, ActivationName, float] | None:
@@ -143,8 +136,8 @@ def _spelled_activation(vector: Vector) -> tuple[Vector, ActivationName, float] 
     with np.errstate(all="ignore"):
         curve = evaluate(vector)
     gain = float(curve[-1, 0] / _GRID[-1, 0])
-    for name, known in _CURVES.items():
-        if gain and np.allclose(curve, gain * known(_GRID), rtol=1e-6, atol=1e-6):
+    for name in _CURVES:
+        if gain and np.allclose(curve, gain * activate(name, _GRID), rtol=1e-6, atol=1e-6):
             return fork, name, gain
     return None
 

@@ -11,13 +11,14 @@ An id also tells the latest input row that its element depends on: `id % rows`, 
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
 from tsbatch.arrays import Ints
+from tsbatch.model.forward import activate
 from tsbatch.model.importers.layers import Array
 from tsbatch.model.importers.source import ATTENTION, Unsupported
 from tsbatch.model.network import GRU, LSTM, Activation, Layer
@@ -34,10 +35,7 @@ FORMULAS: dict[str, Callable[..., Array]] = {
     "min": np.minimum,
     "greater": np.greater,
     "where": np.where,
-    "tanh": np.tanh,
-    "sigmoid": special.expit,
-    "softplus": lambda x: np.logaddexp(0, x),
-    "relu": lambda x: np.maximum(0, x),
+    **{name: partial(activate, name) for name in ("tanh", "sigmoid", "softplus", "relu")},
 }
 
 

@@ -1,0 +1,66 @@
+"""A network's forward pass in plain NumPy, for checking an import without compiling a kernel."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from tsbatch.arrays import Float32s
+from tsbatch.model.network import GRU, LSTM, Activation, Dense, Network
+
+
+def forward(network: Network, x: Float32s) -> Float32s:
+    """From (series, steps, inputs) to (series, steps, outputs), in float32 like the backends."""
+    with np.errstate(all="ignore"):
+        for layer in network.layers:
+            if isinstance(layer, Dense):
+                x = x @ layer.weight.T + layer.bias
+            elif isinstance(layer, Activation):
+                x = activate(layer.name, x, layer.alpha)
+            else:
+                x = _lstm(layer, x) if isinstance(layer, LSTM) else _gru(layer, x)
+    return x
+
+
+def activate(name: str, x: NDArray[Any], alpha: float = 0.0) -> NDArray[Any]:
+    result: NDArray[Any] = {
+        "relu": lambda: np.maximum(x, 0),
+        "tanh": lambda: np.tanh(x),
+        "sigmoid": lambda: special.expit(x),
+        "leaky_relu": lambda: np.where(x > 0, x, alpha * x),
+        "elu": lambda: np.where(x > 0, x, alpha * np.expm1(x)),
+        "gelu": lambda: x * special.ndtr(x),
+        "gelu_tanh": lambda: x * special.expit(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+        "silu": lambda: x * special.expit(x),
+        "softplus": lambda: np.logaddexp(0, x),
+        "softmax": lambda: special.softmax(x, axis=-1),
+        "log_softmax": lambda: special.log_softmax(x, axis=-1),
+    }[name]()
+    return result
+
+
+def _lstm(cell: LSTM, x: Float32s) -> Float32s:
+    h, c = (np.zeros((len(x), width), np.float32) for width in cell.state_widths)
+    outputs = []
+    for gates in (x @ cell.input_weight.T + cell.bias).swapaxes(0, 1):
+        i, f, g, o = np.split(gates + h @ cell.hidden_weight.T, 4, axis=1)
+        c = special.expit(f) * c + special.expit(i) * activate(cell.activation, g)
+        h = special.expit(o) * activate(cell.activation, c)
+        h = h if cell.projection is None else h @ cell.projection.T
+        outputs.append(h)
+    return np.stack(outputs, axis=1)
+
+
+def _gru(cell: GRU, x: Float32s) -> Float32s:
+    h, outputs = np.zeros((len(x), cell.units), np.float32), []
+    u_r, u_z, u_n = np.split(cell.hidden_weight, 3)
+    b_r, b_z, b_n = np.split(cell.hidden_bias, 3)
+    for gates in (x @ cell.input_weight.T + cell.input_bias).swapaxes(0, 1):
+        x_r, x_z, x_n = np.split(gates, 3, axis=1)
+        r, z = special.expit(x_r + h @ u_r.T + b_r), special.expit(x_z + h @ u_z.T + b_z)
+        past = r * (h @ u_n.T + b_n) if cell.reset_after else (r * h) @ u_n.T + b_n
+        h = (1 - z) * activate(cell.activation, x_n + past) + z * h
+        outputs.append(h)
+    return np.stack(outputs, axis=1)
