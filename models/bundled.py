@@ -16,7 +16,7 @@ from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v1.features import FEATURES, VERSION
 from tsbatch.training.batches import Episode
 from tsbatch.training.generator.episodes import generated_episodes
-from tsbatch.training.generator.hard_cases import drilled_episodes
+from tsbatch.training.generator.hard_cases import with_hard_cases
 from tsbatch.training.learner import Learner
 from tsbatch.training.net import Net
 
@@ -32,11 +32,11 @@ def first_stage(most_steps: int) -> Model:
 
 def second_stage(model: Model, most_steps: int) -> Model:
     net = Net.from_network(model._network, FEATURES)
-    return learn(net, drilled_episodes(seed=1), min(3_500, most_steps), rate=7e-4)
+    return learn(net, with_hard_cases(seed=1), min(3_500, most_steps), rate=7e-4)
 
 
 def blend(first: Model, second: Model) -> Model:
-    """Go most of the way from the first weights to the second: the drills overshoot a little."""
+    """Go most of the way from the first weights to the second, which overfit the hard cases."""
     nets = [Net.from_network(model._network, FEATURES) for model in (first, second)]
     with torch.no_grad():
         for ours, theirs in zip(*(net.parameters() for net in nets), strict=True):

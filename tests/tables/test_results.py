@@ -63,7 +63,7 @@ def test_rows_for_series_and_windows():
 def little_memory(monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(reorder, "BUCKET_ROWS", 170)
-    monkeypatch.setattr(writer, "_SLICE_CELLS", 200)
+    monkeypatch.setattr(writer, "_SLICE_FIELDS", 200)
 
 
 def panel_frame():
@@ -150,18 +150,18 @@ def test_formulas_are_escaped_in_csv_only():
 
 
 @pytest.mark.parametrize(
-    ("odd", "cell"), [("-a", "'-a"), (" =1", "' =1"), ("a,b", '"a,b"'), ("", "")]
+    ("odd", "field"), [("-a", "'-a"), (" =1", "' =1"), ("a,b", '"a,b"'), ("", "")]
 )
-def test_one_odd_id_among_plain_ones(odd, cell):
+def test_one_odd_id_among_plain_ones(odd, field):
     result = pa.table({"id": ["skipped", "a-1", odd, "b=2"], "n": [0, 1, 2, 3]}).slice(1)
-    assert as_text(result).splitlines() == ["id,n", "a-1,1", f"{cell},2", "b=2,3"]
+    assert as_text(result).splitlines() == ["id,n", "a-1,1", f"{field},2", "b=2,3"]
 
 
 def test_floats_keep_their_bits():
     values = [0.1 + 0.2, 1e9 + 1e-6, 1e20, 1e-20, 5e-324, -0.0, None]
     result = pa.table({"a": values, "n": 7 * [1], "b": values, "c": values})
     for line, value in zip(as_text(result).splitlines()[1:], values, strict=True):
-        assert [float(cell) if cell else None for cell in line.split(",")] == [
+        assert [float(field) if field else None for field in line.split(",")] == [
             value,
             1,
             value,

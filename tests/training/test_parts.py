@@ -10,14 +10,14 @@ import torch
 from tests.tasks.native import HOURLY, panel
 from tsbatch import Engine, Model
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.training.generator.hard_cases import drilled_episodes
+from tsbatch.training.generator.hard_cases import with_hard_cases
 from tsbatch.training.net import Net
 from tsbatch.training.optimiser import Soap, _Moments
 from tsbatch.training.split import Split
 
 
 def test_generated_series_are_finite_varied_and_seeded():
-    episodes = list(islice(drilled_episodes(0), 1000))
+    episodes = list(islice(with_hard_cases(0), 1000))
     assert all(np.isfinite(episode.values).all() for episode in episodes)
     assert {(0, 0), (12, 0), HOURLY, (1440, 10080)} < {episode.seasons for episode in episodes}
     kinds = [
@@ -25,7 +25,7 @@ def test_generated_series_are_finite_varied_and_seeded():
         for each in episodes
     ]
     assert np.mean(kinds, axis=0).min() > 0.02
-    for episode, again in zip(episodes[:20], drilled_episodes(0), strict=False):
+    for episode, again in zip(episodes[:20], with_hard_cases(0), strict=False):
         np.testing.assert_array_equal(episode.shown, again.shown)
 
 

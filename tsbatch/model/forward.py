@@ -1,10 +1,8 @@
 """A network's forward pass in plain NumPy, for checking an import without compiling a kernel."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from tsbatch.arrays import Float32s
@@ -24,21 +22,20 @@ def forward(network: Network, x: Float32s) -> Float32s:
     return x
 
 
-def activate(name: str, x: NDArray[Any], alpha: float = 0.0) -> NDArray[Any]:
-    result: NDArray[Any] = {
+def activate(name: str, x: Any, alpha: float = 0.0) -> Any:
+    return {
         "relu": lambda: np.maximum(x, 0),
         "tanh": lambda: np.tanh(x),
         "sigmoid": lambda: special.expit(x),
         "leaky_relu": lambda: np.where(x > 0, x, alpha * x),
         "elu": lambda: np.where(x > 0, x, alpha * np.expm1(x)),
         "gelu": lambda: x * special.ndtr(x),
-        "gelu_tanh": lambda: x * special.expit(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+        "gelu_tanh": lambda: x * special.expit((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3)),
         "silu": lambda: x * special.expit(x),
         "softplus": lambda: np.logaddexp(0, x),
         "softmax": lambda: special.softmax(x, axis=-1),
         "log_softmax": lambda: special.log_softmax(x, axis=-1),
     }[name]()
-    return result
 
 
 def _lstm(cell: LSTM, x: Float32s) -> Float32s:

@@ -43,7 +43,7 @@ def _search(values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Floa
 
 @inline
 def _centred(values: Float64s, lag: int) -> Float32s:
-    """The values, or their changes, less their straight line, with outliers and gaps tamed."""
+    """The values or their changes, detrended, with outliers clipped and gaps set to zero."""
     steps = len(values) - lag
     series = np.empty(steps)
     for step in range(steps):
@@ -51,10 +51,10 @@ def _centred(values: Float64s, lag: int) -> Float32s:
     for _ in range(12):  # an outlier bends the line, so fit again until none stands out
         if _remove_line(series) < 2 * _CLIP:
             break
-    tamed = np.empty(steps, np.float32)
+    clipped = np.empty(steps, np.float32)
     for step in range(steps):
-        tamed[step] = series[step] if abs(series[step]) < math.inf else 0.0
-    return tamed
+        clipped[step] = series[step] if abs(series[step]) < math.inf else 0.0
+    return clipped
 
 
 @inline
@@ -99,7 +99,7 @@ def _peaks(correlations: Float32s, steps: int) -> tuple[int, int, float]:
     for lag in range(2, lags):
         here, before = correlations[lag], total / (lag - 1)
         total += here
-        # What the lag has over shorter ones, as in the YIN pitch detector: a trend has nothing.
+        # Compare with the mean of shorter lags, as the YIN pitch detector does, to ignore a trend.
         strength = min(here, (here - before) / (1.001 - before))
         by_chance = (1.3 + math.sqrt(2 * math.log(lags))) / math.sqrt(steps - lag)
         is_peak = here >= max(correlations[lag - 1], correlations[lag + 1])
@@ -120,7 +120,7 @@ def _peaks(correlations: Float32s, steps: int) -> tuple[int, int, float]:
 
 @inline
 def _sharpened(correlations: Float32s, first: int) -> int:
-    """The top of a broad peak: its multiples place it better than it does itself."""
+    """The top of a broad peak, found from its multiples, which locate it more precisely."""
     last = min(first + first // 3, len(correlations) - 1)
     multiples = min((len(correlations) - 1) // last, 8)
     season, best = first, -math.inf

@@ -27,7 +27,7 @@ class Batch:
         return len(self.numbers)
 
     def column(self, name: str) -> pa.Array:
-        """A column in one piece, with its categories spelled out."""
+        """A column in one piece, with dictionary encoding undone."""
         column = self.table[name]
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         if pa.types.is_dictionary(column.type) and is_text(kind):
@@ -55,7 +55,7 @@ class Source:
     """The id of its series, if it is one of several files without an id column. Empty if it
     is no file."""
     batches: Callable[[Notices], Iterator[Batch]]
-    """Reads from the start on each call, so that a question can be settled by reading ahead."""
+    """Reads from the start on each call, so that a parser can look ahead through the file."""
     is_text: bool = False
     separator: Callable[[], str | None] = lambda: None
 
@@ -65,7 +65,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def as_type(column: pa.Array, kind: pa.DataType, safe: bool = True) -> pa.Array:
-    """Arrow's cast takes its time even where there is nothing to do."""
+    """Skips Arrow's cast where the type is right, since even that cast is slow."""
     return column if column.type == kind else column.cast(kind, safe=safe)
 
 

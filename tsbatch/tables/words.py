@@ -1,4 +1,4 @@
-"""The column names and cell spellings that people use."""
+"""The column names and field spellings that people use."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""Training batches, by the engine's own idea: slots that take a new series when theirs ends.
+"""Training batches, made as in the engine: a slot takes a new series when its own ends.
 
 Each batch moves every slot on by a few steps, then forks it into the future. So no work is spent
 on padding, every batch mixes frequencies and ages, and the network's state is carried through
@@ -37,19 +37,19 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Minibatch:
     rows: Float32s
     """The stages one after the other, each as (steps, slots) flattened."""
     wanted: Float32s
     stages: list[tuple[int, int]]
     """Steps and slots of each stage. The first is the history, and the rest continue the fork."""
     order: list[int]
-    """The slots by falling horizon: a stage runs the first so many."""
+    """The slots by falling horizon: a stage of n slots runs the first n."""
     fresh: Bools
     """The slots whose series has just begun."""
 
 
-class Batches:
+class Minibatches:
     def __init__(self, episodes: Iterator[Episode], slots: int, covariates: int) -> None:
         self._episodes = episodes
         self._state = FeatureState(np.zeros((slots, 2)), covariates, 2 * MAX_BINS)
@@ -58,7 +58,7 @@ class Batches:
         self._ends = np.zeros(slots, np.int64)
         self._horizons = np.zeros(slots, np.int64)
 
-    def __next__(self) -> Batch:
+    def __next__(self) -> Minibatch:
         fresh = self._positions >= self._ends
         for slot in np.flatnonzero(fresh).tolist():
             self._admit(slot)
@@ -75,16 +75,14 @@ class Batches:
             lengths = np.full(slots, steps)
             firsts = starts[:slots] + done
             stage, bases = state.advance(order[:slots], shown, covariates, firsts, lengths)
-            weight = (
-                np.sqrt(STRIDE / horizons[:slots]) if done else np.full(slots, _ONE_STEP_WEIGHT)
-            )
+            weight = np.sqrt(STRIDE / horizons[:slots]) if done else [_ONE_STEP_WEIGHT] * slots
             goal = targets(values[ranges(firsts, lengths)], bases, np.repeat(weight, steps))
             by_step = (offsets_of(lengths)[:-1] + np.arange(steps)[:, None]).ravel()
             rows.append(stage[by_step])
             wanted.append(goal[:, by_step])
             stages.append((steps, slots))
             state, done = state if done else state.fork(), end
-        return Batch(np.concatenate(rows), np.hstack(wanted), stages, order.tolist(), fresh)
+        return Minibatch(np.concatenate(rows), np.hstack(wanted), stages, order.tolist(), fresh)
 
     def _admit(self, slot: int) -> None:
         episode = self._current[slot] = next(self._episodes)
@@ -92,9 +90,8 @@ class Batches:
         self._state.warm_up(slot, episode.shown[: episode.warm_up], episode.covariates)
         self._positions[slot] = episode.warm_up
         # The last fork should still have most of its future inside the series.
-        self._ends[slot] = (
-            len(episode.values) - STRIDE + 1 - min(episode.horizon, HORIZONS[-1]) // 2
-        )
+        margin = min(episode.horizon, HORIZONS[-1]) // 2
+        self._ends[slot] = len(episode.values) - STRIDE + 1 - margin
         self._horizons[slot] = next((h for h in HORIZONS if h >= episode.horizon), HORIZONS[-1])
 
     def _read(self, order: list[int], steps: int) -> tuple[Float64s, Float64s, Float64s]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tsbatch.predictors.native_v1.features import FEATURES
 from tsbatch.predictors.native_v1.fold import PER_COVARIATE
-from tsbatch.training.batches import Batch, Batches, Episode
+from tsbatch.training.batches import Episode, Minibatch, Minibatches
 from tsbatch.training.loss import loss
 from tsbatch.training.net import Net
 from tsbatch.training.optimiser import Soap
@@ -20,7 +20,7 @@ class Learner:
         covariates = (net.encoder.in_features - FEATURES) // PER_COVARIATE
         self.steps = 0
         self._net, self._rate = net, rate
-        self._batches = Batches(episodes, slots, covariates)
+        self._batches = Minibatches(episodes, slots, covariates)
         self._optimiser = Soap(net.parameters())
         self._state = net.zero_state(slots)
 
@@ -34,7 +34,7 @@ class Learner:
             self._optimiser.step(self._rate * min(self.steps / _WARM_UP_STEPS, 1 - progress))
         return cost.item()
 
-    def _loss(self, batch: Batch) -> Tensor:
+    def _loss(self, batch: Minibatch) -> Tensor:
         device = self._state.device
         rows = torch.from_numpy(batch.rows).to(device)
         self._state[:, :, torch.from_numpy(batch.fresh).to(device)] = 0

@@ -21,7 +21,7 @@ class Net(nn.Module):
         self.rnn = (nn.LSTM if cell == "lstm" else nn.GRU)(units, units, layers)
         self.hidden = nn.Linear(units, 3 * units // 2)
         self.output = nn.Linear(3 * units // 2, OUTPUTS)
-        nn.init.zeros_(self.output.weight)  # start from the summary's rough forecast
+        nn.init.zeros_(self.output.weight)  # start from the baseline forecast
         nn.init.zeros_(self.output.bias)
 
     def zero_state(self, series: int) -> Tensor:

@@ -64,5 +64,5 @@ class _Moments:
             ridge = 1e-9 * torch.eye(len(scaled), device=scaled.device)
             bases.append(torch.linalg.eigh(scaled + ridge).eigenvectors.float())
         left, right = (new.T @ old for new, old in zip(bases, self.bases, strict=True))
-        self.square = left**2 @ self.square @ (right**2).T  # variances follow the turn
+        self.square = left**2 @ self.square @ (right**2).T  # rotate the variances too
         self.bases = bases

@@ -17,7 +17,7 @@ from tsbatch.training.batches import HORIZONS, STRIDE, Episode
 
 _WANTED_WINDOWS = 200
 _MOST_HELD_OUT = 0.15
-"""Of a series, unless a single window is more."""
+"""The share of a series, unless a single window is more."""
 _VALIDATION_STEPS = 400_000
 _LONGEST_HISTORY = 20_000
 _LIVE_STEPS = 8 * STRIDE
@@ -87,13 +87,13 @@ class Split:
         return Windows.of(sample, series, cuts, self.horizon)
 
     def episodes(self, spec: NativeSpec, seed: int) -> Iterator[Episode]:
-        """Random stretches of the training part. Long series are drawn more, but not in full."""
+        """Random stretches of the training part. A series' odds are the root of its length."""
         rng, panel = np.random.default_rng(seed), self.panel
         covariates = spec.standardise(panel.covariates)
         odds = np.sqrt(np.maximum(self.lengths - FEW_POINTS, 0))
         for series in cycle(rng.choice(len(panel), 1 << 20, p=odds / odds.sum())):
             short, long = panel.seasons[series].tolist()
-            # One episode in twenty reaches the horizons that a fork does not.
+            # Forks stop at the longest of HORIZONS, so one episode in twenty hides a longer gap.
             far = self.horizon if self.horizon > HORIZONS[-1] and rng.random() < 0.05 else 0
             length, live = int(self.lengths[series]), _LIVE_STEPS + min(self.horizon, HORIZONS[-1])
             # Windows that overhang the start are cut short, and those past the end pulled back.
@@ -110,7 +110,7 @@ class Split:
 
 
 def _up_to_last_values(panel: Panel) -> Panel:
-    """Rows that are only planned, or follow a series' end, can validate nothing."""
+    """Drop each series' trailing missing values, since they cannot be validated on."""
     starts, known = panel.offsets[:-1], np.append(-1, np.flatnonzero(~np.isnan(panel.values)))
     lengths = np.maximum(known[np.searchsorted(known, panel.offsets[1:]) - 1] + 1 - starts, 0)
     steps = ranges(starts, lengths)

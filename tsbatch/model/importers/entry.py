@@ -1,4 +1,4 @@
-"""One function for each kind of original. Each loads its library only when it is called."""
+"""One function for each library. Each loads that library only when it is called."""
 
 import os
 import sys
@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tsbatch.errors import InputError, Notices
+from tsbatch.model.importers.conversion import require
 from tsbatch.model.importers.self_check import Imported, checked
-from tsbatch.model.importers.source import require
 from tsbatch.model.importers.usage import Usage
 
 
@@ -47,8 +47,8 @@ def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notice
     require("torch")
     from tsbatch.model.importers.torch_checkpoint import read_checkpoint
 
-    source, names = read_checkpoint(path, layers)
-    imported = checked(source, usage, notices)
+    conversion, names = read_checkpoint(path, layers)
+    imported = checked(conversion, usage, notices)
     notices.inform(
         f"Read as {' -> '.join(names)} and nothing else. Weights cannot be run, so this is not "
         "checked: if forward() also applies an activation, list it in --layers."

@@ -5,12 +5,11 @@ from typing import Any, get_args
 import keras
 import numpy as np
 
-from tsbatch.model.importers.layers import bias_of, dense, floats, regated, rescaled
-from tsbatch.model.importers.source import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
+from tsbatch.model.importers.conversion import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
+from tsbatch.model.importers.layers import bias_of, dense, floats, reordered, rescaled
 from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, CellActivation, Layer
 
-Shape = tuple[Any, ...]
-"""Of a layer's output."""
+OutputShape = tuple[Any, ...]
 
 _TRAINING_ONLY = ("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise", "SpatialDropout1D")
 _PASSIVE = (*_TRAINING_ONLY, "ActivityRegularization", "Identity", "InputLayer")
@@ -27,8 +26,8 @@ _REASONS = {
 _DEFAULT_ALPHAS = {"leaky_relu": 0.2, "elu": 1.0}
 
 
-def extended(layers: list[Layer], layer: Any, shape: Shape) -> list[Layer]:
-    """`layers`, followed by what a Keras layer does. A wrapped one does not know its `shape`."""
+def extended(layers: list[Layer], layer: Any, shape: OutputShape) -> list[Layer]:
+    """`layers`, followed by what a Keras layer does. `shape` is given, as wrapped ones lack it."""
     kind = type(layer).__name__
     part = f"the {kind} layer {layer.name!r}"
     match kind:
@@ -85,11 +84,11 @@ def _cell(cell: Any, part: str) -> LSTM | GRU:
     biases = np.zeros((2, kernel.shape[1]))
     if bias is not None:  # one row if the reset comes before the product, two if after
         biases[: bias.ndim] = bias
-    w, u, b, c = (regated(stacked, "zrn", "rzn") for stacked in (kernel.T, recurrent.T, *biases))
+    w, u, b, c = (reordered(x, "zrn", "rzn") for x in (kernel.T, recurrent.T, *biases))
     return GRU(w, u, b, c, bool(cell.reset_after), activation)
 
 
-def _activated(layers: list[Layer], function: Any, shape: Shape, part: str) -> list[Layer]:
+def _activated(layers: list[Layer], function: Any, shape: OutputShape, part: str) -> list[Layer]:
     if isinstance(function, keras.Layer):  # as in Dense(8, activation=LeakyReLU(0.1))
         return extended(layers, function, shape)
     name = _name(function)

@@ -9,22 +9,22 @@ import keras
 import numpy as np
 
 from tsbatch.errors import InputError
-from tsbatch.model.importers.keras_layers import extended
-from tsbatch.model.importers.source import (
-    SAMPLE_SERIES,
-    SAMPLE_STEPS,
-    Sample,
-    Source,
+from tsbatch.model.importers.conversion import (
+    CHECK_SERIES,
+    CHECK_STEPS,
+    Conversion,
+    ReferenceRun,
     Unsupported,
     first_line,
     random_input,
     require_file,
     require_safe_loader,
 )
+from tsbatch.model.importers.keras_layers import extended
 from tsbatch.model.network import Layer, Network
 
 
-def read_keras(source: object) -> Source:
+def read_keras(source: object) -> Conversion:
     model = _load(Path(source)) if isinstance(source, str | os.PathLike) else source
     if not isinstance(model, keras.Model):
         raise InputError(
@@ -44,12 +44,12 @@ def read_keras(source: object) -> Source:
             )
         layers = extended(layers, layer, keras.tree.flatten(layer.output)[0].shape)
     network = Network(width, tuple(layers))
-    inputs = random_input(series or SAMPLE_SERIES, steps or SAMPLE_STEPS, width)
+    inputs = random_input(series or CHECK_SERIES, steps or CHECK_STEPS, width)
     outputs = _run(model, chain, inputs).reshape(len(inputs), -1, network.outputs)
     stateful = {layer.stateful for layer in chain if isinstance(layer, keras.layers.RNN)}
     if len(stateful) > 1:
         raise Unsupported("stateful layers mixed with others", "all must keep state, or none")
-    return Source(network, Sample(inputs, outputs), window=None if any(stateful) else steps)
+    return Conversion(network, ReferenceRun(inputs, outputs), None if any(stateful) else steps)
 
 
 def _load(path: Path) -> Any:
@@ -76,7 +76,7 @@ def _chain(model: Any) -> list[Any]:
     if len(model.inputs) > 1 or len(model.outputs) > 1:
         raise Unsupported(f"the model {model.name!r}", "it has several inputs or outputs")
     chain = []
-    # Arithmetic between the layers of a functional model is among its operations only.
+    # A functional model lists arithmetic between its layers in `operations`, not in `layers`.
     for layer in getattr(model, "operations", model.layers):
         chain += _chain(layer) if isinstance(layer, keras.Model) else [layer]
     return chain

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tsbatch.arrays import Float32s
-from tsbatch.model.importers.source import PLAIN_RNN, Unsupported
+from tsbatch.model.importers.conversion import PLAIN_RNN, Unsupported
 from tsbatch.model.network import GRU, LSTM, Dense, Layer
 
 Array = NDArray[Any]
 
 
 def floats(values: ArrayLike) -> Float32s:
-    """A copy, so that further training of the source does not change the model."""
+    """A copy, so that further training of the original does not change the model."""
     return np.array(values, np.float32, order="C")
 
 
@@ -26,9 +26,9 @@ def dense(weight: Array, bias: Array | None = None) -> Dense:
     return Dense(floats(weight), bias_of(weight, bias))
 
 
-def regated(stacked: Array, source: str, target: str) -> Float32s:
-    """Reorder gates stacked along the first axis. Each order is spelled with a letter a gate."""
-    gates = dict(zip(source, np.split(stacked, len(source)), strict=True))
+def reordered(stacked: Array, order: str, target: str) -> Float32s:
+    """Reorder gates stacked along the first axis. An order has one letter for each gate."""
+    gates = dict(zip(order, np.split(stacked, len(order)), strict=True))
     return floats(np.concatenate([gates[letter] for letter in target]))
 
 

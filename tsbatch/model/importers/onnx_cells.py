@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tsbatch.model.importers.layers import Array, regated
-from tsbatch.model.importers.source import BIDIRECTIONAL, Unsupported
+from tsbatch.model.importers.conversion import BIDIRECTIONAL, Unsupported
+from tsbatch.model.importers.layers import Array, reordered
 from tsbatch.model.network import GRU, LSTM
 
 
@@ -33,7 +33,7 @@ def onnx_cell(
         )
     biases = np.zeros((2, weight.shape[1])) if bias is None else bias.reshape(2, -1)
     if kind == "LSTM":
-        w, u, b = (regated(x, "iofg", "ifgo") for x in (weight[0], recurrence[0], biases.sum(0)))
+        w, u, b = (reordered(x, "iofg", "ifgo") for x in (weight[0], recurrence[0], biases.sum(0)))
         return LSTM(w, u, b, activation=names[1])
-    w, u, b, c = (regated(x, "zrn", "rzn") for x in (weight[0], recurrence[0], *biases))
+    w, u, b, c = (reordered(x, "zrn", "rzn") for x in (weight[0], recurrence[0], *biases))
     return GRU(w, u, b, c, bool(settings.get("linear_before_reset")), names[1])

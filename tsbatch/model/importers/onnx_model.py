@@ -13,24 +13,24 @@ import onnxruntime
 
 from tsbatch.errors import InputError
 from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits
-from tsbatch.model.importers.layers import Array
-from tsbatch.model.importers.onnx_trace import Traced, Tracer
-from tsbatch.model.importers.recover import recover, sample_of
-from tsbatch.model.importers.source import (
-    SAMPLE_SERIES,
-    SAMPLE_STEPS,
-    Source,
+from tsbatch.model.importers.conversion import (
+    CHECK_SERIES,
+    CHECK_STEPS,
+    Conversion,
     Unsupported,
     first_line,
     random_input,
     require_file,
 )
-from tsbatch.model.importers.trace import Trace
+from tsbatch.model.importers.layers import Array
+from tsbatch.model.importers.onnx_trace import OnnxTracer, Traced
+from tsbatch.model.importers.recover import recover, reference_run
+from tsbatch.model.importers.trace import Dataflow
 
 _LAYOUTS = {3: ("btf", "tbf"), 2: ("bt", "tf"), 1: ("t",)}
 
 
-def read_onnx(source: object, inputs: int) -> Source:
+def read_onnx(source: object, inputs: int) -> Conversion:
     model = _load(source)
     weights = {tensor.name for tensor in model.graph.initializer}
     feeds = [feed for feed in model.graph.input if feed.name not in weights]
@@ -60,21 +60,18 @@ def _load(source: object) -> onnx.ModelProto:
 
 def _read_as(
     model: onnx.ModelProto, feeds: list[onnx.ValueInfoProto], width: int, layout: str
-) -> Source:
+) -> Conversion:
     sizes = {"b": 1, "f": 1} | dict(zip(layout, _shape(feeds[0]), strict=True))
     # Initial states are (layers, batch, units), and may fix a batch size that the input does not.
     batches = (size for feed in feeds[1:] for size in _shape(feed)[1:2] if size)
-    series, steps, width = (
-        sizes["b"] or next(batches, SAMPLE_SERIES),
-        sizes["t"],
-        sizes["f"] or width,
-    )
+    series = sizes["b"] or next(batches, CHECK_SERIES)
+    steps, width = sizes["t"], sizes["f"] or width
     if not width:
         raise InputError("The ONNX model does not say how many inputs it has. Name them in inputs.")
     for_steps = partial(_read, model, feeds, layout, series, width)
     fused = any(node.op_type in ("LSTM", "GRU") for node in model.graph.node)
-    if not (fused and model.producer_name == "pytorch"):  # Keras fixes only what its user fixed
-        return replace(for_steps(steps or SAMPLE_STEPS), window=steps or None)
+    if not (fused and model.producer_name == "pytorch"):  # in Keras, a fixed length is a window
+        return replace(for_steps(steps or CHECK_STEPS), window=steps or None)
     return replace(for_steps(steps), example_steps=steps) if steps else at_any_length(for_steps)
 
 
@@ -85,14 +82,14 @@ def _read(
     series: int,
     width: int,
     steps: int,
-) -> Source:
-    inputs, trace = random_input(series, steps, width), Trace(series, steps, width)
+) -> Conversion:
+    inputs, trace = random_input(series, steps, width), Dataflow(series, steps, width)
     arrays = {feeds[0].name: arranged(inputs, layout)}
     traced = {feeds[0].name: Traced(arranged(trace.input, layout))}
     for feed in feeds[1:]:  # these may be initial states, and nothing else
         zeros = arrays[feed.name] = np.zeros([n or series for n in _shape(feed)], np.int64)
         traced[feed.name] = Traced(trace.state(f"the second input {feed.name!r}", zeros))
-    tracer = Tracer(trace, model)
+    tracer = OnnxTracer(trace, model)
     try:
         ids = [tracer.ids(output) for output in tracer.run(model.graph, traced)]
         network = recover(trace, ids)
@@ -104,7 +101,7 @@ def _read(
             f"The ONNX model fails on a random input of shape {arrays[feeds[0].name].shape}: "
             f"{first_line(error)}."
         ) from error
-    return Source(network, sample_of(trace, inputs, ids[0], output))
+    return Conversion(network, reference_run(trace, inputs, ids[0], output))
 
 
 def _run(model: onnx.ModelProto, arrays: dict[str, Array]) -> Any:

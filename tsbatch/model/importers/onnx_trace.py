@@ -11,10 +11,10 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from tsbatch.arrays import Ints
+from tsbatch.model.importers.conversion import ATTENTION, PLAIN_RNN, Unsupported
 from tsbatch.model.importers.layers import Array, dense
 from tsbatch.model.importers.onnx_cells import onnx_cell
-from tsbatch.model.importers.source import ATTENTION, PLAIN_RNN, Unsupported
-from tsbatch.model.importers.trace import FORMULAS, Trace
+from tsbatch.model.importers.trace import FORMULAS, Dataflow
 from tsbatch.model.network import Activation
 
 
@@ -41,8 +41,8 @@ _REASONS = {"Attention": ATTENTION, "Einsum": ATTENTION, "RNN": PLAIN_RNN}
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
-class Tracer:
-    def __init__(self, trace: Trace, model: onnx.ModelProto) -> None:
+class OnnxTracer:
+    def __init__(self, trace: Dataflow, model: onnx.ModelProto) -> None:
         self._trace = trace
         self._opsets = {opset.domain: opset.version for opset in model.opset_import}
 

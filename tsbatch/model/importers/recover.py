@@ -8,23 +8,23 @@ import numpy as np
 
 from tsbatch.arrays import Float32s, Ints
 from tsbatch.model.forward import activate
+from tsbatch.model.importers.conversion import ReferenceRun, Unsupported
 from tsbatch.model.importers.layers import Array, dense, rescaled
-from tsbatch.model.importers.source import Sample, Unsupported
 from tsbatch.model.importers.spelled_cells import spelled_cell
 from tsbatch.model.importers.trace import (
     FORMULAS,
-    Disordered,
+    Dataflow,
     Elementwise,
-    Input,
+    GraphInput,
+    Memory,
+    OutOfOrder,
     Rowwise,
-    State,
-    Trace,
     Vector,
 )
 from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
 
 
-def recover(trace: Trace, outputs: list[Ints]) -> Network:
+def recover(trace: Dataflow, outputs: list[Ints]) -> Network:
     """The network behind the first output. Any others must be recurrent state."""
     if not all(map(trace.holds_only_state, outputs[1:])):
         raise Unsupported("a network with several outputs", "make it return only the one to serve")
@@ -32,21 +32,21 @@ def recover(trace: Trace, outputs: list[Ints]) -> Network:
     return Network(trace.input.shape[-1], tuple(_layers(Vector(trace, last_step))))
 
 
-def sample_of(trace: Trace, inputs: Float32s, ids: Ints, output: Array) -> Sample:
-    """Arrange what the original really gave for `inputs`, where the trace gave `ids`."""
+def reference_run(trace: Dataflow, inputs: Float32s, ids: Ints, output: Array) -> ReferenceRun:
+    """The original's `output` for `inputs`, put in step order with the help of its `ids`."""
     if output.shape != ids.shape:
         raise Unsupported("this network", "the shape of its output depends on the values")
-    return Sample(inputs, _by_step(trace, ids, output).astype(np.float64))
+    return ReferenceRun(inputs, _by_step(trace, ids, output).astype(np.float64))
 
 
-def _by_step(trace: Trace, ids: Ints, values: Array) -> Array:
+def _by_step(trace: Dataflow, ids: Ints, values: Array) -> Array:
     """(series, steps, outputs) or (series, 1, outputs), from any arrangement."""
     rows = ids.ravel() % trace.rows
     present, counts = np.unique(rows, return_counts=True)
     every = np.arange(trace.rows)
     last = every[trace.steps - 1 :: trace.steps]
     if np.ptp(counts) or not any(np.array_equal(present, wanted) for wanted in (every, last)):
-        raise Disordered(
+        raise OutOfOrder(
             "an output taken from some of the steps", "it must come at every step or at the last"
         )
     return values.ravel()[np.argsort(rows, kind="stable")].reshape(trace.series, -1, counts[0])
@@ -54,7 +54,7 @@ def _by_step(trace: Trace, ids: Ints, values: Array) -> Array:
 
 def _layers(vector: Vector) -> list[Layer]:
     match vector.op:
-        case Input(width):
+        case GraphInput(width):
             return _selection(vector.columns, width)
         case Rowwise(Dense(weight, bias)):
             columns = vector.columns
@@ -65,7 +65,7 @@ def _layers(vector: Vector) -> list[Layer]:
             return [*_layers(vector.operands[0]), Activation(cast(ActivationName, name), alpha)]
         case Elementwise():
             return _arithmetic(vector)
-        case State(name):
+        case Memory(name):
             raise Unsupported(f"a layer that reads {name}")
     raise Unsupported("an output that does not depend on the input")
 
@@ -84,7 +84,7 @@ def _arithmetic(vector: Vector) -> list[Layer]:
     if activation := _spelled_activation(vector):
         operand, name, gain = activation
         return rescaled([*_layers(operand), Activation(name)], len(vector), gain, 0)
-    if _fork(vector) is None or vector.name in ("add", "sub"):
+    if _common_input(vector) is None or vector.name in ("add", "sub"):
         raise Unsupported(
             f"the {vector.name} of two layers' outputs, as in a residual connection, or in a "
             "plain or backward RNN that is written out step by step"
@@ -120,14 +120,14 @@ _CURVES: tuple[ActivationName, ...] = ("relu", "softplus", "silu", "gelu", "gelu
 
 
 def _spelled_activation(vector: Vector) -> tuple[Vector, ActivationName, float] | None:
-    """Exporters write some activations as formulas, each in its own way: know them by shape."""
-    fork = _fork(vector)
-    if fork is None:
+    """Exporters write some activations as formulas, each in its own way, so compare curves."""
+    common = _common_input(vector)
+    if common is None:
         return None
 
     @cache
     def evaluate(part: Vector) -> Array:
-        if part == fork:
+        if part == common:
             return _GRID
         if part.constant is not None:
             return part.constant
@@ -138,11 +138,11 @@ def _spelled_activation(vector: Vector) -> tuple[Vector, ActivationName, float] 
     gain = float(curve[-1, 0] / _GRID[-1, 0])
     for name in _CURVES:
         if gain and np.allclose(curve, gain * activate(name, _GRID), rtol=1e-6, atol=1e-6):
-            return fork, name, gain
+            return common, name, gain
     return None
 
 
-def _fork(vector: Vector) -> Vector | None:
+def _common_input(vector: Vector) -> Vector | None:
     """The latest vector of which this one is an elementwise function, if there is one."""
     pending = {vector}
     while True:

@@ -7,26 +7,26 @@ import numpy as np
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.forward import forward
 from tsbatch.model.imported_spec import ImportedSpec
-from tsbatch.model.importers.source import Sample, Source
+from tsbatch.model.importers.conversion import Conversion, ReferenceRun
 from tsbatch.model.importers.usage import Usage, spec_for
 from tsbatch.model.network import Network
 
 Imported: TypeAlias = tuple[Network, ImportedSpec]
 
 
-def checked(source: Source, usage: Usage, notices: Notices) -> Imported:
-    arrays = (value for layer in source.network.layers for value in vars(layer).values())
+def checked(conversion: Conversion, usage: Usage, notices: Notices) -> Imported:
+    arrays = (value for layer in conversion.network.layers for value in vars(layer).values())
     if not all(np.isfinite(array).all() for array in arrays if isinstance(array, np.ndarray)):
         raise InputError("The network's weights hold NaN or infinity: its training diverged.")
-    spec = spec_for(source, usage, notices)
-    if source.sample is not None:
-        _compare(source.network, source.sample)
-    return source.network, spec
+    spec = spec_for(conversion, usage, notices)
+    if conversion.reference is not None:
+        _compare(conversion.network, conversion.reference)
+    return conversion.network, spec
 
 
-def _compare(network: Network, sample: Sample) -> None:
-    outputs = forward(network, sample.inputs)
-    error = np.abs(outputs[:, -sample.outputs.shape[1] :] - sample.outputs).max()
+def _compare(network: Network, reference: ReferenceRun) -> None:
+    outputs = forward(network, reference.inputs)
+    error = np.abs(outputs[:, -reference.outputs.shape[1] :] - reference.outputs).max()
     # The tolerance follows mainly the outputs' range, since a large offset would hide a mistake.
     if not error <= 1e-4 * np.ptp(outputs) + 1e-5 * np.abs(outputs).max() + 1e-7:
         raise InputError(

@@ -10,14 +10,14 @@ from typing import cast, get_args
 
 import numpy as np
 
+from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import Array, floats
-from tsbatch.model.importers.source import Unsupported
 from tsbatch.model.importers.trace import Rowwise, Vector
 from tsbatch.model.network import GRU, LSTM, CellActivation, Dense
 
 
 def spelled_cell(output: Vector) -> tuple[Vector, LSTM | GRU] | None:
-    """The cell that gave this output, after its input."""
+    """The input of the cell that gave this output, and the cell."""
     return next(_as_lstm(output), None) or next(_as_gru(output), None)
 
 
@@ -41,8 +41,8 @@ def _as_lstm(output: Vector) -> Iterator[tuple[Vector, LSTM]]:
                 for i, g in _gated(added):
                     if previous.step < output.step and g.name == squashed.name:
                         gates = [_gate(part) for part in (i, f, g.operands[0], o)]
-                        if stacked := _stack(gates):
-                            yield stacked[0], LSTM(*stacked[1:], activation=_activation(g))
+                        if x := _shared_input(gates):
+                            yield x, LSTM(*_stack(gates), activation=_activation(g))
 
 
 def _as_gru(output: Vector) -> Iterator[tuple[Vector, GRU]]:
@@ -64,11 +64,8 @@ def _gru_with(z: _Gate, n: _Gate, activation: CellActivation) -> Iterator[tuple[
         if reset_after:
             inner = _gate(scaled, step=r.step)
             n.hidden_weight, hidden_bias[2] = inner.hidden_weight, inner.bias
-        if stacked := _stack([_gate(r), z, n]):
-            yield (
-                stacked[0],
-                GRU(*stacked[1:], floats(hidden_bias.ravel()), reset_after, activation),
-            )
+        if x := _shared_input(gates := [_gate(r), z, n]):
+            yield x, GRU(*_stack(gates), floats(hidden_bias.ravel()), reset_after, activation)
 
 
 def _pairs(name: str, vector: Vector) -> Iterator[tuple[Vector, Vector]]:
@@ -82,7 +79,7 @@ def _gated(vector: Vector) -> Iterator[tuple[Vector, Vector]]:
 
 
 def _gate(total: Vector, previous: Vector | None = None, step: int | None = None) -> _Gate:
-    """Sort the terms of a sum. In windows of one step, the hidden term is a constant."""
+    """Classify a sum's terms. In windows of one step, the hidden term is a constant."""
     step = total.step if step is None else step
     gate = _Gate(np.zeros(len(total)), np.zeros((len(total), len(total))))
     terms = [total]
@@ -92,12 +89,12 @@ def _gate(total: Vector, previous: Vector | None = None, step: int | None = None
         elif term.constant is not None:
             gate.bias += term.constant
         elif isinstance(term.op, Rowwise) and isinstance(layer := term.op.layer, Dense):
-            [source] = term.operands
+            [operand] = term.operands
             gate.bias += layer.bias[term.columns]
-            if source.step < step or any(_same(h, previous) for _, h in _gated(source)):
-                gate.hidden, gate.hidden_weight = source, layer.weight[term.columns]
+            if operand.step < step or any(_same(h, previous) for _, h in _gated(operand)):
+                gate.hidden, gate.hidden_weight = operand, layer.weight[term.columns]
             else:
-                gate.input, gate.input_weight = source, layer.weight[term.columns]
+                gate.input, gate.input_weight = operand, layer.weight[term.columns]
         else:
             gate.others.append(term)
     return gate
@@ -107,15 +104,17 @@ def _same(state: Vector, other: Vector | None) -> bool:
     return other is not None and (state == other or (state.is_zero and other.is_zero))
 
 
-def _stack(gates: list[_Gate]) -> tuple[Vector, Array, Array, Array] | None:
-    source = gates[0].input
-    if source is None or any(gate.others or gate.input != source for gate in gates):
-        return None
+def _shared_input(gates: list[_Gate]) -> Vector | None:
+    first = gates[0].input
+    return None if any(gate.others or gate.input != first for gate in gates) else first
+
+
+def _stack(gates: list[_Gate]) -> tuple[Array, Array, Array]:
     input_weight, hidden_weight, bias = (
         floats(np.concatenate([getattr(gate, name) for gate in gates]))
         for name in ("input_weight", "hidden_weight", "bias")
     )
-    return source, input_weight, hidden_weight, bias
+    return input_weight, hidden_weight, bias
 
 
 def _activation(candidate: Vector) -> CellActivation:

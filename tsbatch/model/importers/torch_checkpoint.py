@@ -16,16 +16,16 @@ import safetensors.torch
 import torch
 
 from tsbatch.errors import InputError
-from tsbatch.model.importers.layers import Array, dense, torch_cell
-from tsbatch.model.importers.source import (
+from tsbatch.model.importers.conversion import (
     ATTENTION,
     BIDIRECTIONAL,
-    Source,
+    Conversion,
     Unsupported,
     first_line,
     require_file,
     require_safe_loader,
 )
+from tsbatch.model.importers.layers import Array, dense, torch_cell
 from tsbatch.model.importers.torch_trace import to_numpy
 from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
 
@@ -35,7 +35,7 @@ _CELL_PARAMETER = re.compile(r"((?:weight|bias)_(?:ih|hh|hr))(?:_l(\d+))?")
 _DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
 _ROOT = "self"  # the name of the module whose parameters have no prefix
 # What training loops keep beside the weights: losses, the command line, folders.
-_RECORDS = (
+_SKIPPED_TYPES = (
     "argparse.Namespace",
     "numpy.dtype",
     "numpy.ndarray",
@@ -46,7 +46,7 @@ _RECORDS = (
 )
 
 
-def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Source, list[str]]:
+def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Conversion, list[str]]:
     """The network, and the names of the layers that it was made from."""
     found = dict(_state_dicts(_load(path)))
     modules: dict[str, Parameters] = {}
@@ -67,11 +67,11 @@ def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Source, list[str
     if weighted is None:
         raise InputError(f"--layers names none of the layers {', '.join(modules)}.")
     first = weighted.weight if isinstance(weighted, Dense) else weighted.input_weight
-    return Source(Network(first.shape[1], tuple(layers))), names
+    return Conversion(Network(first.shape[1], tuple(layers))), names
 
 
 class _Skipped:
-    """Takes the place of a record that is not needed, so that none of its own code is run."""
+    """Takes the place of an object that is not needed, so that none of its own code is run."""
 
     def __init__(self, *arguments: object) -> None: ...
 
@@ -86,7 +86,7 @@ def _load(path: Path) -> object:
     try:
         if not pickled:
             return safetensors.torch.load_file(path)
-        stand_ins = torch.serialization.safe_globals([(_Skipped, name) for name in _RECORDS])
+        stand_ins = torch.serialization.safe_globals([(_Skipped, name) for name in _SKIPPED_TYPES])
         with stand_ins, warnings.catch_warnings(action="ignore"):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:

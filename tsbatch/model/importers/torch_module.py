@@ -13,19 +13,19 @@ from torch import nn
 
 from tsbatch.errors import InputError
 from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits
-from tsbatch.model.importers.recover import recover, sample_of
-from tsbatch.model.importers.source import (
+from tsbatch.model.importers.conversion import (
     ATTENTION,
     BIDIRECTIONAL,
+    CHECK_SERIES,
     PLAIN_RNN,
-    SAMPLE_SERIES,
-    Source,
+    Conversion,
     Unsupported,
     first_line,
     random_input,
 )
-from tsbatch.model.importers.torch_trace import Tracer, tensors_in, to_numpy
-from tsbatch.model.importers.trace import Trace
+from tsbatch.model.importers.recover import recover, reference_run
+from tsbatch.model.importers.torch_trace import TorchTracer, tensors_in, to_numpy
+from tsbatch.model.importers.trace import Dataflow
 
 _STATE_ARGUMENT = re.compile(r"h|h_?[0xc]|hid\w*|\w*(hidden|state)\w*")
 _LENGTHS_ARGUMENT = re.compile(r"(\w+_)?len(s|gths?)?")
@@ -33,7 +33,7 @@ _BATCH_OF_STATE = re.compile(r"Expected hidden.* got \[\d+, (\d+), \d+\]")
 _WRAP = "wrap it in a module whose forward takes only the series"
 
 
-def read_module(module: object, head: object, inputs: int, window: int | None) -> Source:
+def read_module(module: object, head: object, inputs: int, window: int | None) -> Conversion:
     """Follow `forward` itself, since names and attribute order say nothing of what it does."""
     parts = [_as_module(part) for part in (module, head) if part is not None]
     if not parts:
@@ -56,7 +56,7 @@ def read_module(module: object, head: object, inputs: int, window: int | None) -
         if width == 1 or "f" in layouts[0]
     ]
 
-    def read(width: int, layout: str) -> Source:
+    def read(width: int, layout: str) -> Conversion:
         for_steps = partial(_read_in_any_batch, parts, width, layout)
         return for_steps(window) if window else at_any_length(for_steps)
 
@@ -87,21 +87,21 @@ def _as_module(module: object) -> nn.Module:
     return eager
 
 
-def _read_in_any_batch(parts: list[nn.Module], width: int, layout: str, steps: int) -> Source:
+def _read_in_any_batch(parts: list[nn.Module], width: int, layout: str, steps: int) -> Conversion:
     """Many modules make their zero state for the batch size that they were trained with."""
     try:
-        return _read(parts, width, layout, steps, SAMPLE_SERIES if "b" in layout else 1)
+        return _read(parts, width, layout, steps, CHECK_SERIES if "b" in layout else 1)
     except InputError as error:
         batch = _BATCH_OF_STATE.match(str(error.__cause__))
-        if not batch or "b" not in layout or int(batch[1]) == SAMPLE_SERIES:
+        if not batch or "b" not in layout or int(batch[1]) == CHECK_SERIES:
             raise
     return _read(parts, width, layout, steps, int(batch[1]))
 
 
-def _read(parts: list[nn.Module], width: int, layout: str, steps: int, series: int) -> Source:
-    inputs, trace = random_input(series, steps, width), Trace(series, steps, width)
+def _read(parts: list[nn.Module], width: int, layout: str, steps: int, series: int) -> Conversion:
+    inputs, trace = random_input(series, steps, width), Dataflow(series, steps, width)
     tensor = torch.tensor(arranged(inputs, layout)).to(next(parts[0].parameters()))
-    tracer = Tracer(trace, tensor, arranged(trace.input, layout))
+    tracer = TorchTracer(trace, tensor, arranged(trace.input, layout))
     extras = _other_arguments(parts[0], series, steps)
     try:
         with _evaluating(parts), tracer:
@@ -119,7 +119,8 @@ def _read(parts: list[nn.Module], width: int, layout: str, steps: int, series: i
     if not outputs or not tracer.follows(outputs[0]):
         raise Unsupported("this module", "its output is not a tensor made by PyTorch operations")
     ids = [tracer.ids(output) for output in outputs if tracer.follows(output)]
-    return Source(recover(trace, ids), sample_of(trace, inputs, ids[0], to_numpy(outputs[0])))
+    network = recover(trace, ids)
+    return Conversion(network, reference_run(trace, inputs, ids[0], to_numpy(outputs[0])))
 
 
 def _through_head(head: nn.Module, states: torch.Tensor) -> object:

@@ -1,16 +1,16 @@
 """Tracing what a PyTorch module's `forward` does, while it really runs."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
 from tsbatch.arrays import Ints
+from tsbatch.model.importers.conversion import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
 from tsbatch.model.importers.layers import Array, dense, torch_cell
-from tsbatch.model.importers.source import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
-from tsbatch.model.importers.trace import FORMULAS, Trace
+from tsbatch.model.importers.trace import FORMULAS, Dataflow
 from tsbatch.model.network import Activation
 
 _MOVES = frozenset(
@@ -23,7 +23,7 @@ _UNCHANGED = frozenset(
     "float to type type_as".split()
 )
 _SHAPE_ONLY = frozenset({"new", "new_empty", "new_zeros", "zeros_like"})
-_EXITS = frozenset({"array", "bool", "float", "int", "item", "numpy", "tolist"})
+_TO_PYTHON = frozenset({"array", "bool", "float", "int", "item", "numpy", "tolist"})
 _REASONS = {
     "bmm": ATTENTION,
     "einsum": ATTENTION,
@@ -52,21 +52,25 @@ def _name_of(func: Any) -> str:
     return name.removeprefix("__").rstrip("_")
 
 
-class Tracer(TorchFunctionMode):
+class _TracedTensor(NamedTuple):
+    tensor: torch.Tensor  # held so that Python does not give its `id` to another
+    ids: torch.Tensor
+
+
+class TorchTracer(TorchFunctionMode):
     """Keeps a tensor of ids beside each tensor that depends on the input."""
 
-    def __init__(self, trace: Trace, tensor: torch.Tensor, ids: Ints) -> None:
+    def __init__(self, trace: Dataflow, tensor: torch.Tensor, ids: Ints) -> None:
         super().__init__()
         self._trace = trace
-        # The tensor is held so that its `id` is not given to another.
-        self._shadows = {id(tensor): (tensor, torch.tensor(ids))}
+        self._traced = {id(tensor): _TracedTensor(tensor, torch.tensor(ids))}
 
     def follows(self, value: object) -> bool:
-        return id(value) in self._shadows
+        return id(value) in self._traced
 
     def ids(self, value: torch.Tensor | float) -> Ints:
         if self.follows(value):
-            return self._shadows[id(value)][1].numpy()
+            return self._traced[id(value)].ids.numpy()
         return self._trace.constant(to_numpy(torch.as_tensor(value, dtype=torch.float64)))
 
     def __torch_function__(
@@ -81,30 +85,31 @@ class Tracer(TorchFunctionMode):
         if not any(map(self.follows, tensors_in((args, kwargs)))) or name in _SHAPE_ONLY:
             return func(*args, **kwargs)
         if name in ("setitem", "copy") and not self.follows(args[0]):
-            self._shadows[id(args[0])] = args[0], torch.tensor(self.ids(args[0]))
-        if name in _EXITS and func.__name__ != "float":
+            self._traced[id(args[0])] = _TracedTensor(args[0], torch.tensor(self.ids(args[0])))
+        if name in _TO_PYTHON and func.__name__ != "float":
             raise Unsupported(f"a forward that takes values out of a tensor with {name}")
         result = func(*args, **kwargs)
         if name in _MOVES:
             move = torch.Tensor.reshape if name == "view" else func  # strides may differ
-            moved = move(*self._swap(args), **{k: self._swap(v) for k, v in kwargs.items()})
+            moved = move(*self._with_ids(args), **{k: self._with_ids(v) for k, v in kwargs.items()})
             for tensor, ids in zip(tensors_in(result), tensors_in(moved), strict=True):
                 if tensor.is_floating_point():
-                    self._shadows[id(tensor)] = tensor, ids
+                    self._traced[id(tensor)] = _TracedTensor(tensor, ids)
         elif outputs := list(tensors_in(result)):
             for tensor, made in zip(outputs, self._compute(name, args, kwargs), strict=True):
                 if self.follows(tensor):  # changed in place, and its views with it
-                    self._shadows[id(tensor)][1].copy_(torch.tensor(made))
+                    self._traced[id(tensor)].ids.copy_(torch.tensor(made))
                 else:
-                    self._shadows[id(tensor)] = tensor, torch.tensor(made).reshape(tensor.shape)
+                    ids = torch.tensor(made).reshape(tensor.shape)
+                    self._traced[id(tensor)] = _TracedTensor(tensor, ids)
         return result
 
-    def _swap(self, value: Any) -> Any:
+    def _with_ids(self, value: Any) -> Any:
         """Arguments with ids in the place of data. Indices stay as they are."""
         if type(value) in (list, tuple):
-            return type(value)(map(self._swap, value))
+            return type(value)(map(self._with_ids, value))
         if self.follows(value):
-            return self._shadows[id(value)][1]
+            return self._traced[id(value)].ids
         if isinstance(value, torch.Tensor):
             return torch.tensor(self.ids(value)) if value.is_floating_point() else value.cpu()
         return value

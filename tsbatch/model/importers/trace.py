@@ -1,4 +1,4 @@
-"""Following numbers through a foreign network, whatever shapes it moves them in.
+"""Following numbers through another library's network, whatever shapes it moves them in.
 
 Every element of every tensor gets an id. An operation that only moves data (transpose, reshape,
 slice, stack) is carried out on the ids by its own library, and so needs no code here. One that
@@ -19,8 +19,8 @@ from scipy import special
 
 from tsbatch.arrays import Ints
 from tsbatch.model.forward import activate
+from tsbatch.model.importers.conversion import ATTENTION, Unsupported
 from tsbatch.model.importers.layers import Array
-from tsbatch.model.importers.source import ATTENTION, Unsupported
 from tsbatch.model.network import GRU, LSTM, Activation, Layer
 
 FORMULAS: dict[str, Callable[..., Array]] = {
@@ -40,7 +40,7 @@ FORMULAS: dict[str, Callable[..., Array]] = {
 
 
 @dataclass(frozen=True)
-class Input:
+class GraphInput:
     width: int
 
 
@@ -66,28 +66,28 @@ class Rowwise:
 
 
 @dataclass(frozen=True)
-class State:
-    """Memory that only a recurrent layer may read."""
+class Memory:
+    """A state that only a recurrent layer may read."""
 
     name: str
 
 
-Op: TypeAlias = Input | Constant | Elementwise | Rowwise | State
+Op: TypeAlias = GraphInput | Constant | Elementwise | Rowwise | Memory
 
 
-class Trace:
+class Dataflow:
     def __init__(self, series: int, steps: int, inputs: int) -> None:
         self.series, self.steps, self.rows = series, steps, series * steps
         self._ops: list[Op] = []
         self._starts = [0]
         rows = np.arange(self.rows).reshape(series, steps, 1)
-        self.input = self._record(Input(inputs), rows.repeat(inputs, axis=2))
+        self.input = self._record(GraphInput(inputs), rows.repeat(inputs, axis=2))
 
     def constant(self, values: Array) -> Ints:
         return self._record(Constant(np.array(values)), np.zeros(np.shape(values), np.int64))
 
     def state(self, name: str, like: Ints) -> Ints:
-        return self._record(State(name), like % self.rows)
+        return self._record(Memory(name), like % self.rows)
 
     def elementwise(self, name: str, *operands: Ints, alpha: float = 0.0) -> Ints:
         operands = tuple(np.broadcast_arrays(*(np.array(ids) for ids in operands)))
@@ -110,12 +110,12 @@ class Trace:
         steps = (sequence % self.rows).max(axis=-1) % self.steps
         first = int(steps[0, 0])
         if (first + np.arange(len(steps)) != steps.T).any() or (first and not initial):
-            raise Disordered("a recurrent layer that does not take the steps in order", _ONE_PASS)
+            raise OutOfOrder("a recurrent layer that does not take the steps in order", _ONE_PASS)
         for ids in initial:
             state = Vector(self, ids.ravel())
             if first and state.step != first - 1:
-                raise Disordered("a recurrent layer that starts within a series", _ONE_PASS)
-            if not first and not state.is_zero and not isinstance(state.op, State):
+                raise OutOfOrder("a recurrent layer that starts within a series", _ONE_PASS)
+            if not first and not state.is_zero and not isinstance(state.op, Memory):
                 raise Unsupported("an initial state other than zero", _FROM_ZERO)
         outputs = self.rowwise(cell, sequence)
         last = outputs[-1]
@@ -126,7 +126,7 @@ class Trace:
         """Whether these are recurrent layers' own values, as returned beside a prediction."""
         positions = np.searchsorted(self._starts, ids.ravel() // self.rows, side="right") - 1
         return all(
-            isinstance(op, State) or (isinstance(op, Rowwise) and isinstance(op.layer, LSTM | GRU))
+            isinstance(op, Memory) or (isinstance(op, Rowwise) and isinstance(op.layer, LSTM | GRU))
             for op in (self._ops[position] for position in np.unique(positions))
         )
 
@@ -146,14 +146,14 @@ class Trace:
         return np.asarray(serials * self.rows + rows)
 
 
-class Disordered(Unsupported):
-    """Also what a sound network looks like when its batch axis is mistaken for time."""
+class OutOfOrder(Unsupported):
+    """Also raised for a sound network if its batch axis was mistaken for time."""
 
 
 class Vector:
     """Some elements that one operation made for one step of one series."""
 
-    def __init__(self, trace: Trace, ids: Ints) -> None:
+    def __init__(self, trace: Dataflow, ids: Ints) -> None:
         self.trace, self.ids = trace, ids
         self.op, self.positions = trace.locate(ids)
 
@@ -187,7 +187,7 @@ class Vector:
 
     @property
     def columns(self) -> Ints:
-        assert isinstance(self.op, Input | Rowwise)
+        assert isinstance(self.op, GraphInput | Rowwise)
         self._row(self.op.width)
         return self.positions % self.op.width
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.imported_spec import ImportedSpec, Predicts
+from tsbatch.model.importers.conversion import Conversion
 from tsbatch.model.importers.scalers import read_scaler
-from tsbatch.model.importers.source import Source
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Usage:
     scaler: object
     output_scaler: object
     window: int | None
-    """0 says that there is none, whatever the source suggests."""
+    """0 says that there is none, whatever the original suggests."""
     predicts: Any
 
     @staticmethod
@@ -39,8 +39,8 @@ class Usage:
         return Usage(*names, scaler, output_scaler, steps, predicts)
 
 
-def spec_for(source: Source, usage: Usage, notices: Notices) -> ImportedSpec:
-    width, outputs = source.network.inputs, source.network.outputs
+def spec_for(parsed: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
+    width, outputs = parsed.network.inputs, parsed.network.outputs
     scaling = None if usage.scaler is None else read_scaler(usage.scaler, "scaler")
     inputs = usage.inputs or (scaling.columns if scaling and len(scaling.columns) == width else ())
     _check_count("inputs", inputs, width)
@@ -63,7 +63,7 @@ def spec_for(source: Source, usage: Usage, notices: Notices) -> ImportedSpec:
     else:
         output_center = tuple(center[at] for at in predicted if center)
         output_scale = tuple(scale[at] for at in predicted if scale)
-    window = _window(source, usage.window, predicts, notices)
+    window = _window(parsed, usage.window, predicts, notices)
     return ImportedSpec(
         inputs, names, predicts, targets, window, center, scale, output_center, output_scale
     )
@@ -124,23 +124,23 @@ def _targets(
     )
 
 
-def _window(source: Source, asked: int | None, predicts: str, notices: Notices) -> int | None:
+def _window(parsed: Conversion, asked: int | None, predicts: str, notices: Notices) -> int | None:
     if asked is not None:
-        if asked and source.window not in (None, asked):
-            notices.warn(f"The network was built for {source.window} steps, and window is {asked}.")
+        if asked and parsed.window not in (None, asked):
+            notices.warn(f"The network was built for {parsed.window} steps, and window is {asked}.")
         return asked or None
-    if source.example_steps:
+    if parsed.example_steps:
         notices.warn(
-            f"The network was exported for {source.example_steps} steps, and will be run on whole "
-            f"series. If it was trained on windows, set window to {source.example_steps}; "
+            f"The network was exported for {parsed.example_steps} steps, and will be run on whole "
+            f"series. If it was trained on windows, set window to {parsed.example_steps}; "
             "otherwise set it to 0."
         )
-    elif source.window:
-        notices.inform(f"It takes {source.window} steps, so it will be run on windows of as many.")
-    elif predicts != "other" and source.only_last_step:
+    elif parsed.window:
+        notices.inform(f"It takes {parsed.window} steps, so it will be run on windows of as many.")
+    elif predicts != "other" and parsed.only_last_step:
         notices.warn(
             "The network gives only its last step, as those trained on windows do, and will be run "
             "on whole series. If it was trained on windows, set window to their length; otherwise "
             "set it to 0."
         )
-    return source.window
+    return parsed.window

@@ -17,7 +17,7 @@ PHASE = np.dtype(
     [
         ("latest", "f8"),  # the value one season ago
         ("profile", "f8"),  # the average over the last few seasons
-        ("shape", "f8"),  # the longer average, less the level of the time
+        ("shape", "f8"),  # the longer average, less the level at that time
         ("spread", "f8"),  # the usual size of the error here
     ]
 )
@@ -53,13 +53,13 @@ def position(cycle: Record, step: int) -> float:
 
 
 @inline
-def laps(cycle: Record) -> float:
+def seasons_seen(cycle: Record) -> float:
     """How many seasons have been seen, or 0 before the first is complete."""
     return 1 + cycle.closed / cycle.bins if cycle.ready else 0.0
 
 
 @inline
-def recall(cycle: Record, phases: Records, place: float) -> tuple[float, float, float, float]:
+def phase_at(cycle: Record, phases: Records, place: float) -> tuple[float, float, float, float]:
     """The fields of `PHASE` at a position."""
     index = int(place)
     here: Record = phases[cycle.first + index]
@@ -67,11 +67,11 @@ def recall(cycle: Record, phases: Records, place: float) -> tuple[float, float, 
         return here.latest, here.profile, here.shape, here.spread
     # The slope comes from the bin ahead, since the one behind already holds the new season.
     ahead: Record = phases[cycle.first + _wrap(cycle, index + 1)]
-    lean = place - index - 0.5
+    offset = place - index - 0.5
     return (
-        here.latest + lean * (ahead.latest - here.latest),
-        here.profile + lean * (ahead.profile - here.profile),
-        here.shape + lean * (ahead.shape - here.shape),
+        here.latest + offset * (ahead.latest - here.latest),
+        here.profile + offset * (ahead.profile - here.profile),
+        here.shape + offset * (ahead.shape - here.shape),
         here.spread,
     )
 
@@ -129,15 +129,15 @@ def _close_bin(cycle: Record, phases: Records) -> None:
         phase.latest, phase.spread = value, 1.0  # any spread marks the bin as seen
         cycle.closed += 1
         return
-    lap = 1 + cycle.closed // cycle.bins
+    seen = 1 + cycle.closed // cycle.bins
     cycle.closed += 1
     cycle.level += (value - phase.latest) / cycle.bins
     phase.latest = value
-    phase.profile += max(1 / (lap + 1), 0.3) * (value - phase.profile)
-    phase.spread += max(1 / (lap + 1), 0.15) * (error - phase.spread)
+    phase.profile += max(1 / (seen + 1), 0.3) * (value - phase.profile)
+    phase.spread += max(1 / (seen + 1), 0.15) * (error - phase.spread)
     # The level is a mean centred half a season back, so there a trend leaves no mark on the shape.
     centre: Record = phases[cycle.first + _wrap(cycle, cycle.open_bin - cycle.bins // 2)]
-    rate = max(1 / lap, 0.1)
+    rate = max(1 / seen, 0.1)
     centre.shape += rate * (centre.latest - cycle.level - centre.shape)
     cycle.shape_level += rate / cycle.bins * (cycle.level - cycle.shape_level)
 

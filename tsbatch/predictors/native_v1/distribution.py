@@ -47,9 +47,8 @@ def bounded(output: Any, bounds: tuple[float, float]) -> Any:
 def read(outputs: Float32s, row: Float32s, basis: Record) -> Distribution:
     """What the network's outputs for a feature row mean."""
     if basis.blank:
-        return Distribution(
-            basis.centre, basis.unit * math.exp(0.5 * basis.log_lead), 0.5, 0.0, 0.0
-        )
+        scale = basis.unit * math.exp(0.5 * basis.log_lead)
+        return Distribution(basis.centre, scale, 0.5, 0.0, 0.0)
     move = float(outputs[OFFSET])
     for index in range(MOVES):
         move += MOVE_GAIN * outputs[index] * unsquashed(row[index])
@@ -91,9 +90,8 @@ def mean(step: Distribution, basis: Record) -> float:
     cut = 0.5 * basis.whole
     z = standardise(step, cut)[0] if basis.unsigned else -math.inf
     above, inflation = normal_cdf(-z), math.exp(0.5 * step.tail**2)
-    bend = (1 + step.skew) * normal_cdf(step.tail - z) - (1 - step.skew) * normal_cdf(
-        -step.tail - z
-    )
+    upper, lower = normal_cdf(step.tail - z), normal_cdf(-step.tail - z)
+    bend = (1 + step.skew) * upper - (1 - step.skew) * lower
     excess = 0.5 * step.scale * (inflation * bend - 2 * step.skew * above) / step.tail
     total = (1 - step.zero) * (step.median * above + excess)
     return max(total, 0.0) if basis.unsigned else total
@@ -102,9 +100,9 @@ def mean(step: Distribution, basis: Record) -> float:
 @inline
 def standardise(step: Distribution, value: float) -> tuple[float, float]:
     """The z that gives a value, and the slope of the value against z there."""
-    lean = step.tail * min(max((value - step.median) / step.scale, -1e100), 1e100) + step.skew
-    root = math.sqrt(lean * lean + 1 - step.skew**2)
-    grown = (lean + root) / (1 + step.skew) if lean > 0 else (1 - step.skew) / (root - lean)
+    u = step.tail * min(max((value - step.median) / step.scale, -1e100), 1e100) + step.skew
+    root = math.sqrt(u * u + 1 - step.skew**2)
+    grown = (u + root) / (1 + step.skew) if u > 0 else (1 - step.skew) / (root - u)
     return math.log(grown) / step.tail, step.scale * root
 
 
@@ -112,7 +110,7 @@ def standardise(step: Distribution, value: float) -> tuple[float, float]:
 def judge(step: Distribution, basis: Record, value: float) -> tuple[float, float]:
     """How unusual a value is, as a signed normal deviate, and its negative log-likelihood.
 
-    A value on a grid stands for its whole cell, and is judged by the cell's most ordinary point.
+    A rounded value stands for an interval, and is judged by the most ordinary point in it.
     """
     if value == 0 and basis.unsigned:
         z = standardise(step, 0.5 * basis.grain)[0]

@@ -12,11 +12,12 @@ from tsbatch.jit import inline, jit
 from tsbatch.predictors.native_v1.cycles import PHASE, bins_of
 from tsbatch.predictors.native_v1.features import BASIS, FEATURES, describe, fill_basis
 from tsbatch.predictors.native_v1.observe import began_with_glitch, begin, observe
-from tsbatch.predictors.native_v1.summary import OUTLOOK, SUMMARY, look_ahead
+from tsbatch.predictors.native_v1.summary import BASELINE, SUMMARY, fill_baseline
 
 PER_COVARIATE = 3
 """Its value, its change since the last observed step, and its distance from its recent mean."""
 
+_HELD, _OBSERVED, _MEAN = range(3)  # what the state keeps of each covariate
 _COVARIATE_GAIN = 3.0  # their weights start from nothing, and so need to learn faster
 _LARGEST = 1e290  # leaves room for sums and extrapolation
 
@@ -108,8 +109,8 @@ def _fold(
     rows: Float32s,
     bases: Records,
 ) -> None:
-    outlook: Record = np.zeros(1, OUTLOOK)[0]
-    nothing = np.zeros(1, SUMMARY)
+    baseline: Record = np.zeros(1, BASELINE)[0]
+    zeroed = np.zeros(1, SUMMARY)
     out = 0
     for job in range(len(series)):
         own = series[job]
@@ -119,11 +120,11 @@ def _fold(
             value = values[step]
             seen = abs(value) < math.inf
             if summary.count:
-                look_ahead(summary, phases, outlook)
+                fill_baseline(summary, phases, baseline)
             if len(rows):
                 if summary.count:
-                    describe(summary, phases, outlook, rows[out])
-                    fill_basis(summary, outlook, bases[out])
+                    describe(summary, phases, baseline, rows[out])
+                    fill_basis(summary, baseline, bases[out])
                 else:
                     bases[out]["centre"] = math.nan
             for column in range(len(memory)):
@@ -131,31 +132,31 @@ def _fold(
                 if len(rows):
                     at = FEATURES + PER_COVARIATE * column
                     rows[out, at] = held
-                    rows[out, at + 1] = held - memory[column, 1]
-                    rows[out, at + 2] = held - memory[column, 2]
+                    rows[out, at + 1] = held - memory[column, _OBSERVED]
+                    rows[out, at + 2] = held - memory[column, _MEAN]
                 if seen:
-                    memory[column, 1] = held
+                    memory[column, _OBSERVED] = held
                     window = min(summary.count, 3 * summary.window) + 1
-                    memory[column, 2] += (held - memory[column, 2]) / window
+                    memory[column, _MEAN] += (held - memory[column, _MEAN]) / window
             out += 1
             if seen:
                 value = min(max(value, -_LARGEST), _LARGEST)
                 if began_with_glitch(summary):
-                    nothing[0]["negative"] = summary.negative
-                    summaries[own] = nothing[0]
+                    zeroed[0]["negative"] = summary.negative
+                    summaries[own] = zeroed[0]
                     for phase in range(len(phases)):
                         phases[phase]["latest"] = phases[phase]["spread"] = 0.0
                 if not summary.count:
                     begin(summary, seasons[own, 0], seasons[own, 1], value)
-                    outlook.carried = 0.0
-                observe(summary, phases, outlook, value)
+                    baseline.carried = 0.0
+                observe(summary, phases, baseline, value)
             elif summary.count:
-                summary.clock += 1
+                summary.age += 1
                 summary.gap += 1
 
 
 @inline
 def _hold(memory: Float64s, column: int, value: float) -> float:
     if not math.isnan(value):
-        memory[column, 0] = _COVARIATE_GAIN * min(max(value, -8.0), 8.0)
-    return float(memory[column, 0])
+        memory[column, _HELD] = _COVARIATE_GAIN * min(max(value, -8.0), 8.0)
+    return float(memory[column, _HELD])

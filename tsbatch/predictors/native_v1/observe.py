@@ -15,7 +15,7 @@ from tsbatch.predictors.native_v1.summary import (
     is_level_free,
 )
 
-_WILD = 10.0
+_OUTLIER = 10.0
 """Errors beyond this many times the usual one are withheld until the next value confirms them."""
 
 
@@ -38,45 +38,45 @@ def begin(summary: Record, short: float, long: float, value: float) -> None:
 
 @inline
 def began_with_glitch(summary: Record) -> bool:
-    """Whether wild first values, which nothing could be held against, dwarf all that followed."""
-    return bool(summary.calm >= 12 and summary.count <= 32)
+    """Whether the first values were outliers, which shows only in how small later changes are."""
+    return bool(summary.tiny_run >= 12 and summary.count <= 32)
 
 
 @inline
-def observe(summary: Record, phases: Records, outlook: Record, value: float) -> None:
-    """Take in the value of the step that `outlook` was for."""
-    error = _believable_error(summary, outlook, value) if summary.count else 0.0
-    believed = outlook.blend if summary.withheld else value - summary.origin
+def observe(summary: Record, phases: Records, baseline: Record, value: float) -> None:
+    """Take in the value of the step that `baseline` was for."""
+    error = _accepted_error(summary, baseline, value) if summary.count else 0.0
+    accepted = baseline.blend if summary.withheld else value - summary.origin
     _note_kind(summary, value)
     if summary.count:
-        _update_slopes(summary, outlook, believed)
-        _update_tracks(summary, outlook, believed)
-        summary.jitter += 0.25 * (abs(error - summary.surprises[0]) - summary.jitter)
-        summary.surprises[1], summary.surprises[0] = summary.surprises[0], error
+        _update_slopes(summary, baseline, accepted)
+        _update_tracks(summary, baseline, accepted)
+        summary.jitter += 0.25 * (abs(error - summary.residuals[0]) - summary.jitter)
+        summary.residuals[1], summary.residuals[0] = summary.residuals[0], error
         summary.bias += 0.15 * (error - summary.bias)
         summary.volatility += max(1 / summary.count, 0.15) * (abs(error) - summary.volatility)
     summary.count += 1
     memory = 8 * max(summary.cycles[0].season, 8.0)
-    summary.long_level += max(1 / summary.count, 1 / memory) * (believed - summary.long_level)
+    summary.long_level += max(1 / summary.count, 1 / memory) * (accepted - summary.long_level)
     for which in range(2):
         cycle = summary.cycles[which]
         if cycle.bins:
-            own = believed - which * outlook.carried
-            remember(cycle, phases, summary.clock, own, abs(error))
-            if can_start(cycle, summary.clock + 1):
-                start(cycle, phases, outlook.unit)
+            own = accepted - which * baseline.carried
+            remember(cycle, phases, summary.age, own, abs(error))
+            if can_start(cycle, summary.age + 1):
+                start(cycle, phases, baseline.unit)
                 _start_tracks(summary, which)
-    summary.clock += 1
+    summary.age += 1
     summary.gap = 0
 
 
 @inline
-def _believable_error(summary: Record, outlook: Record, value: float) -> float:
+def _accepted_error(summary: Record, baseline: Record, value: float) -> float:
     """Withhold a lone glitch, move the origin after a lasting jump, and give the error left."""
-    error: float = value - summary.origin - outlook.blend
-    limit: float = max(_WILD * outlook.unit * math.sqrt(summary.gap + 1), 1.5 * summary.peak)
+    error: float = value - summary.origin - baseline.blend
+    limit: float = max(_OUTLIER * baseline.unit * math.sqrt(summary.gap + 1), 1.5 * summary.peak)
     if summary.count < max(summary.cycles[0].season, 12):
-        limit *= 8  # the first season has peaks that nothing foretold
+        limit *= 8  # peaks in the first season cannot be predicted yet
     earlier, summary.withheld = summary.withheld, 0.0
     summary.peak *= 1 - 0.25 / summary.error_window
     if is_blank(summary) or abs(error) <= limit:
@@ -86,8 +86,8 @@ def _believable_error(summary: Record, outlook: Record, value: float) -> float:
         summary.origin += error
     else:
         summary.withheld = error
-        summary.peak = min(abs(error), 2 * limit)  # so that what recurs is soon believed
-    return math.copysign(3 * outlook.unit, error)
+        summary.peak = min(abs(error), 2 * limit)  # so that what recurs is soon accepted
+    return math.copysign(3 * baseline.unit, error)
 
 
 @inline
@@ -102,7 +102,8 @@ def _note_kind(summary: Record, value: float) -> None:
             summary.finest_step, summary.finest_count = step, 0
         summary.finest_count += step < 1.01 * summary.finest_step
         summary.varied, summary.run = 1, 0
-        summary.calm = summary.calm + 1 if 100 * step < summary.tracks[PLAIN].last_error else 0
+        is_tiny = 100 * step < summary.tracks[PLAIN].last_error
+        summary.tiny_run = summary.tiny_run + 1 if is_tiny else 0
     elif summary.count:
         summary.tied |= value != 0
         summary.run += 1
@@ -115,39 +116,39 @@ def _note_kind(summary: Record, value: float) -> None:
 
 
 @inline
-def _update_slopes(summary: Record, outlook: Record, value: float) -> None:
+def _update_slopes(summary: Record, baseline: Record, value: float) -> None:
     change, total = 0.0, 1e-300
     for index in range(0, TRACKS, PER_CYCLE):
         if summary.tracks[index].count:
-            weight = outlook.weights[index]
-            change += weight * (value - outlook.references[index] - summary.tracks[index].last)
+            weight = baseline.weights[index]
+            change += weight * (value - baseline.references[index] - summary.tracks[index].last)
             total += weight
     steps, cycle, slopes = summary.gap + 1, summary.cycles[0], summary.slopes
     change /= total * steps
     newest = 1 / summary.count
     slopes[0] += max(newest, 0.3) * (change - slopes[0])
     slopes[1] += max(newest, 1 / summary.window) * (change - slopes[1])
-    if cycle.ready:  # the change over a whole season owes nothing to the pattern
-        change = (value - outlook.references[LATEST]) / max(cycle.season, steps)
+    if cycle.ready:  # the change over a whole season is free of the seasonal pattern
+        change = (value - baseline.references[LATEST]) / max(cycle.season, steps)
     memory = min(summary.count, 8 * max(cycle.season, 6.0))
     slopes[2] += (change - slopes[2]) / memory
     noise = summary.tracks[PLAIN].last_error
     if summary.tracks[SHAPE].count:
         noise = min(noise, summary.tracks[SHAPE].last_error)
-    evidence = (memory - 1) * min(abs(slopes[2]) / (noise + outlook.floor), 1e6) ** 2
+    evidence = (memory - 1) * min(abs(slopes[2]) / (noise + baseline.floor), 1e6) ** 2
     summary.drift = slopes[2] * evidence / (evidence + 4)
     summary.drift_span = memory * (1 + evidence) / 2
 
 
 @inline
-def _update_tracks(summary: Record, outlook: Record, value: float) -> None:
+def _update_tracks(summary: Record, baseline: Record, value: float) -> None:
     fast_rate = 0.9 / math.sqrt(summary.window)
     for index in range(TRACKS):
         track = summary.tracks[index]
         if not track.count:
             continue
-        trend = outlook.trends[index] if is_level_free(index) else 0.0
-        left = value - outlook.references[index]
+        trend = baseline.trends[index] if is_level_free(index) else 0.0
+        left = value - baseline.references[index]
         fast, slow = track.fast + trend, track.slow + trend
         rate = 1 / min(track.count, summary.error_window)
         step = abs(left - track.last - trend) / math.sqrt(summary.gap + 1)
@@ -162,15 +163,15 @@ def _update_tracks(summary: Record, outlook: Record, value: float) -> None:
 
 @inline
 def _start_tracks(summary: Record, which: int) -> None:
-    """A season's tracks start on trial, a little worse than the best that is running."""
-    rival = summary.tracks[PLAIN]
-    if which and summary.tracks[SHAPE].slow_error < rival.slow_error:
-        rival = summary.tracks[SHAPE]
+    """A season's tracks start with errors a little above those of the best running track."""
+    best = summary.tracks[PLAIN]
+    if which and summary.tracks[SHAPE].slow_error < best.slow_error:
+        best = summary.tracks[SHAPE]
     for index in range(PER_CYCLE * which + 1, PER_CYCLE * which + PER_CYCLE + 1):
         track = summary.tracks[index]
         track.count = 2
         level = summary.cycles[which].level if is_level_free(index) else 0.0
         track.last = track.fast = track.slow = level
-        track.last_error = 1.2 * rival.last_error
-        track.fast_error = 1.2 * rival.fast_error
-        track.slow_error = 1.2 * rival.slow_error
+        track.last_error = 1.2 * best.last_error
+        track.fast_error = 1.2 * best.fast_error
+        track.slow_error = 1.2 * best.slow_error

@@ -1,4 +1,4 @@
-"""A running summary of a series, and the rough forecast that follows from it.
+"""A running summary of a series, and the baseline forecast that follows from it.
 
 Seven simple forecasters run side by side. Each takes a reference (nothing, or the latest value,
 profile or shape of either season) and tracks the level of what is left. They are blended by their
@@ -11,7 +11,7 @@ import numpy as np
 
 from tsbatch.arrays import Record, Records
 from tsbatch.jit import inline
-from tsbatch.predictors.native_v1.cycles import CYCLE, position, recall
+from tsbatch.predictors.native_v1.cycles import CYCLE, phase_at, position
 
 PLAIN, LATEST, PROFILE, SHAPE = 0, 1, 2, 3
 """Indices of the tracks. Those of the longer season are `PER_CYCLE` further on."""
@@ -33,7 +33,7 @@ SUMMARY = np.dtype(
         ("nested", "i8"),  # whether the longer season's bins resolve the shorter season
         ("window", "f8"),  # steps that the slow levels remember
         ("error_window", "f8"),
-        ("clock", "i8"),  # steps since the first value
+        ("age", "i8"),  # steps since the first value
         ("gap", "i8"),  # missing steps since the last value
         ("count", "i8"),
         ("origin", "f8"),  # levels are kept relative to this, so a shift moves them all at once
@@ -42,17 +42,17 @@ SUMMARY = np.dtype(
         ("slopes", "f8", 3),  # fast, medium, slow
         ("drift", "f8"),  # as much of the slow slope as stands out from the noise
         ("drift_span", "f8"),  # the steps that it can be trusted for
-        ("surprises", "f8", 2),  # the last two errors of the blend
+        ("residuals", "f8", 2),  # the last two errors of the blend
         ("bias", "f8"),
         ("volatility", "f8"),
         ("jitter", "f8"),  # how much the error changes from step to step
         ("peak", "f8"),  # the largest error of late
-        ("withheld", "f8"),  # the part of the last value that was too wild to believe yet
-        ("calm", "i8"),
-        ("varied", "i8"),
+        ("withheld", "f8"),  # the part of the last value that was held back as a possible outlier
+        ("tiny_run", "i8"),  # changes in a row that were tiny beside the usual error
+        ("varied", "i8"),  # whether the value has ever changed
         ("negative", "i8"),
         ("fractional", "i8"),
-        ("tied", "i8"),
+        ("tied", "i8"),  # whether a value other than zero has come twice in a row
         ("finest_step", "f8"),
         ("finest_count", "i8"),
         ("run", "i8"),  # repeats of the last value
@@ -61,9 +61,9 @@ SUMMARY = np.dtype(
         ("size", "f8"),  # of the values that are not zero
     ]
 )
-OUTLOOK = np.dtype(
+BASELINE = np.dtype(
     [
-        ("places", "f8", 2),
+        ("places", "f8", 2),  # the position in each season, in bins
         ("spreads", "f8", 2),
         ("references", "f8", TRACKS),
         ("trends", "f8", TRACKS),  # what the drift adds to each by then
@@ -71,7 +71,7 @@ OUTLOOK = np.dtype(
         ("weights", "f8", TRACKS),
         ("carried", "f8"),  # the shorter season's shape, where the longer one leaves it out
         ("blend", "f8"),  # relative to the origin
-        ("floor", "f8"),
+        ("floor", "f8"),  # the least error to assume
         ("unit", "f8"),  # the size of error to expect
     ]
 )
@@ -79,7 +79,7 @@ OUTLOOK = np.dtype(
 
 @inline
 def is_level_free(track: int) -> bool:
-    """Whether a track's reference leaves the series' whole level, and so its trend, to track."""
+    """Whether a track's reference has no level in it, so the track follows level and trend."""
     return track % PER_CYCLE == 0
 
 
@@ -98,9 +98,9 @@ def grain(summary: Record) -> float:
 
 
 @inline
-def look_ahead(summary: Record, phases: Records, outlook: Record) -> None:
-    """Fill in the outlook for the next step."""
-    _recall_references(summary, phases, outlook)
+def fill_baseline(summary: Record, phases: Records, baseline: Record) -> None:
+    """Work out the baseline forecast of the next step."""
+    _recall_references(summary, phases, baseline)
     level = abs(summary.origin + summary.tracks[PLAIN].last)
     floor = max(1e-3 * summary.tracks[PLAIN].slow_error, 0.01 * summary.peak, 1e-14 * level, 1e-300)
     if summary.varied:
@@ -108,45 +108,45 @@ def look_ahead(summary: Record, phases: Records, outlook: Record) -> None:
     if is_blank(summary):
         floor = max(floor, 0.4 * (level if level > 0 else 1.0) / summary.count**1.5)
 
-    # Far ahead, a track is as good as its slow level; one step ahead, as its quick ones.
+    # Judge a track by its quick levels one step ahead, and by its slow level far ahead.
     far = summary.gap / (summary.gap + 0.25 * summary.window)
     least = math.inf
     for index in range(TRACKS):
         track = summary.tracks[index]
         near = min(track.last_error, track.fast_error)
         error = near + far * (track.slow_error - near) + floor
-        outlook.errors[index] = error if track.count else math.inf
-        least = min(least, outlook.errors[index])
+        baseline.errors[index] = error if track.count else math.inf
+        least = min(least, baseline.errors[index])
 
     total = blend = 0.0
     for index in range(TRACKS):
         track = summary.tracks[index]
-        weight = outlook.weights[index] = (least / outlook.errors[index]) ** 6
+        weight = baseline.weights[index] = (least / baseline.errors[index]) ** 6
         if weight > 0:
             odds = ((track.last_error + floor) / (track.fast_error + floor)) ** 4
             level = track.fast + (track.last - track.fast) / (1 + odds)
-            blend += weight * (outlook.references[index] + outlook.trends[index] + level)
+            blend += weight * (baseline.references[index] + baseline.trends[index] + level)
             total += weight
-    outlook.blend, outlook.floor, outlook.unit = blend / total, floor, least
+    baseline.blend, baseline.floor, baseline.unit = blend / total, floor, least
 
 
 @inline
-def _recall_references(summary: Record, phases: Records, outlook: Record) -> None:
+def _recall_references(summary: Record, phases: Records, baseline: Record) -> None:
     drift = summary.drift / (1 + summary.gap / (summary.drift_span + 1))
     trend = drift * (summary.gap + 1)
-    outlook.references[PLAIN], outlook.trends[PLAIN], outlook.carried = 0.0, trend, 0.0
+    baseline.references[PLAIN], baseline.trends[PLAIN], baseline.carried = 0.0, trend, 0.0
     for which in range(2):
         cycle, first = summary.cycles[which], PER_CYCLE * which
         if not cycle.ready:
             continue
-        outlook.places[which] = position(cycle, summary.clock)
-        latest, profile, shape, spread = recall(cycle, phases, outlook.places[which])
-        outlook.spreads[which] = spread
-        outlook.references[first + LATEST] = latest + outlook.carried
-        outlook.references[first + PROFILE] = profile + outlook.carried
-        outlook.references[first + SHAPE] = shape + outlook.carried
+        baseline.places[which] = position(cycle, summary.age)
+        latest, profile, shape, spread = phase_at(cycle, phases, baseline.places[which])
+        baseline.spreads[which] = spread
+        baseline.references[first + LATEST] = latest + baseline.carried
+        baseline.references[first + PROFILE] = profile + baseline.carried
+        baseline.references[first + SHAPE] = shape + baseline.carried
         reused = drift * cycle.season * math.floor(summary.gap / cycle.season)
-        outlook.trends[first + LATEST] = outlook.trends[first + PROFILE] = reused
-        outlook.trends[first + SHAPE] = trend
+        baseline.trends[first + LATEST] = baseline.trends[first + PROFILE] = reused
+        baseline.trends[first + SHAPE] = trend
         if which == 0 and not summary.nested:
-            outlook.carried = shape
+            baseline.carried = shape

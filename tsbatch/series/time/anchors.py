@@ -1,4 +1,4 @@
-"""Where a series' steps begin, and which time stands for each: its origin and its slack."""
+"""A series' origin (the time of step 0) and slack (how long before its time a step begins)."""
 
 import numpy as np
 

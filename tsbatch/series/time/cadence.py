@@ -44,8 +44,8 @@ def keeps_wall_time(instants: Ragged, wall: Ragged, step: int | None) -> Bools:
     steps = median(gaps) if step is None else np.full(len(gaps.lengths), step)
     divisors = common_divisor(gaps_between(wall)), common_divisor(gaps)
     on_wall, elapsed = (np.gcd(divisor, DAY) * (divisor > 0) for divisor in divisors)
-    telling = (steps < 26 * DAY) & (on_wall != elapsed) & (np.maximum(on_wall, elapsed) > HOUR)
-    return np.where(telling, on_wall > elapsed, steps >= ABOUT_A_DAY)
+    decisive = (steps < 26 * DAY) & (on_wall != elapsed) & (np.maximum(on_wall, elapsed) > HOUR)
+    return np.where(decisive, on_wall > elapsed, steps >= ABOUT_A_DAY)
 
 
 def number_steps(gaps: Ragged, divisors: Ints, sparse: bool) -> tuple[Ints, Ints]:
@@ -64,7 +64,7 @@ def date_steps(
         months[slow] = _months_apart(wall.only(slow), gaps.only(slow), divisors[slow])
     if (spans := months == 0).any():
         counts[spans] = usual_step(gaps.only(spans), divisors[spans], dated=True)
-    # A step of several days is believed only if it was seen, and not merely divides all gaps.
+    # A step of several days counts only if some gap is that short, not if it just divides them.
     unseen = spans & (divisors % DAY == 0) & (few | (counts < gaps.first) | (counts == 0))
     if unseen.any():
         counts[unseen] = np.where((divisors % WEEK == 0) & (divisors > 0), WEEK, DAY)[unseen]
@@ -79,7 +79,7 @@ def date_steps(
 
 
 def _skips_weekends(wall: Ragged, sparse: bool) -> Bools:
-    # A reading that is due at midnight may come just before it.
+    # A row that is due at midnight may come just before it.
     early = HOUR * (np.minimum(wall.first % DAY, wall.last % DAY) < HOUR)
     days = Ragged((wall.values + wall.spread(early)) // DAY, wall.offsets)
     skips: Bools = days.count(weekday_of(days.values) > 4) == 0

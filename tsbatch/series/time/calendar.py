@@ -90,7 +90,7 @@ class Calendars:
         """
         if (offsets[1:] == offsets[:-1]).any():
             raise InputError("A series has no timestamps. Give one for each value.")
-        records = _settle(times, offsets, _applicable(freq, times), sparse)
+        records = _inferred(times, offsets, _applicable(freq, times), sparse)
         if lone and (guessed := records["guessed"].copy()).any():
             records[guessed] = Calendars.starting(times[offsets[:-1][guessed]], lone).records
             records["guessed"] = guessed
@@ -194,7 +194,7 @@ def _blank(series: int, times: Times, last_rows: Ints | slice) -> Records:
     return records
 
 
-def _settle(times: Times, offsets: Ints, freq: Frequency | None, sparse: bool) -> Records:
+def _inferred(times: Times, offsets: Ints, freq: Frequency | None, sparse: bool) -> Records:
     records = _blank(len(offsets) - 1, times, offsets[1:] - 1)
     if not len(records):
         return records
@@ -243,13 +243,13 @@ def _local_times(
     """Times on the local clock, or on one that was never changed for series that keep their
     spacing. Also which series may follow the local clock, and which were seen to."""
     wall = Ragged(times.wall, offsets)
-    everyone = np.ones(len(wall.lengths), np.bool_)
+    every = np.ones(len(wall.lengths), np.bool_)
     if times.utc_offsets is None or (freq and freq.unit > WALL):
-        return wall, everyone, ~everyone
+        return wall, every, ~every
     shifts = wall.spread(times.utc_offsets[offsets[1:] - 1]) - times.utc_offsets
     changed = wall.count(shifts != 0) > 0
     if not changed.any():
-        return wall, everyone, changed
+        return wall, every, changed
     keeps = keeps_wall_time(Ragged(times.instants, offsets), wall, freq.count if freq else None)
     local = wall.values + shifts * wall.spread(~keeps)
     return Ragged(local, offsets), keeps | ~changed, keeps & changed

@@ -43,12 +43,12 @@ class Frequency:
         if self.unit == NUMBERS:
             return str(self.count)
         sizes = {WEEKDAYS: {"B": 1}, MONTHS: {"Y": 12, "Q": 3, "M": 1}}.get(self.unit, _SPANS)
-        symbol, size = next(pair for pair in sizes.items() if self.count % pair[1] == 0)
+        symbol, size = next((s, size) for s, size in sizes.items() if self.count % size == 0)
         return symbol if self.count == size else f"{self.count // size}{symbol}"
 
     @property
     def seasons(self) -> tuple[float, float]:
-        """The two shortest cycles of human life that span two steps or more; 0 for none."""
+        """The two shortest calendar cycles that span two steps or more; 0 for none."""
         if self.unit == NUMBERS:
             return float("nan"), float("nan")
         cycles: tuple[float, ...]

@@ -1,4 +1,4 @@
-"""CSV and its relatives. Arrow parses tidy blocks, and Python's csv module the others."""
+"""CSV and its relatives. Arrow parses regular blocks, and Python's csv module the others."""
 
 import csv
 import io
@@ -50,7 +50,7 @@ class Delimited:
         for block, line in chain([(body, skipped + 1)], blocks):
             block, line = (held + block, held_line) if held else (block, line)
             try:
-                batch = self._parse_tidy(block, line, names) or self._parse(block, line, names)
+                batch = self._parse_regular(block, line, names) or self._parse(block, line, names)
             except _OpenQuote as error:
                 if len(held) > 4 * BLOCK_BYTES:
                     raise
@@ -78,7 +78,7 @@ class Delimited:
         header = find_header(rows, self._name, notices)
         return header.names, records[header.first_row - 1][1] if header.first_row else 0
 
-    def _parse_tidy(self, block: bytes, line: int, names: list[str]) -> Batch | None:
+    def _parse_regular(self, block: bytes, line: int, names: list[str]) -> Batch | None:
         """None unless every line is one row of the right width."""
         if b'"' in block and (b' "' in block or block.count(b'"') % 2):
             return None
@@ -126,7 +126,7 @@ class Delimited:
         return text_batch(rows, numbers, names, f"{self._name}, line")
 
     def _fitted(self, row: list[str], width: int, line: int) -> list[str]:
-        if any(cell.strip() for cell in row[width:]):
+        if any(field.strip() for field in row[width:]):
             raise InputError(
                 f"{self._name}, line {line} has {len(row)} fields, but the header has {width}. "
                 "Put quotes around values that contain the separator, or set separator."
@@ -147,7 +147,7 @@ def _find_separator(lines: list[str]) -> str:
     one_name = len(lines) > 1 and not re.search(r"[,;\t|]|^\W*\d", lines[0])
     if one_name and all(_ONE_NUMBER.fullmatch(line) for line in lines[1:]):
         return _NO_SEPARATOR  # one column, in which a comma is part of a number
-    # Of equals the first wins: commas also stand in numbers.
+    # In a tie the first wins. The comma is last, since numbers may hold commas too.
     agreeing = {separator: _lines_of_one_width(lines, separator) for separator in "\t;|,"}
     best = max(agreeing, key=agreeing.__getitem__)
     if 3 * agreeing[best] > len(lines):

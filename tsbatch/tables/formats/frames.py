@@ -123,7 +123,7 @@ def _label_text(label: object) -> str:
 
 
 def _pandas_columns(data: Any) -> Iterator[tuple[Any, Any]]:
-    """The index, where it says something, and then the columns."""
+    """The index, if it may hold ids or times, and then the columns."""
     import pandas as pd
 
     frame = data.to_frame("y" if data.name is None else data.name) if _is_series(data) else data
@@ -134,7 +134,7 @@ def _pandas_columns(data: Any) -> Iterator[tuple[Any, Any]]:
             name = "ds" if is_time else "unique_id" if frame.index.nlevels == 2 and not at else None
             name = None if name in frame.columns else name
         elif name is None and level.dtype.kind in "iu":
-            # Row labels that a sort left behind are no times, and a frame's default says nothing.
+            # Neither shuffled row numbers nor a frame's default index are times.
             if not (level.is_monotonic_increasing and level.is_unique):
                 continue
             if _is_series(data):
@@ -162,13 +162,10 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
             # `values` is quicker to convert, but loses other types, such as a time's zone.
             is_plain = isinstance(column.dtype, np.dtype | pd.StringDtype)
             array = pa.array(column.values if is_plain else column, from_pandas=True)
-            if not pa.types.is_nested(array.type) and not isinstance(
-                array.type, pa.BaseExtensionType
-            ):
+            if not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType)):
                 return array
-    return pa.array(
-        column.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True
-    )
+    texts = column.astype(object).map(str, na_action="ignore")
+    return pa.array(texts, pa.string(), from_pandas=True)
 
 
 def _values_of(column: pa.ChunkedArray) -> Any:
@@ -198,7 +195,7 @@ def _ids_like(column: pa.ChunkedArray, original: "pd.Series[Any]") -> Any:
     if original.dtype == object and pd.api.types.infer_dtype(original.values) == "string":
         return pd.Series(column.to_numpy(), dtype=object)
     ids = column.to_pandas(integer_object_nulls=True)  # not as floats
-    # Objects that Arrow has no type for, such as tuples, travelled as text.
+    # Objects that Arrow has no type for, such as tuples, were converted to text.
     if original.dtype.kind == "O" and ids.dtype.kind == "O":
         objects = [item for item in original.dropna().unique() if not isinstance(item, str | bytes)]
         if objects:

@@ -30,7 +30,7 @@ class Header:
 
 def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> Header:
     """`rows` are the first rows of a file or sheet, with comments as empty rows."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [[field.strip() for field in row] for row in rows]
     filled = [at for at, row in enumerate(rows) if any(row)]
     if not filled:
         raise InputError(f"{where} is empty.")
@@ -40,13 +40,14 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     start = next((at for at in filled if _is_data(rows[at], usual)), filled[-1] + 1)
     if all_text := not {_NUMBER, _DATE} & set(usual):
         start = filled[min(len(filled) - 1, 3)] + 1
-    named = [at for at in filled if at < start and 2 * sum(map(bool, rows[at])) >= _span(body)]
+    fullest = max(sum(map(bool, row)) for row in body)
+    named = [at for at in filled if at < start and 2 * sum(map(bool, rows[at])) >= fullest]
     if not any(_known(rows[at]) >= 2 for at in named):  # a line such as "Rows,100" came first
         named += [at for at in filled[:30] if _known(rows[at]) >= 2][:1]
     if not named:
         notices.inform(f"{where} has no header, so its columns are named by their position.")
         return Header(distinct_names([""] * width, where, notices), start)
-    # Of equals, the one next to the data; but where nothing looks like data, the first.
+    # In a tie take the row nearest the data, or the first row if nothing looks like data.
     top = max(named, key=lambda at: (*_likeness_to_header(rows[at]), -at if all_text else at))
     if top > filled[0]:
         tell = notices.warn if start < top else notices.inform
@@ -57,19 +58,15 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     return Header(distinct_names(rows[top], where, notices), top + 1 + has_units)
 
 
-def _kind(cell: str) -> int:
-    if cell.casefold() in words.MISSING:
+def _kind(field: str) -> int:
+    if field.casefold() in words.MISSING:
         return _BLANK
-    return _NUMBER if looks_like_number(cell) else _DATE if looks_like_date(cell) else _TEXT
+    return _NUMBER if looks_like_number(field) else _DATE if looks_like_date(field) else _TEXT
 
 
-def _usual_kind(cells: list[str]) -> int:
-    kinds = Counter(kind for kind in map(_kind, cells) if kind != _BLANK)
+def _usual_kind(fields: list[str]) -> int:
+    kinds = Counter(kind for kind in map(_kind, fields) if kind != _BLANK)
     return max(kinds, key=lambda kind: (kinds[kind], kind), default=_BLANK)
-
-
-def _span(body: Sequence[Sequence[str]]) -> int:
-    return max(sum(map(bool, row)) for row in body)
 
 
 def _known(row: Sequence[str]) -> int:
@@ -80,10 +77,10 @@ def _is_data(row: Sequence[str], usual: list[int]) -> bool:
     if len(row) == len(usual) == 1 and _kind(row[0]) == _BLANK:
         return True
     fitting = unfitting = 0
-    for cell, kind in zip(row, usual, strict=False):
+    for field, kind in zip(row, usual, strict=False):
         if kind in (_NUMBER, _DATE):
-            found = _kind(cell)
-            if found != kind and (kind == _DATE or found == _DATE or words.is_known(cell)):
+            found = _kind(field)
+            if found != kind and (kind == _DATE or found == _DATE or words.is_known(field)):
                 return False
             fitting += found == kind
             unfitting += found == _TEXT  # some ids of a column may be numbers and others words
@@ -93,7 +90,7 @@ def _is_data(row: Sequence[str], usual: list[int]) -> bool:
 
 def _counts_up(row: Sequence[str]) -> bool:
     """Whether a row is pandas' default column names, or years as column names."""
-    numbers = [int(cell) for cell in row if cell.isascii() and cell.isdigit() and len(cell) < 5]
+    numbers = [int(text) for text in row if text.isascii() and text.isdigit() and len(text) < 5]
     if not numbers or any(b != a + 1 for a, b in pairwise(numbers)):
         return False
     if numbers[0] == 0:
@@ -102,7 +99,7 @@ def _counts_up(row: Sequence[str]) -> bool:
 
 
 def _likeness_to_header(row: Sequence[str]) -> tuple[int, ...]:
-    texts = sum(_kind(cell) == _TEXT for cell in row)
+    texts = sum(_kind(field) == _TEXT for field in row)
     known = _known(row)
     return known >= 2, sum(map(bool, row)), known, texts
 
@@ -116,9 +113,9 @@ def _is_units(row: Sequence[str], usual: list[int]) -> bool:
 def text_batch(
     rows: Sequence[Sequence[str]], numbers: Sequence[int], names: list[str], place: str
 ) -> Batch:
-    """Rows that are as wide as `names`, with empty cells as nulls."""
-    cells = zip(*rows, strict=True) if rows else [()] * len(names)
-    columns = [pa.array([cell or None for cell in column], pa.string()) for column in cells]
+    """Rows that are as wide as `names`, with empty fields as nulls."""
+    fields = zip(*rows, strict=True) if rows else [()] * len(names)
+    columns = [pa.array([field or None for field in column], pa.string()) for column in fields]
     return Batch(pa.table(columns, names), np.array(numbers, np.int64), place)
 
 
@@ -129,33 +126,33 @@ def without_footer(batches: Iterator[Batch], notices: Notices) -> Iterator[Batch
         if len(batch) > HEAD_ROWS:
             yield held
             held = batch
-        else:  # so short a rest may be all footer
+        else:  # a batch this short may be all footer, so join it to the one before
             table = pa.concat_tables([held.table, batch.table])
             held = Batch(table, np.concatenate([held.numbers, batch.numbers]), held.place)
     end = _end_of_content(held.table)
     if (notes := _first_footnote(held.table, end)) < end:
         notices.warn(f"{held.where(notes)} and any lines below it were left out as footnotes.")
         end = _end_of_content(held.table.slice(0, notes))
-    cells = _cells(held.table, end - 1) if end > 1 else []
-    first = next((cell for cell in cells if cell), "")
+    fields = _fields(held.table, end - 1) if end > 1 else []
+    first = next((field for field in fields if field), "")
     # "Total" is also a good id, but then it has a date or stands in earlier rows too.
-    if _TOTAL.fullmatch(first) and _DATE not in map(_kind, cells):
-        column = held.table.column(cells.index(first))
+    if _TOTAL.fullmatch(first) and _DATE not in map(_kind, fields):
+        column = held.table.column(fields.index(first))
         if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), first)).as_py() == 1:
             notices.warn(f"{held.where(end - 1)} starts with {quoted(first)} and was left out.")
             end = _end_of_content(held.table.slice(0, end - 1))
     yield Batch(held.table.slice(0, end), held.numbers[:end], held.place)
 
 
-def _cells(table: pa.Table, row: int) -> list[str]:
+def _fields(table: pa.Table, row: int) -> list[str]:
     return [(column[row].as_py() or "").strip() for column in table.columns]
 
 
 def _first_footnote(table: pa.Table, end: int) -> int:
-    """Where lone words begin below rows that have dates, such as "Source: ..."; else `end`."""
+    """The first row of notes, such as "Source: ...", below rows with dates; else `end`."""
     first = end
     for row in range(end - 1, max(end - 20, -1), -1):
-        kinds = [_kind(cell) for cell in _cells(table, row) if cell]
+        kinds = [_kind(field) for field in _fields(table, row) if field]
         if kinds == [_TEXT]:
             first = row
         elif kinds:

@@ -1,4 +1,4 @@
-"""From paths, folders, standard input and request bodies to sources, by what the bytes are."""
+"""Opening paths, folders, standard input and request bodies. The first bytes tell the format."""
 
 import bz2
 import gzip
@@ -41,11 +41,11 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
 }
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
+_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
 
 
 @dataclass
-class Inputs:
+class OpenInputs:
     """The sources behind some inputs, and how far they have been read."""
 
     sources: list[Source] = field(default_factory=list)
@@ -60,8 +60,8 @@ class Inputs:
 
 
 @contextmanager
-def opened(given: Sequence[Input], options: TableOptions, notices: Notices) -> Iterator[Inputs]:
-    inputs = Inputs()
+def opened(given: Sequence[Input], options: TableOptions, notices: Notices) -> Iterator[OpenInputs]:
+    inputs = OpenInputs()
     with ExitStack() as stack:
         for item in given:
             if isinstance(item, bytes):
@@ -74,7 +74,7 @@ def opened(given: Sequence[Input], options: TableOptions, notices: Notices) -> I
                 inputs.sources.append(_with_partition(source, within))
         if not inputs.sources:
             raise InputError("No input was given. Name a file, a folder, or - for standard input.")
-        _tell_labels_apart(inputs.sources)
+        _make_labels_distinct(inputs.sources)
         yield inputs
 
 
@@ -100,7 +100,7 @@ def _unpacked(path: PurePath) -> PurePath:
     return path.with_suffix("") if path.suffix.lower() in _PACKED else path
 
 
-def _tell_labels_apart(sources: list[Source]) -> None:
+def _make_labels_distinct(sources: list[Source]) -> None:
     repeated = [name for name, n in Counter(source.name for source in sources).items() if n > 1]
     if repeated:
         raise InputError(f"{repeated[0]} is given twice. Name each input once.")
@@ -129,9 +129,9 @@ def _body(data: bytes, options: TableOptions) -> Source:
     return _text("the request body", "", partial(io.BytesIO, data), options)
 
 
-def _file(name: str, path: Path, options: TableOptions, inputs: Inputs) -> Source:
+def _file(name: str, path: Path, options: TableOptions, inputs: OpenInputs) -> Source:
     label = "" if name == _STDIN else _unpacked(PurePath(name)).stem
-    with _reporting_damage(name):
+    with _reporting_errors(name):
         with path.open("rb") as file:
             magic = file.read(8)
         size = path.stat().st_size
@@ -145,7 +145,7 @@ def _file(name: str, path: Path, options: TableOptions, inputs: Inputs) -> Sourc
             source = _text(name, label, partial(_unpacking, path, name, magic, advance), options)
 
     def batches(notices: Notices) -> Iterator[Batch]:
-        with _reporting_damage(name):
+        with _reporting_errors(name):
             yield from source.batches(notices)
         advance(size)
 
@@ -168,7 +168,7 @@ def _is_workbook(path: Path) -> bool:
 def _unpacking(
     path: Path, name: str, magic: bytes, advance: Callable[[int], None]
 ) -> Iterator[IO[bytes]]:
-    with _WatchedFile(path, advance) as raw, ExitStack() as stack:
+    with _ProgressFile(path, advance) as raw, ExitStack() as stack:
         stream: IO[bytes] = raw
         if magic.startswith(_ZIP):
             archive = stack.enter_context(zipfile.ZipFile(raw))
@@ -182,7 +182,7 @@ def _unpacking(
         yield stream
 
 
-class _WatchedFile(io.BufferedReader):
+class _ProgressFile(io.BufferedReader):
     def __init__(self, path: Path, advance: Callable[[int], None]) -> None:
         super().__init__(io.FileIO(path))
         self._advance = advance
@@ -194,10 +194,10 @@ class _WatchedFile(io.BufferedReader):
 
 
 @contextmanager
-def _reporting_damage(name: str) -> Iterator[None]:
+def _reporting_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"Cannot read {name}: {reason}.") from error
 

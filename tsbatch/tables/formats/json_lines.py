@@ -23,8 +23,8 @@ def json_batches(
     opener: Opener, name: str, options: TableOptions, notices: Notices
 ) -> Iterator[Batch]:
     blocks = line_blocks(opener, name, options.encoding, notices)
-    first = next(blocks)
-    if first[0].lstrip().startswith(b"["):
+    head, _ = first = next(blocks)
+    if head.lstrip().startswith(b"["):
         records = _parse(b"".join(block for block, _ in chain([first], blocks)), name, 1)
         yield _batch(records, range(1, len(records) + 1), [], f"{name}, record")
         return

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tsbatch.errors import Notices
 from tsbatch.tables.source import Batch, distinct_names
 
-_CELLS = 1_500_000
+_BATCH_FIELDS = 1_500_000
 
 
 def parquet_batches(
@@ -20,7 +20,7 @@ def parquet_batches(
     with ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         names = distinct_names(file.schema_arrow.names, name, notices)
         done = 0
-        for rows in file.iter_batches(max(_CELLS // max(len(names), 1), 1)):
+        for rows in file.iter_batches(max(_BATCH_FIELDS // max(len(names), 1), 1)):
             numbers = np.arange(done + 1, done + 1 + len(rows))
             done += len(rows)
             advance(path.stat().st_size * done // file.metadata.num_rows)

@@ -1,4 +1,4 @@
-"""Spreadsheets. Cells become text, so that they are read exactly as a CSV export would be."""
+"""Spreadsheets. Their values become text, so that they are read as a CSV export would be."""
 
 import re
 import zipfile
@@ -20,7 +20,7 @@ def workbook_batches(
 ) -> Iterator[Batch]:
     sheet, rows = _read_sheet(path, name, options.sheet, notices)
     where = f"{name}, sheet {quoted(sheet)}"
-    _warn_of_error_cells(path, name, notices)
+    _warn_of_failed_formulas(path, name, notices)
     blank = next((at for at, row in enumerate(rows) if any(row)), 0)
     header = find_header(rows[: blank + HEAD_ROWS], where, notices)
     numbers = range(header.first_row + 1, len(rows) + 1)
@@ -43,46 +43,45 @@ def _read_sheet(
                     f"{name} has no sheet {quoted(wanted)}. It has {listed(book.sheet_names)}."
                 )
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            found = None
+            found, found_rows = "", []
             for sheet in shown if wanted is None else [wanted]:
-                cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-                rows = [list(map(_text, row)) for row in (cells[:HEAD_ROWS] if found else cells)]
+                values = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+                rows = [list(map(_text, row)) for row in (values[:HEAD_ROWS] if found else values)]
                 if wanted is None and sum(any(map(looks_like_number, r)) for r in rows[:500]) < 2:
                     continue
                 if found:
                     notices.warn(
-                        f"{name}: only sheet {quoted(found[0])} was read, though {quoted(sheet)} "
+                        f"{name}: only sheet {quoted(found)} was read, though {quoted(sheet)} "
                         "holds numbers too. Set sheet to choose."
                     )
                     break
-                found = sheet, rows
+                found, found_rows = sheet, rows
     except CalamineError as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}.") from error
-    if found is None:
+    if not found:
         raise InputError(f"No sheet of {name} holds rows of numbers. Set sheet to choose one.")
-    return found
+    return found, found_rows
 
 
-def _warn_of_error_cells(path: Path, name: str, notices: Notices) -> None:
-    """The library gives a failed formula as an empty cell."""
+def _warn_of_failed_formulas(path: Path, name: str, notices: Notices) -> None:
+    """The library reads a failed formula as an empty field."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
-            if member.startswith("xl/worksheets/") and (
-                cell := _ERROR.search(archive.read(member))
-            ):
+            is_sheet = member.startswith("xl/worksheets/")
+            if is_sheet and (failure := _ERROR.search(archive.read(member))):
                 notices.warn(
-                    f"{name} has failed formulas, such as {cell[2].decode()} in cell "
-                    f"{cell[1].decode()}. Such cells were taken as missing values."
+                    f"{name} has failed formulas, such as {failure[2].decode()} in cell "
+                    f"{failure[1].decode()}. Such cells were taken as missing values."
                 )
                 return
 
 
-def _text(cell: object) -> str:
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else repr(cell)
-    if isinstance(cell, datetime) and cell.microsecond in (1000, 999_000):
-        # A date is stored as a fraction of a day, which formulas leave a hair off the second.
-        cell = (cell + timedelta(milliseconds=1)).replace(microsecond=0)
-    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 2**63 else repr(value)
+    if isinstance(value, datetime) and value.microsecond in (1000, 999_000):
+        # A date is stored as a fraction of a day, which formulas can leave 1 ms off the second.
+        value = (value + timedelta(milliseconds=1)).replace(microsecond=0)
+    return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -25,7 +25,7 @@ class Dialect:
         return Dialect(**(stored or {}))
 
     def for_columns(self, names: Sequence[str]) -> "Dialect":
-        """As much as holds for a table with these columns: nothing, if it is of another kind."""
+        """The part that applies to a table with these columns; none, if it is of another kind."""
         if not {*self.ids, *self.time} <= set(names):
             return Dialect()
         if {*self.values} <= set(names) and (self.ids or _named(names) == _named(self.columns)):
@@ -35,7 +35,7 @@ class Dialect:
         return replace(self, values=()) if is_wide else Dialect()
 
     def applied_to(self, options: TableOptions) -> TableOptions:
-        """What the user says comes first."""
+        """Fill in the column options that the user left out."""
         if not self.columns:
             return options
         usual = {"id_col": self.ids, "time_col": self.time, "target_col": self.values or None}

@@ -9,9 +9,9 @@ def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool)
     if exact := [name for name in free if key(name) == "uniqueid"]:
         return exact[:1]
     has_target |= any(key(name) in (*words.VALUES, *words.MEASURES) for name in sample.names)
-    time_formats = [name for name in free if words.time_part(name) in ("hour", "minute")]
-    time_formats += [name for name in free if sample.is_time_of_day(name)]
-    time = [*time, *time_formats] if time else []
+    time_of_day = [name for name in free if words.time_part(name) in ("hour", "minute")]
+    time_of_day += [name for name in free if sample.is_time_of_day(name)]
+    time = [*time, *time_of_day] if time else []
     labels = [
         name
         for name in free
@@ -23,7 +23,7 @@ def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool)
     ids = _without_surplus(sample, ids, time)
     others = [name for name in labels if name not in ids and (name in texts or has_target)]
     if time and others:
-        ids += _tellers_apart(sample, others, ids, time)
+        ids += _further_ids(sample, others, ids, time)
     ids = ids or [name for name in texts if _may_be_the_only_id(sample, name, time)][:1]
     return sorted(ids, key=sample.names.index)
 
@@ -65,7 +65,7 @@ def _without_surplus(sample: Sample, ids: list[str], time: list[str]) -> list[st
         return ids
     for name in ids:
         rest = [other for other in ids if other != name]
-        # In the first rows of a large file, a true id may not have come round again.
+        # In the first rows of a large file, a true id may not have repeated yet.
         if (sample.is_whole or sample.counts_up(name)) and sample.distinct([name]) == rows:
             of_event = key(name).startswith(words.EVENTS)
             if not time or of_event or sample.distinct([*rest, *time]) == rows:
@@ -77,18 +77,18 @@ def _without_surplus(sample: Sample, ids: list[str], time: list[str]) -> list[st
     return ids
 
 
-def _tellers_apart(sample: Sample, others: list[str], ids: list[str], time: list[str]) -> list[str]:
+def _further_ids(sample: Sample, others: list[str], ids: list[str], time: list[str]) -> list[str]:
     """Further columns that explain why times repeat."""
     found: list[str] = []
     while repeats := len(sample) - sample.distinct([*ids, *found, *time]):
-        merits = {}
+        scores = {}
         for name in others:
             left = len(sample) - sample.distinct([*ids, *found, *time, name])
             if left < repeats and _may_split(sample, name, repeats - left, left):
-                merits[name] = sample.kind(name) == Kind.TEXT, -left, -sample.distinct([name])
-        if not merits:
+                scores[name] = sample.kind(name) == Kind.TEXT, -left, -sample.distinct([name])
+        if not scores:
             break
-        found.append(max(merits, key=merits.__getitem__))
+        found.append(max(scores, key=scores.__getitem__))
     return found
 
 
@@ -96,7 +96,7 @@ def _may_split(sample: Sample, name: str, explained: int, left: int) -> bool:
     rows = len(sample)
     if sample.kind(name) == Kind.TEXT:
         return 10 * explained >= rows or sample.is_grouped(name)
-    # A count tells rows apart by chance, so ask for more.
+    # A column of counts can tell rows apart by chance, so it must explain every repeat.
     return not left and 3 * explained >= rows and 2 * sample.distinct([name]) <= rows
 
 

@@ -91,11 +91,11 @@ def find_layout(
         values, covariates = [], values
     ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
     layout = Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
-    _warn_of_doubts(sample, layout, options, notices)
+    _warn_of_guesses(sample, layout, options, notices)
     return layout
 
 
-def _warn_of_doubts(
+def _warn_of_guesses(
     sample: Sample, layout: Layout, options: TableOptions, notices: Notices
 ) -> None:
     ids, time, values, ignored = map(list, (layout.ids, layout.time, layout.values, layout.ignored))
@@ -155,25 +155,21 @@ def _find_values(
         return usual
     numeric = [name for name in free if sample.kind(name) in NUMERIC]
     if not ids:  # a series of a wide table may begin late, or have no value at all
-        wanted = {
-            *numeric,
-            *(n for n in free if sample.kind(n) == Kind.EMPTY and not words.is_unnamed(n)),
-        }
-        numeric = [name for name in free if name in wanted]
+        empty = {n for n in free if sample.kind(n) == Kind.EMPTY and not words.is_unnamed(n)}
+        numeric = [name for name in free if name in empty or sample.kind(name) in NUMERIC]
     likely = [
         name
         for name in numeric
         if not (words.is_result(name) or name in requirements.outputs or words.time_part(name))
-        and not (
-            _is_row_number(sample, name) or (words.is_id(name) and sample.kind(name) == Kind.WHOLE)
-        )
+        and not _is_row_number(sample, name)
+        and not (words.is_id(name) and sample.kind(name) == Kind.WHOLE)
     ]
     measures = [name for name in likely if key(name) in words.MEASURES]
     if ids and len(measures) == 1 and requirements.target:
         return measures
     texts = [name for name in free if sample.kind(name) == Kind.TEXT]
     if not numeric and texts and len(sample.names) > 1:
-        return texts[-1:]  # reading it shows the user a line that is at fault
+        return texts[-1:]  # reading it will fail with an error that names a bad line
     if not numeric:
         raise InputError(
             f"{where} has no column of numbers among {listed(sample.names, shown=20)}. "
@@ -190,7 +186,7 @@ def _refuse_id_or_time_as_covariate(
     time: list[str],
     options: TableOptions,
 ) -> None:
-    """Covariates are kept from inference, so see whether it would have needed one of them."""
+    """Inference skips covariates, so repeat it with them to see if one is the id or the time."""
     columns = [name for name in sample.names if name in (*free, *covariates, *ids)]
     has_dates = any(sample.kind(name) == Kind.DATE for name in covariates)
     if options.time_col is None and (has_dates or not time):

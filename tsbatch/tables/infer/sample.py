@@ -15,7 +15,7 @@ from tsbatch.tables.parse.ids import distinct_rows
 from tsbatch.tables.parse.numbers import is_missing, is_numeric, looks_like_number
 from tsbatch.tables.source import Batch, is_text
 
-_LOOKED_AT = 25
+_VALUES_CHECKED = 25
 
 
 class Kind(Enum):
@@ -47,7 +47,7 @@ class Sample:
         return self._kinds[name]
 
     def is_time_of_day(self, name: str) -> bool:
-        """Asked of every column, so it does not look at the values of those with numbers."""
+        """This runs on every column, so for speed it does not read those of a numeric type."""
         return not is_numeric(self.batch.table[name].type) and self.kind(name) == Kind.TIME_OF_DAY
 
     def distinct(self, names: Sequence[str]) -> int:
@@ -55,7 +55,8 @@ class Sample:
         if not names:
             return 1
         if (key := tuple(names)) not in self._counts:
-            self._counts[key] = len(distinct_rows([self.batch.column(n) for n in names])[1][0])
+            _, columns = distinct_rows([self.batch.column(name) for name in names])
+            self._counts[key] = len(columns[0])
         return self._counts[key]
 
     def is_grouped(self, name: str) -> bool:
@@ -65,11 +66,11 @@ class Sample:
         return not column.null_count and changes + 1 == self.distinct([name])
 
     def has_time_of_day(self, name: str) -> bool:
-        texts = _spread(self.batch.column(name))
+        texts = _some_values(self.batch.column(name))
         return any(re.search(r"\d:\d", str(t).replace("00:00:00", "")) for t in texts)
 
     def has_numbers(self, name: str) -> bool:
-        return any(looks_like_number(str(cell)) for cell in _spread(self.batch.column(name)))
+        return any(looks_like_number(str(field)) for field in _some_values(self.batch.column(name)))
 
     def counts_up(self, name: str) -> bool:
         """Whether a column rises, mostly by one and the same amount."""
@@ -89,40 +90,39 @@ class Sample:
     def _find_kind(self, name: str) -> Kind:
         kind = self.batch.table[name].type
         if pa.types.is_temporal(kind):
-            is_date = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-            return (
-                Kind.DATE if is_date else Kind.TIME_OF_DAY if pa.types.is_time(kind) else Kind.OTHER
-            )
+            if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+                return Kind.DATE
+            return Kind.TIME_OF_DAY if pa.types.is_time(kind) else Kind.OTHER
         if pa.types.is_integer(kind):
             return Kind.WHOLE
         column = self.batch.column(name)
         if not is_text(column.type) and not is_numeric(column.type):
             return Kind.DATE if pa.types.is_timestamp(column.type) else Kind.OTHER
-        values = _spread(column)
+        values = _some_values(column)
         if not is_text(column.type):
             return Kind.WHOLE if all(value % 1 == 0 for value in values) else Kind.DECIMAL
-        cells = [str(value).strip() for value in values]
-        if not cells:
+        fields = [str(value).strip() for value in values]
+        if not fields:
             return Kind.EMPTY
         # No number has a zero before its first digit, as 01.2024 has.
-        if min(cells).startswith("0") and all(re.fullmatch(MONTH_DOT_YEAR, c) for c in cells):
+        if min(fields).startswith("0") and all(re.fullmatch(MONTH_DOT_YEAR, c) for c in fields):
             return Kind.DATE
-        numbers = [cell for cell in cells if looks_like_number(cell)]
-        if 2 * len(numbers) >= len(cells):
-            whole = all(cell.removesuffix(".0").lstrip("-").isdigit() for cell in numbers)
+        numbers = [field for field in fields if looks_like_number(field)]
+        if 2 * len(numbers) >= len(fields):
+            whole = all(field.removesuffix(".0").lstrip("-").isdigit() for field in numbers)
             return Kind.WHOLE if whole else Kind.DECIMAL
-        if 2 * sum(map(looks_like_time_of_day, cells)) > len(cells):
+        if 2 * sum(map(looks_like_time_of_day, fields)) > len(fields):
             return Kind.TIME_OF_DAY
-        return Kind.DATE if 2 * sum(map(looks_like_date, cells)) > len(cells) else Kind.TEXT
+        return Kind.DATE if 2 * sum(map(looks_like_date, fields)) > len(fields) else Kind.TEXT
 
 
-def _spread(column: pa.Array) -> list[Any]:
+def _some_values(column: pa.Array) -> list[Any]:
     """A few values from all over a column, none of them missing."""
-    rows = np.linspace(0, len(column) - 1, min(len(column), _LOOKED_AT)).astype(np.int64)
+    rows = np.linspace(0, len(column) - 1, min(len(column), _VALUES_CHECKED)).astype(np.int64)
     missing = is_missing(column.take(rows))
     if missing.sum() > len(rows) // 2:
         present = np.flatnonzero(~is_missing(column))
-        rows = present[:: len(present) // _LOOKED_AT + 1]
+        rows = present[:: len(present) // _VALUES_CHECKED + 1]
     else:
         rows = rows[~missing]
     return column.take(rows).to_pylist()  # type: ignore[no-any-return]

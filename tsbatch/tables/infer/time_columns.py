@@ -13,7 +13,7 @@ from tsbatch.tables.source import Batch
 from tsbatch.tables.words import key, rank, time_part
 
 _SURELY_TIMES = ("ds", "timestamp", "datetime", "date", "time")
-_JOINTS = {"quarter": "-Q", "month": "-", "week": "-W", "day": "-", "hour": " ", "minute": ":"}
+_BEFORE = {"quarter": "-Q", "month": "-", "week": "-W", "day": "-", "hour": " ", "minute": ":"}
 
 
 def find_time(sample: Sample, free: list[str]) -> list[str]:
@@ -21,7 +21,7 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
     if by_name and key(by_name[0]) == "ds":
         return by_name[:1]
     if dates := [name for name in by_name if sample.kind(name) == Kind.DATE]:
-        # Of two unknown names, the one that changes more often: not the date of the export.
+        # If the names rank alike, take the one that varies most, to skip a date of export.
         best = [name for name in dates if rank(name, words.TIMES) == rank(dates[0], words.TIMES)]
         return best if len(best) == 1 else [max(best, key=lambda name: sample.distinct([name]))]
     named = [name for name in by_name if key(name) in words.TIMES or words.mentions_time(name)]
@@ -37,11 +37,11 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
             if surely or sample.kind(name) == Kind.OTHER:
                 return [name]
         elif len(sample.names) > 1:
-            if surely or _is_like_a_clock(sample, name):
+            if surely or _runs_like_time(sample, name):
                 return [name]
         elif surely and sample.counts_up(name):
             return [name]
-    return [name for name in free if len(sample.names) > 1 and _spells_dates(sample, name)][:1]
+    return [name for name in free if len(sample.names) > 1 and _holds_digit_dates(sample, name)][:1]
 
 
 def overlooked_part(sample: Sample, ids: list[str], time: list[str]) -> str | None:
@@ -66,20 +66,16 @@ def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
 
 def finer_parts(sample: Sample, free: list[str], ids: list[str], time: list[str]) -> list[str]:
     """A time of day, or an hour and a minute, that goes with a date."""
-    time_formats = [name for name in free if sample.is_time_of_day(name)][:1]
+    found = [name for name in free if sample.is_time_of_day(name)][:1]
     parts = {time_part(n): n for n in free if time_part(n) and sample.kind(n) == Kind.WHOLE}
-    if not time_formats and "hour" in parts:
-        time_formats = [parts[part] for part in ("hour", "minute") if part in parts]
-    if not (
-        time_formats
-        and time
-        and (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")
-    ):
+    if not found and "hour" in parts:
+        found = [parts[part] for part in ("hour", "minute") if part in parts]
+    if not (found and time and (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")):
         return []
     if len(time) == 1 and sample.has_time_of_day(time[0]):
         return []
-    finer = sample.distinct([*ids, *time, *time_formats]) > sample.distinct([*ids, *time])
-    return time_formats if finer or key(time_formats[0]) in ("time", "hour") else []
+    finer = sample.distinct([*ids, *time, *found]) > sample.distinct([*ids, *time])
+    return found if finer or key(found[0]) in ("time", "hour") else []
 
 
 def time_column(batch: Batch, names: Sequence[str]) -> pa.Array:
@@ -91,12 +87,12 @@ def time_column(batch: Batch, names: Sequence[str]) -> pa.Array:
         text = pc.utf8_trim_whitespace(batch.column(name).cast(pa.string()))
         text = pc.replace_substring_regex(text, r"^[QqWw](\d)|( 00:00:00)?(\.0+)?$", r"\1")
         part = time_part(name)
-        pieces += [_JOINTS.get(part, " "), pc.utf8_lpad(text, 2, "0") if part == "minute" else text]
+        pieces += [_BEFORE.get(part, " "), pc.utf8_lpad(text, 2, "0") if part == "minute" else text]
     joined = pc.binary_join_element_wise(*pieces[1:], "")
     return pc.replace_substring_regex(joined, r"( \d\d?)$", r"\1:00")
 
 
-def _spells_dates(sample: Sample, name: str) -> bool:
+def _holds_digit_dates(sample: Sample, name: str) -> bool:
     """Whole numbers such as 202401 or 20240131, under a name that is not a usual one."""
     numbers = sample.numbers(name) if sample.kind(name) == Kind.WHOLE else None
     if numbers is None or not len(numbers) or not (abs(numbers) < 1e14).all():
@@ -108,10 +104,10 @@ def _spells_dates(sample: Sample, name: str) -> bool:
         return True
     if words.is_known(name) or words.is_id(name) or words.is_code(name):
         return False
-    return sample.distinct([name]) >= 6 and _is_like_a_clock(sample, name)
+    return sample.distinct([name]) >= 6 and _runs_like_time(sample, name)
 
 
-def _is_like_a_clock(sample: Sample, name: str) -> bool:
+def _runs_like_time(sample: Sample, name: str) -> bool:
     """A column called t or response_time may as well be a measurement."""
     numbers = sample.numbers(name)
     if numbers is None or len(numbers) < 2:

@@ -23,7 +23,7 @@ def has_times_in_columns(sample: Sample) -> bool:
     return not any(words.key(n) in words.TIMES or sample.kind(n) == Kind.DATE for n in others)
 
 
-def upright(source: Source) -> Source:
+def melted_source(source: Source) -> Source:
     """The same table with a row for each value, in columns named ds and y."""
 
     def batches(notices: Notices) -> Iterator[Batch]:
@@ -46,8 +46,7 @@ def melted(batch: Batch) -> Batch:
     rows = np.tile(np.arange(len(batch)), len(times))
     table = batch.table.drop_columns(times)
     table = table.take(rows) if table.num_columns else pa.table({"unique_id": batch.numbers[rows]})
-    table = table.append_column(
-        "ds", pa.array(times).take(np.arange(len(times)).repeat(len(batch)))
-    )
+    which_time = np.arange(len(times)).repeat(len(batch))
+    table = table.append_column("ds", pa.array(times).take(which_time))
     table = table.append_column("y", pa.concat_arrays([column.cast(kind) for column in values]))
     return Batch(table, batch.numbers[rows], batch.place)

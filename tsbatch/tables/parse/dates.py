@@ -52,7 +52,7 @@ _TIME_OF_DAY = (
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>[a-z]{0,4}) ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
 )
-_STAMP = rf"^(?P<date>[^:]+?)(?:(?:t|[ ,_:]+){_TIME_OF_DAY})?$"
+_DATE_AND_TIME = rf"^(?P<date>[^:]+?)(?:(?:t|[ ,_:]+){_TIME_OF_DAY})?$"
 _REWRITES = (
     ("[\u00a0\u202f]", " "),
     (r"^(\d{4})(\d\d)(\d\d)[t _](\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6"),
@@ -62,14 +62,14 @@ _REWRITES = (
 )
 
 
-def looks_like_date(cell: str) -> bool:
-    cell = cell[:80].strip().lower()
-    if is_fiscal_year(cell):
+def looks_like_date(field: str) -> bool:
+    field = field[:80].strip().lower()
+    if is_fiscal_year(field):
         return True
     for pattern, replacement in _REWRITES:
-        cell = re.sub(pattern, replacement, cell)
-    match = re.match(_STAMP, cell)
-    return bool(match and not match["date"].isdigit() and readings(match["date"]))
+        field = re.sub(pattern, replacement, field)
+    match = re.match(_DATE_AND_TIME, field)
+    return bool(match and not match["date"].isdigit() and days_by_order(match["date"]))
 
 
 def is_month_name(text: str) -> bool:
@@ -93,7 +93,7 @@ def may_lack_years(dates: list[str]) -> bool:
 def may_be_year_first(dates: list[str]) -> bool:
     """Whether dates such as 24/01/01, 24/02/01 are evenly spaced months if the year comes first,
     and then are more recent than otherwise, without lying in the future."""
-    found = [readings(text) for text in dates]
+    found = [days_by_order(text) for text in dates]
     if len(found) < 2 or not all(YEAR_FIRST in days for days in found):
         return False
     own = [days[YEAR_FIRST] for days in found]
@@ -105,19 +105,19 @@ def may_be_year_first(dates: list[str]) -> bool:
 def change_of_order(dates: list[str]) -> int | None:
     """The first date at which day and month seem to change places.
 
-    It is the third of four that follow each other evenly if two are read in one order and
-    two in the other, but do not in either order alone.
+    It is the third of four dates that are evenly spaced only if the first two are read in one
+    order and the last two in the other.
     """
     if len(dates) < 4:
         return None
-    days = np.array([[readings(text).get(o, np.nan) for text in dates] for o in ORDERS[:2]])
+    days = np.array([[days_by_order(text).get(o, np.nan) for text in dates] for o in ORDERS[:2]])
     fours = np.lib.stride_tricks.sliding_window_view(days, 4, axis=1)
     mixed = np.concatenate([fours[..., :2], fours[::-1, :, 2:]], axis=-1)
-    changes = _run_on(mixed) & ~_run_on(fours).any(axis=0)
+    changes = _evenly_spaced(mixed) & ~_evenly_spaced(fours).any(axis=0)
     return int(changes.any(axis=0).argmax()) + 2 if changes.any() else None
 
 
-def _run_on(days: Float64s) -> Bools:
+def _evenly_spaced(days: Float64s) -> Bools:
     """Whether four days keep one step of a week at most. The middle gap may skip a weekend."""
     first, middle, last = np.moveaxis(np.diff(days), -1, 0)
     in_step = np.any([middle == steps * first for steps in (1, 2, 3)], axis=0)
@@ -129,16 +129,16 @@ def _are_months(gaps: Ints) -> bool:
 
 
 def spelling(text: str) -> str:
-    """What 01/02/2024 and 13/2/24 have in common, and 01.02.2024 has not."""
+    """A date with each number as 0: the same for 01/02/2024 and 13/2/24, but not 01.02.2024."""
     return re.sub(r"\d+", "0", text)
 
 
-def looks_like_time_of_day(cell: str) -> bool:
-    return ":" in cell and bool(re.fullmatch(_TIME_OF_DAY, cell.strip().lower()))
+def looks_like_time_of_day(field: str) -> bool:
+    return ":" in field and bool(re.fullmatch(_TIME_OF_DAY, field.strip().lower()))
 
 
 @lru_cache(maxsize=1 << 15)
-def readings(text: str) -> dict[str, int]:
+def days_by_order(text: str) -> dict[str, int]:
     """The day since 1970 that a lower-case date stands for, in each order that it fits."""
     days = {}
     for order in ORDERS:
@@ -187,7 +187,7 @@ def _read(text: str, order: str) -> date:
 
 
 @dataclass(frozen=True)
-class Stamps:
+class SplitTimes:
     """Texts split into a date, which is not yet read, a time of day and a UTC offset."""
 
     dates: list[str]
@@ -198,11 +198,11 @@ class Stamps:
     valid: Bools
 
     @staticmethod
-    def split(texts: pa.Array) -> "Stamps":
+    def split(texts: pa.Array) -> "SplitTimes":
         texts = pc.utf8_lower(texts)
         for pattern, replacement in _REWRITES:
             texts = pc.replace_substring_regex(texts, pattern, replacement)
-        parts = pc.extract_regex(texts, _STAMP)
+        parts = pc.extract_regex(texts, _DATE_AND_TIME)
 
         def text(name: str) -> pa.Array:
             return pc.struct_field(parts, name).fill_null("")
@@ -227,18 +227,18 @@ class Stamps:
         dates = text("date").dictionary_encode()
         which = np.asarray(dates.indices).astype(np.int64)
         zoned = (zone > 0) | ~equals("sign", "")
-        return Stamps(dates.dictionary.to_pylist(), which, time, offsets, zoned, valid)
+        return SplitTimes(dates.dictionary.to_pylist(), which, time, offsets, zoned, valid)
 
     @property
     def needs_order(self) -> bool:
         return any(
             len(found) in (1, 2) or len(set(found.values())) > 1
-            for found in map(readings, self.dates)
+            for found in map(days_by_order, self.dates)
         )
 
     def times(self, order: str) -> tuple[Times, Bools]:
         """The times, and which of them could be read."""
-        days = [readings(text).get(order) for text in self.dates]
+        days = [days_by_order(text).get(order) for text in self.dates]
         valid = self.valid & np.array([day is not None for day in days])[self.which_date]
         wall = np.array([day or 0 for day in days])[self.which_date] * DAY + self.time_of_day
         if not self.zoned.any():
@@ -251,13 +251,13 @@ def fitting_orders(chunks: Iterable[list[str]]) -> list[str]:
     seen: dict[str, dict[str, int]] = {}
     orders = list(ORDERS)
     for dates in chunks:
-        seen.update((text, readings(text)) for text in dates)
+        seen.update((text, days_by_order(text)) for text in dates)
         # A mistyped date fits no order or the wrong one, and is reported where it stands.
         fits = {order: sum(order in found for found in seen.values()) for order in ORDERS}
         orders = [order for order in ORDERS if fits[order] == max(fits.values())]
         days = {o: [found[o] for found in seen.values() if o in found] for o in orders}
         if YEAR_FIRST in orders and len(orders) > 1:
-            # 24/01/31 is rare, and believed only where the other reading jumps a year at each row,
+            # 24/01/31 is rare, and believed only where the other order jumps a year at each row,
             # or where it alone gives whole months.
             spans = {order: int(np.ptp(days[order] or [0])) for order in orders}
             other = min(span for order, span in spans.items() if order != YEAR_FIRST)

@@ -71,7 +71,7 @@ def keys_of(columns: Sequence[pa.Array], joint: str = "\x1f") -> pa.Array:
 
 
 def distinct_rows(columns: Sequence[pa.Array]) -> tuple[Ints, list[pa.Array]]:
-    """A code for each row, in order of first appearance, and the columns with a row a code."""
+    """A code for each row, in order of first appearance, and one row of columns for each code."""
     encoded = columns[0].dictionary_encode(null_encoding="encode")
     codes = np.asarray(encoded.indices).astype(np.int64)
     if len(columns) == 1:
@@ -85,7 +85,7 @@ def distinct_rows(columns: Sequence[pa.Array]) -> tuple[Ints, list[pa.Array]]:
 
 
 def _tidied(column: pa.Array) -> pa.Array:
-    """Ids that look the same are the same: spaces around them and the coding of accents aside."""
+    """Trim spaces and compose accents, so that ids that look the same are the same."""
     texts = pc.utf8_trim_whitespace(as_text(column))
     accented = pc.invert(pc.string_is_ascii(texts))
     if not pc.any(accented).as_py():

@@ -34,15 +34,15 @@ _NUMBER = re.compile("|".join([*_PATTERNS.values(), r"^[-+]?inf(inity)?$"]), re.
 _NOT_IN_NUMBERS = re.compile(r"[:/a-df-z]|\d-\d", re.IGNORECASE)
 
 
-def looks_like_number(cell: str) -> bool:
-    if _NUMBER.match(cell):
+def looks_like_number(field: str) -> bool:
+    if _NUMBER.match(field):
         return True
-    if _NOT_IN_NUMBERS.search(cell):
+    if _NOT_IN_NUMBERS.search(field):
         return False
-    cell = unicodedata.normalize("NFKC", cell).strip()
+    field = unicodedata.normalize("NFKC", field).strip()
     for pattern, replacement in _REWRITES:
-        cell = re.sub(pattern, replacement, cell)
-    return bool(_NUMBER.match(cell))
+        field = re.sub(pattern, replacement, field)
+    return bool(_NUMBER.match(field))
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -127,7 +127,7 @@ class NumberReader:
         return pc.replace_substring(digits, ",", ".").cast(pa.float64()).take(encoded.indices)
 
     def _find_decimal(self, batch: Batch) -> str:
-        doubt = None
+        unsure = None
         head = Batch(batch.table.slice(0, 200), batch.numbers[:200], batch.place)
         for batches in ([head], self._source.batches(Notices())):
             for rows in batches:
@@ -139,13 +139,13 @@ class NumberReader:
                     point, comma = (_matches(texts, pattern) for pattern in _PATTERNS.values())
                     votes["."] += int((point & ~comma).sum())
                     votes[","] += int((comma & ~point).sum())
-                    if doubt is None and (both := point & comma & _matches(texts, "[.,]")).any():
-                        doubt = rows.where(int(both.argmax())), texts[both.argmax()].as_py()
+                    if not unsure and (both := point & comma & _matches(texts, "[.,]")).any():
+                        unsure = rows.where(int(both.argmax())), texts[both.argmax()].as_py()
                     if sum(votes.values()) >= 50:
                         break
                 if any(votes.values()):
                     return max(votes, key=votes.__getitem__)
-        return self._usual or (self._assume_decimal(*doubt) if doubt else ".")
+        return self._usual or (self._assume_decimal(*unsure) if unsure else ".")
 
     def _assume_decimal(self, where: str, text: str) -> str:
         """Every number with a mark is like 1.234 or 1,234, which can be read in two ways."""
@@ -189,6 +189,6 @@ def _tidied(texts: pa.Array) -> pa.Array:
 
 
 def _has_first_symbol(texts: pa.Array) -> pa.Array:
-    """5% beside 0.05, or dollars beside euros, are not on one scale."""
+    """Which texts have the first one's symbol: 5% and 0.05, or $ and €, must not be mixed."""
     symbols = pc.replace_substring_regex(texts, f"[^{_SYMBOLS}]", "")
     return pc.or_(pc.equal(symbols, symbols[0]), pc.equal(texts, "0"))

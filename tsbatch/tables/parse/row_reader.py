@@ -18,7 +18,7 @@ from tsbatch.tables.infer.dialect import Dialect
 from tsbatch.tables.infer.layout import Layout, find_column, find_layout
 from tsbatch.tables.infer.sample import Sample
 from tsbatch.tables.infer.time_columns import time_column
-from tsbatch.tables.infer.times_in_columns import has_times_in_columns, melted, upright
+from tsbatch.tables.infer.times_in_columns import has_times_in_columns, melted, melted_source
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.parse.ids import Ids, id_column
 from tsbatch.tables.parse.numbers import NumberReader, is_missing
@@ -45,20 +45,16 @@ class RowReader:
         source, sample = self._start(self._all_batches())
         dialect = Dialect.of(requirements.dialect)
         if layout is None:
-            if (
-                options.time_col is None
-                and options.target_col is None
-                and has_times_in_columns(sample)
-            ):
+            inferred = options.time_col is None and options.target_col is None
+            if inferred and has_times_in_columns(sample):
                 notices.inform("The column names are times, so each row was taken as a series.")
-                self._sources = list(map(upright, sources))
-                turned = dict(zip(map(id, sources), self._sources, strict=True))
-                read = self._batches  # starting afresh would repeat its notices
-                source, sample = self._start((turned[id(s)], melted(b)) for s, b in read)
+                self._sources = list(map(melted_source, sources))
+                melted_by_id = dict(zip(map(id, sources), self._sources, strict=True))
+                read = self._batches  # opening the files again would repeat their notices
+                source, sample = self._start((melted_by_id[id(s)], melted(b)) for s, b in read)
             dialect = dialect.for_columns(sample.names)
-            layout = find_layout(
-                sample, dialect.applied_to(options), requirements, source.name, notices
-            )
+            completed = dialect.applied_to(options)
+            layout = find_layout(sample, completed, requirements, source.name, notices)
         by_file = len(sources) > 1 or (dialect.by_file and source.label != "")
         self.layout = replace(layout, by_file=by_file and not layout.ids)
         self._dialect = replace(dialect, columns=sample.names)
@@ -90,30 +86,23 @@ class RowReader:
         for source, batch in self._batches:
             if source is not current:
                 current = source
-                renamed = partial(self._renamed_batches, source)
+                renamed = replace(source, batches=partial(self._renamed_batches, source))
                 numeric = [*layout.values, *layout.covariates]
-                numbers = NumberReader(
-                    replace(source, batches=renamed),
-                    numeric,
-                    self._options.decimal,
-                    self._dialect.decimal,
-                    self._notices,
-                )
+                given, usual = self._options.decimal, self._dialect.decimal
+                numbers = NumberReader(renamed, numeric, given, usual, self._notices)
                 self.times.begin(partial(self._whole_time_column, source))
             batch = self._without_filler(self._renamed(batch, source))
             if len(batch):
                 yield self._read(batch, source, numbers)
-                self._dialect = replace(
-                    self._dialect, decimal=numbers.decimal or self._dialect.decimal
-                )
+                self._dialect = replace(self._dialect, decimal=numbers.decimal or usual)
 
     def _start(self, batches: _Batches) -> tuple[Source, Sample]:
         ahead = deque(islice(batches, 2))
         if not ahead:
             raise NoRowsError(f"{self._sources[0].name} has no rows of data.")
         self._batches: _Batches = _resumed(ahead, batches)
-        source, first = ahead[0]
-        return source, Sample(first, is_whole=len(ahead) == 1 or ahead[1][0] is not source)
+        (source, first), *later = ahead
+        return source, Sample(first, is_whole=all(other is not source for other, _ in later))
 
     def _all_batches(self) -> _Batches:
         for source in self._sources:
@@ -131,7 +120,7 @@ class RowReader:
         wanted = self.layout.columns
         if tuple(names) == wanted:
             return batch
-        if self._is_one_series(names):  # its file names it, so its header need not
+        if self._is_one_series(names):  # the file's name is its id, so its header may differ
             keys = {words.key(name): name for name in wanted}
             spare = (name for name in wanted if words.key(name) not in map(words.key, names))
             names = [keys.get(words.key(name)) or next(spare, name) for name in names]
@@ -177,9 +166,8 @@ class RowReader:
         if is_text(first.type) and (header := pc.equal(first, keys[0])).true_count:
             last = self.layout.columns[-1]
             if is_text(batch.column(last).type):
-                blank |= np.asarray(
-                    pc.and_(header, pc.equal(batch.column(last), last)).fill_null(False)
-                )
+                header = pc.and_(header, pc.equal(batch.column(last), last))
+                blank |= np.asarray(header.fill_null(False))
         return batch.without(blank) if blank.any() else batch
 
     def _read(self, batch: Batch, source: Source, numbers: NumberReader) -> Rows:

@@ -20,13 +20,13 @@ from tsbatch.tables.parse.dates import (
     DAY_FIRST,
     MONTH_FIRST,
     YEAR_FIRST,
-    Stamps,
+    SplitTimes,
     change_of_order,
+    days_by_order,
     fitting_orders,
     is_fiscal_year,
     may_be_year_first,
     may_lack_years,
-    readings,
     spelling,
 )
 from tsbatch.tables.parse.number_times import NumberTimes, as_numbers
@@ -65,7 +65,7 @@ class TimeReader:
         self._order_is_stale = self._is_settled = False
         self._spellings: set[str] = set()  # of the dates that the order was settled for
         self._has_fiscal_years = False
-        self._doubts: frozenset[str] = frozenset()
+        self._warned: frozenset[str] = frozenset()
         self._whole_column: Callable[[], Iterator[pa.Array]] = lambda: iter(())
 
     @property
@@ -113,24 +113,20 @@ class TimeReader:
     def read_cutoff(self, cutoff: object) -> Times:
         text = cutoff.isoformat() if hasattr(cutoff, "isoformat") else str(cutoff).strip()
         batch = Batch(pa.table({}), np.zeros(1, np.int64), "cutoff")
-        column = pa.array([text])
+        column, own = pa.array([text]), self.time_format
         with suppress(InputError):
-            if self.time_format.kind != "datetime" and (number := as_numbers(column)):
-                _, times, valid = self._numbers.read(number, self.time_format)
+            if own.kind != "datetime" and (number := as_numbers(column)):
+                _, times, valid = self._numbers.read(number, own)
             else:
                 times, valid = self._read_dates(batch, column)
             naive = times.utc_offsets is None
-            fits = naive or self.time_format.zone is not None or self.time_format.kind == "epoch"
-            if valid.all() and fits and times.dated == self.time_format.dated:
-                if self.time_format.has_named_zone:
-                    instants = (
-                        self.time_format.instants_at(times.instants) if naive else times.instants
-                    )
-                    return in_zone(instants, self.time_format.zone)
-                return times if self.time_format.zone else replace(times, utc_offsets=None)
-        like = (
-            "2026-01-31, with a zone only if the table has one" if self.time_format.dated else "100"
-        )
+            fits = naive or own.zone is not None or own.kind == "epoch"
+            if valid.all() and fits and times.dated == own.dated:
+                if own.has_named_zone:
+                    instants = own.instants_at(times.instants) if naive else times.instants
+                    return in_zone(instants, own.zone)
+                return times if own.zone else replace(times, utc_offsets=None)
+        like = "2026-01-31, with a zone only if the table has one" if own.dated else "100"
         raise InputError(f"Cannot read cutoff {quoted(text)}. Write it like the times: {like}.")
 
     def _read(self, batch: Batch, column: pa.Array) -> tuple[TimeFormat, Times, Bools]:
@@ -175,17 +171,17 @@ class TimeReader:
         return times[rows], valid[rows]
 
     def _read_dates(self, batch: Batch, texts: pa.Array) -> tuple[Times, Bools]:
-        stamps = self._with_fiscal_years(batch, texts, Stamps.split(texts))
-        if may_lack_years(stamps.dates):
-            self._doubt(batch, texts, 0, _NO_YEARS)
-        if stamps.needs_order and (self.order is None or self._order_is_stale):
-            self._settle_order(batch, texts, stamps)
-        times, valid = stamps.times(self.order or DAY_FIRST)
+        parts = self._with_fiscal_years(batch, texts, SplitTimes.split(texts))
+        if may_lack_years(parts.dates):
+            self._warn_once(batch, texts, 0, _NO_YEARS)
+        if parts.needs_order and (self.order is None or self._order_is_stale):
+            self._settle_order(batch, texts, parts)
+        times, valid = parts.times(self.order or DAY_FIRST)
         has_order = self.order in (DAY_FIRST, MONTH_FIRST)
-        if has_order and valid.all() and (changed := change_of_order(stamps.dates)):
-            row = int((stamps.which_date == changed).argmax())
-            self._doubt(batch, texts, row, _CHANGE_OF_ORDER)
-        if valid.all() and (odd := stamps.zoned != stamps.zoned[0]).any():
+        if has_order and valid.all() and (changed := change_of_order(parts.dates)):
+            row = int((parts.which_date == changed).argmax())
+            self._warn_once(batch, texts, row, _CHANGE_OF_ORDER)
+        if valid.all() and (odd := parts.zoned != parts.zoned[0]).any():
             raise batch.error(
                 int(odd.argmax()),
                 f"{quoted(texts[odd.argmax()])} and {quoted(texts[0])} are not both with or both "
@@ -193,60 +189,60 @@ class TimeReader:
             )
         return times, valid
 
-    def _doubt(self, batch: Batch, texts: pa.Array, row: int, doubt: str) -> None:
-        if doubt not in self._doubts:
-            self._doubts |= {doubt}
-            self._notices.warn(f"{batch.where(row)}: {quoted(texts[row])} {doubt}")
+    def _warn_once(self, batch: Batch, texts: pa.Array, row: int, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned |= {warning}
+            self._notices.warn(f"{batch.where(row)}: {quoted(texts[row])} {warning}")
 
     def _all_dates(self) -> Iterator[list[str]]:
         for column in self._whole_column():
             if is_text(column.type):
-                yield Stamps.split(pc.utf8_trim_whitespace(column.drop_null()).unique()).dates
+                yield SplitTimes.split(pc.utf8_trim_whitespace(column.drop_null()).unique()).dates
 
-    def _with_fiscal_years(self, batch: Batch, texts: pa.Array, stamps: Stamps) -> Stamps:
+    def _with_fiscal_years(self, batch: Batch, texts: pa.Array, parts: SplitTimes) -> SplitTimes:
         if not self._has_fiscal_years:
-            if self._time_format or not all(map(is_fiscal_year, stamps.dates)):
-                return stamps
-            if len(stamps.dates) == 1 and readings(lone := stamps.dates[0]):  # such as 2011/12
+            if self._time_format or not all(map(is_fiscal_year, parts.dates)):
+                return parts
+            if len(parts.dates) == 1 and days_by_order(lone := parts.dates[0]):  # such as 2011/12
                 other = next((d for dates in self._all_dates() for d in dates if d != lone), "")
                 if not other:
-                    self._doubt(batch, texts, 0, _LONE_FISCAL_YEAR)
+                    self._warn_once(batch, texts, 0, _LONE_FISCAL_YEAR)
                 if not is_fiscal_year(other):
-                    return stamps
+                    return parts
             self._has_fiscal_years = True
-            self._notices.inform(f"Years such as {stamps.dates[0]} are dated by their first year.")
-        return replace(stamps, dates=[d[:4] if is_fiscal_year(d) else d for d in stamps.dates])
+            self._notices.inform(f"Years such as {parts.dates[0]} are dated by their first year.")
+        return replace(parts, dates=[d[:4] if is_fiscal_year(d) else d for d in parts.dates])
 
-    def _settle_order(self, batch: Batch, texts: pa.Array, stamps: Stamps) -> None:
+    def _settle_order(self, batch: Batch, texts: pa.Array, parts: SplitTimes) -> None:
         # Dates that are spelled in another way may come from another country.
-        spellings = set(map(spelling, stamps.dates))
+        spellings = set(map(spelling, parts.dates))
         if self._spellings and self._spellings.isdisjoint(spellings):
             self.order = None
         self._spellings = spellings
 
         def chunks() -> Iterator[list[str]]:
-            yield stamps.dates
+            yield parts.dates
             for dates in self._all_dates():
                 yield [text for text in dates if spelling(text) in spellings]
 
         orders = fitting_orders(chunks())
         if len(orders) > 1 and self.order not in orders:
-            one, other = (stamps.times(order)[0].instants for order in orders[:2])
-            row = int((one != other).argmax())
+            (one, _), (other, _) = map(parts.times, orders[:2])
+            row = int((one.instants != other.instants).argmax())
             raise batch.error(
                 row,
                 f"{quoted(texts[row])} may have the day first or the month first, and no date in "
                 f"column {quoted(self._name)} tells which. Set dayfirst to true or false "
                 "(--dayfirst or --no-dayfirst).",
             )
-        if self.order is None and orders != [YEAR_FIRST] and may_be_year_first(stamps.dates):
-            self._doubt(batch, texts, 0, _YEAR_LAST)
+        if self.order is None and orders != [YEAR_FIRST] and may_be_year_first(parts.dates):
+            self._warn_once(batch, texts, 0, _YEAR_LAST)
         self.order = orders[0] if len(orders) == 1 else self.order
         self._order_is_stale = False
 
 
 def missing_times(column: pa.Array) -> Bools:
-    """Times that are absent. Such spellings are short, which spares most columns the search."""
+    """Which times are absent. Words for that are short, so long texts of one length have none."""
     if is_text(column.type) and not column.null_count:
         lengths = pc.min_max(pc.binary_length(column))
         if lengths["min"] == lengths["max"] and (lengths["min"].as_py() or 0) >= 10:
@@ -265,9 +261,9 @@ def _read_iso(texts: pa.Array) -> Times | None:
             endings = pc.utf8_slice_codeunits(texts, -6).dictionary_encode()
             suffixes = pc.replace_substring_regex(endings.dictionary, r"^[^-+Z]*", "")
             suffixes = suffixes.cast(pa.string())  # a frame's text is large_string
-            stamps = Stamps.split(pc.binary_join_element_wise("2000-01-01 00:00", suffixes, ""))
-            if stamps.valid.all() and stamps.zoned.all():
-                return Times(instants, stamps.utc_offsets[np.asarray(endings.indices)])
+            parts = SplitTimes.split(pc.binary_join_element_wise("2000-01-01 00:00", suffixes, ""))
+            if parts.valid.all() and parts.zoned.all():
+                return Times(instants, parts.utc_offsets[np.asarray(endings.indices)])
     return None
 
 

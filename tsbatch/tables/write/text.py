@@ -1,6 +1,6 @@
 """Result tables as CSV and JSON Lines.
 
-Every cell is made with the separator after it, and a line's last separator is then overwritten.
+Every field is made with the separator after it, and a line's last separator is then overwritten.
 """
 
 import json
@@ -31,7 +31,7 @@ class CsvText:
         self._first_warning = Lock()
 
     def header(self, table: pa.Table) -> bytes:
-        names = self._fields(pa.array(table.column_names, pa.string()))
+        names = self._escaped(pa.array(table.column_names, pa.string()))
         return (self._separator.join(names.to_pylist()) + "\n").encode()
 
     def lines(self, table: pa.Table) -> memoryview:
@@ -39,26 +39,26 @@ class CsvText:
         for floating, group in groupby(table.schema, lambda field: field.type == pa.float64()):
             fields = list(group)
             if floating:
-                pieces.append(_float_cells([table[f.name] for f in fields], b"", self._separator))
+                pieces.append(_float_fields([table[f.name] for f in fields], b"", self._separator))
                 continue
             for field in fields:
                 column = table[field.name].combine_chunks()
                 if _is_plain_text(field, column):
                     pieces += [column, self._separator]
                 else:
-                    texts, picks = _distinct_cells(field, column, self._fields, " ")
-                    pieces.append(_joined(texts, self._separator).take(picks))
+                    texts, codes = _distinct_fields(field, column, self._escaped, " ")
+                    pieces.append(_joined(texts, self._separator).take(codes))
         return _lines(_joined(*pieces), b"\n")
 
-    def _fields(self, texts: pa.Array) -> pa.Array:
+    def _escaped(self, texts: pa.Array) -> pa.Array:
         if self._escape_formulas:
-            runs = pc.and_not(_matches(texts, _FORMULA), _matches(texts, _PLAIN_NUMBER))
-            if runs.true_count and self._first_warning.acquire(blocking=False):
+            formulas = pc.and_not(_matches(texts, _FORMULA), _matches(texts, _PLAIN_NUMBER))
+            if formulas.true_count and self._first_warning.acquire(blocking=False):
                 self._notices.warn(
-                    f"A spreadsheet would run {quoted(texts.filter(runs)[0])} as a formula, so "
+                    f"A spreadsheet would run {quoted(texts.filter(formulas)[0])} as a formula, so "
                     "such text was written with ' before it. --no-escape-formulas turns that off."
                 )
-            texts = pc.if_else(runs, _joined("'", texts), texts)
+            texts = pc.if_else(formulas, _joined("'", texts), texts)
         # A spreadsheet may split at any of these, whichever the file uses.
         needs_quotes = _matches(texts, '[",;\t\r\n]')
         wrapped = _joined('"', pc.replace_substring(texts, '"', '""'), '"')
@@ -73,19 +73,19 @@ class JsonText:
         pieces: list[pa.Array | str] = ["{"]
         for field, column in zip(table.schema, table.columns, strict=True):
             if field.type == pa.float64():
-                cells = _float_cells([column], b"null", ",")
+                fields = _float_fields([column], b"null", ",")
             elif _is_plain_text(field, column := column.combine_chunks()):
-                cells = _joined('"', column, '",')
+                fields = _joined('"', column, '",')
             else:
-                texts, picks = _distinct_cells(field, column, _json_strings, "T")
+                texts, codes = _distinct_fields(field, column, _json_strings, "T")
                 if pa.types.is_timestamp(field.type) or is_time_text(field):
                     texts = _json_strings(texts)
-                cells = _joined(texts.fill_null("null"), ",").take(picks)
-            pieces += [json.dumps(field.name) + ":", cells]
+                fields = _joined(texts.fill_null("null"), ",").take(codes)
+            pieces += [json.dumps(field.name) + ":", fields]
         return _lines(_joined(*pieces, " "), b"}\n")
 
 
-def _float_cells(columns: list[pa.ChunkedArray], missing: bytes, separator: str) -> pa.Array:
+def _float_fields(columns: list[pa.ChunkedArray], missing: bytes, separator: str) -> pa.Array:
     """Each row's floats in the fewest digits that give the same bits back.
 
     Writing floats is most of the work of writing a result, and orjson is several times faster at
@@ -105,8 +105,8 @@ def _float_cells(columns: list[pa.ChunkedArray], missing: bytes, separator: str)
 
 
 def _is_plain_text(field: pa.Field, column: pa.Array) -> bool:
-    """Whether no cell needs quoting or escaping. In an interleaved file all ids of a slice may
-    differ, and looking at each with a pattern would take longer than all the rest."""
+    """Whether no value needs quoting or escaping. It scans the raw bytes, since a pattern is too
+    slow where every id differs, as in an interleaved file."""
     if field.type != pa.string() or is_time_text(field) or column.null_count:
         return False
     _, offsets, buffer = column.buffers()
@@ -118,7 +118,7 @@ def _is_plain_text(field: pa.Field, column: pa.Array) -> bool:
     return not odd and not data[ends[:-1]].tobytes().translate(None, _HARMLESS)
 
 
-def _distinct_cells(
+def _distinct_fields(
     field: pa.Field, column: pa.Array, quote: Callable[[pa.Array], pa.Array], between: str
 ) -> tuple[pa.Array, pa.Array]:
     """The text of each distinct value, null for a missing one, and which of them each row has."""
@@ -127,11 +127,9 @@ def _distinct_cells(
     if is_time_text(field):
         texts = pc.replace_substring(values, " ", between)
     elif pa.types.is_timestamp(kind):
-        instants = (
-            values.cast(pa.timestamp("us", kind.tz), safe=False).view(pa.int64()).fill_null(0)
-        )
+        instants = values.cast(pa.timestamp("us", kind.tz), safe=False).view(pa.int64())
         grain = int((field.metadata or {}).get(b"grain", DAY))
-        texts = iso_text(in_zone(np.asarray(instants), kind.tz), grain, between)
+        texts = iso_text(in_zone(np.asarray(instants.fill_null(0)), kind.tz), grain, between)
     elif pa.types.is_duration(kind):
         seconds = pc.divide(values.cast(pa.duration("us"), safe=False).view(pa.int64()), 1e6)
         texts = seconds.cast(pa.string())

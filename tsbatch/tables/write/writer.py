@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from types import TracebackType
 from typing import IO, Any, Self, cast
 
 import pyarrow as pa
@@ -24,9 +23,9 @@ FORMATS = ("csv", "tsv", "parquet", "jsonl")
 _SUFFIXES = {".pq": "parquet", ".ndjson": "jsonl", ".json": "jsonl", ".tab": "tsv"}
 _SUFFIXES |= {f".{name}": name for name in FORMATS}
 _UNWRITABLE = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow")
-_SLICE_CELLS = 1 << 18
+_SLICE_FIELDS = 1 << 18
 _SLICES_IN_FLIGHT = 32
-_SILENCE = Notices()
+_NO_NOTICES = Notices()
 
 
 class ResultWriter:
@@ -38,7 +37,7 @@ class ResultWriter:
         format: str | None = None,
         inputs: Sequence[Path | str | bytes] = (),
         escape_formulas: bool = True,
-        notices: Notices = _SILENCE,
+        notices: Notices = _NO_NOTICES,
     ) -> None:
         if isinstance(target, Path):
             refuse_to_overwrite(target, inputs)
@@ -57,10 +56,10 @@ class ResultWriter:
         with ExitStack() as stack:
             self._file = self._open(stack)
             self._reorderer = stack.enter_context(closing(Reorderer()))
-            self._finishers = stack.enter_context(ExitStack())
+            self._parquet_stack = stack.enter_context(ExitStack())
             self._formatters = ThreadPoolExecutor(2, "tsbatch-format")
-            self._scribe = ThreadPoolExecutor(1, "tsbatch-write")
-            for pool in (self._formatters, self._scribe):
+            self._writer = ThreadPoolExecutor(1, "tsbatch-write")
+            for pool in (self._formatters, self._writer):
                 stack.callback(pool.shutdown, cancel_futures=True)
             self._stack = stack.pop_all()
         return self
@@ -73,14 +72,9 @@ class ResultWriter:
             for ready in self._reorderer.add(result, positions):
                 self._write(ready)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        at: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
         if kind is not None:
-            self._stack.__exit__(kind, error, at)
+            self._stack.__exit__(kind, *details)
             return
         with self._stack:
             for rest in self._reorderer.rest():
@@ -99,12 +93,12 @@ class ResultWriter:
     def _write(self, table: pa.Table) -> None:
         if self._text is None:
             self._wait(0)
-            self._pending.append(self._scribe.submit(self._write_parquet, with_typed_times(table)))
+            self._pending.append(self._writer.submit(self._write_parquet, with_typed_times(table)))
             return
         if not self._started:
             self._started = True
             self._file.write(self._text.header(table))
-        rows = _SLICE_CELLS // table.num_columns + 1
+        rows = _SLICE_FIELDS // table.num_columns + 1
         if 0 < len(table) <= rows and not self._pending:
             self._file.write(self._text.lines(table))
             return
@@ -112,7 +106,7 @@ class ResultWriter:
         for start in range(0, len(table), rows):
             self._wait(_SLICES_IN_FLIGHT)
             text = self._formatters.submit(self._text.lines, table.slice(start, rows))
-            self._pending.append(self._scribe.submit(self._write_text, text))
+            self._pending.append(self._writer.submit(self._write_text, text))
 
     def _wait(self, left: int) -> None:
         while len(self._pending) > left:
@@ -128,7 +122,7 @@ class ResultWriter:
         if self._parquet is None:
             repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
             writer = ParquetWriter(self._file, schema, use_dictionary=repetitive)
-            self._parquet = self._finishers.enter_context(writer)
+            self._parquet = self._parquet_stack.enter_context(writer)
         self._parquet.write_table(table.cast(self._parquet.schema))
 
 

@@ -1,4 +1,4 @@
-"""What every importer hands over, and how it says no."""
+"""What every importer returns, the errors that it raises, and checks that they share."""
 
 import re
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from tsbatch.arrays import Float32s, Float64s
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
 
-SAMPLE_SERIES = 2
-SAMPLE_STEPS = 19
+CHECK_SERIES = 2
+CHECK_STEPS = 19
 
 
 @dataclass(frozen=True)
-class Sample:
-    """What the original network made of some random input."""
+class ReferenceRun:
+    """The original network's outputs for some random input."""
 
     inputs: Float32s
     """(series, steps, inputs)"""
@@ -27,20 +27,20 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Source:
+class Conversion:
     network: Network
-    sample: Sample | None = None
+    reference: ReferenceRun | None = None
     """None if the original cannot be run."""
     window: int | None = None
     """The length of the windows that it was built for."""
     example_steps: int | None = None
-    """A fixed length that may be no more than that of the example it was exported with."""
+    """A fixed length that may only reflect the example it was exported with, and be no window."""
 
     @property
     def only_last_step(self) -> bool:
-        """False if that cannot be seen."""
-        sample = self.sample
-        return sample is not None and sample.outputs.shape[1] < sample.inputs.shape[1]
+        """False also if the original cannot be run."""
+        reference = self.reference
+        return reference is not None and reference.outputs.shape[1] < reference.inputs.shape[1]
 
 
 class Unsupported(InputError):
@@ -88,5 +88,5 @@ def require_file(path: Path) -> None:
 
 
 def first_line(error: Exception) -> str:
-    """The gist of another library's error."""
+    """Another library's error, cut short for a message."""
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")[:300]
