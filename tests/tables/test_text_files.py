@@ -191,18 +191,23 @@ def test_wide_text_whose_head_ends_within_a_character(shift, encoding):
     assert Read(text.encode(encoding)).series == {"😀Ø": [10] * 2000}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("header", ["BMI", "MZ", "ID3"])
+def test_a_header_like_the_signature_of_a_binary_file(header, encoding):
+    assert Read(f"{header},id\n1,Zoë\n2,Zoë\n".encode(encoding)).series == {"Zoë": [1, 2]}
+
+
 def test_a_first_accent_after_many_lines(blocks):
     read = Read(long_file("Zoë,2024-01-01,1").encode("cp1252"))
     assert read.series["Zoë"] == [1]
-    assert read.warned("line 155 is not UTF-8, so it was read as Western European (cp1252)")
+    assert read.warned("is not UTF-8, so it was read as Western European (cp1252)")
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (CLEAN.encode() + b"Zo\xeb,2024-02-02,1\n", "line 7 is not UTF-8 text"),
-        (b"id,y\na,1\n\x81,2\n", "line 3 is not UTF-8 text"),
-        (CLEAN.encode("utf-16")[:-1], "is not utf-16 text"),
+        (b"id,y\na,1\n\x81,2\n", "is not Windows-1252 text.*set encoding"),
+        (CLEAN.encode("utf-16")[:-1], "is not utf-16 text.*truncated"),
     ],
 )
 def test_text_that_no_encoding_fits(data, message):
