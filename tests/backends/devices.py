@@ -1,4 +1,4 @@
-"""The GPU that tests were asked to use, and a stand-in with a GPU's habits that needs none."""
+"""The GPU that tests were asked to use, and a stand-in that behaves like one on the CPU."""
 
 import os
 from collections import deque
@@ -16,11 +16,11 @@ class Recording(TorchDispatchMode):
     """Like a CUDA graph, repeats the operations that it saw, at the same addresses, without the
     Python around them, and refuses any that makes the host wait for a value."""
 
-    def __init__(self, work):
+    def __init__(self, action):
         super().__init__()
         self.operations = []
         with self:
-            work()
+            action()
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -39,7 +39,7 @@ class Recording(TorchDispatchMode):
 
 
 class GpuLikeQueue(Queue):
-    """Replays recordings, and works as late as a GPU may: only once the host waits.
+    """Replays recordings, and runs actions as late as a GPU may: only once the host waits.
 
     So results are wrong if the host reads a buffer too early, or refills one that is still in use.
     """
@@ -50,18 +50,18 @@ class GpuLikeQueue(Queue):
         super().__init__(torch.device("cpu"), threads)
         self.pending = deque()
 
-    def prepare(self, works):
-        return list(map(Recording, works))
+    def prepare(self, actions):
+        return list(map(Recording, actions))
 
-    def submit(self, work):
+    def submit(self, action):
         def wait():
-            while work in self.pending:
+            while action in self.pending:
                 self.pending.popleft()()
 
-        self.pending.append(work)
+        self.pending.append(action)
         return wait
 
 
 def imitate_gpu(monkeypatch):
-    """From now on the torch backend gets the stand-in, whichever device it asks for."""
-    monkeypatch.setattr("tsbatch.backends.gpu.torch.backend.open_queue", GpuLikeQueue)
+    """From now on a backend gets the stand-in, whichever device it asks for."""
+    monkeypatch.setattr("tsbatch.backends.gpu.device.open_queue", GpuLikeQueue)

@@ -13,9 +13,8 @@ from tests.networks import dense, gru, lstm, model_of, small_model
 from tsbatch import Engine, InputError, Model
 from tsbatch.backends import choice
 from tsbatch.backends.choice import device_for_one_call, open_backend
-from tsbatch.backends.gpu import probe as cuda_probe
+from tsbatch.backends.gpu import probe
 from tsbatch.backends.gpu.check import check_against_cpu
-from tsbatch.backends.gpu.torch import backend as torch_backend
 from tsbatch.backends.gpu.torch.backend import TorchBackend
 from tsbatch.backends.gpu.torch.layers import TorchNetwork
 
@@ -27,6 +26,13 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:tsbatch")
 
 def choose(backend="auto", device="auto", model=MODEL):
     return open_backend(model._network, backend, device, 3, None)
+
+
+@pytest.fixture
+def last_reason(caplog):
+    """Gives the reason that was logged for the latest choice."""
+    caplog.set_level(logging.INFO, "tsbatch")
+    return lambda: caplog.messages[-1].partition(": ")[2]
 
 
 @pytest.fixture
@@ -44,7 +50,7 @@ def gpu(monkeypatch):
         name = "triton"
 
     imitate_gpu(monkeypatch)
-    module = type(sys)("triton_backend")
+    module = type(sys)("backend")
     module.TritonBackend = Triton
     monkeypatch.setitem(sys.modules, "tsbatch.backends.gpu.triton.backend", module)
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
@@ -63,8 +69,8 @@ def fail_with(error):
 
 def test_without_a_gpu_the_cpu_kernel_is_chosen_and_torch_stays_unloaded():
     code = (
-        "import sys, tsbatch; from tsbatch.backends.gpu import probe as cuda_probe\n"
-        "cuda_probe._DEVICE_FILES = (); sys.platform = 'linux'\n"
+        "import sys, tsbatch; from tsbatch.backends.gpu import probe\n"
+        "probe._DEVICE_FILES = (); sys.platform = 'linux'\n"
         "print(tsbatch.Engine().backend, {'torch', 'triton'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "numba set()\n"
@@ -72,8 +78,10 @@ def test_without_a_gpu_the_cpu_kernel_is_chosen_and_torch_stays_unloaded():
 
 def test_the_choice_and_its_reason_are_logged(no_gpu, caplog):
     with caplog.at_level(logging.INFO, "tsbatch"):
-        assert choose().reason == "CUDA_VISIBLE_DEVICES hides every GPU"
-    assert caplog.messages == ["Using the numba backend on cpu: " + choose().reason]
+        choose()
+    assert caplog.messages == [
+        "Using the numba backend on cpu: CUDA_VISIBLE_DEVICES hides every GPU"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -88,13 +96,13 @@ def test_a_gpu_is_of_use_only_to_a_cuda_build_of_torch(
     monkeypatch, tmp_path, installed, version, reason
 ):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(cuda_probe, "_has_driver", lambda: True)
-    monkeypatch.setattr(cuda_probe, "is_installed", lambda package: installed)
+    monkeypatch.setattr(probe, "_has_driver", lambda: True)
+    monkeypatch.setattr(probe, "is_installed", lambda package: installed)
     (tmp_path / "torch.dist-info").mkdir()
     (tmp_path / "torch.dist-info/METADATA").write_text(f"Name: torch\nVersion: {version}\n")
     only_there = partial(metadata.distributions, path=[str(tmp_path)])
     monkeypatch.setattr(metadata, "distributions", only_there)
-    assert cuda_probe.why_no_gpu() is None if reason is None else reason in cuda_probe.why_no_gpu()
+    assert probe.why_no_gpu() is None if reason is None else reason in probe.why_no_gpu()
 
 
 def test_the_torch_backend_makes_do_with_the_cpu(no_gpu):
@@ -152,28 +160,28 @@ def test_a_gpu_is_taken_unless_something_else_is_asked_for(gpu, backend, device,
         ([gru(RNG, 3, 4, reset_after=False)], "resets before"),
     ],
 )
-def test_what_the_kernel_cannot_hold_goes_to_torch(gpu, layers, reason):
+def test_what_the_kernel_cannot_hold_goes_to_torch(gpu, last_reason, layers, reason):
     chosen = choose(model=model_of(3, *layers))
     assert chosen.name == "torch"
-    assert reason in chosen.reason
+    assert reason in last_reason()
     with pytest.warns(RuntimeWarning, match=reason):
         assert choose("triton", "cuda", model_of(3, *layers)).name == "torch"
 
 
-def test_without_triton_a_gpu_runs_torch(gpu, monkeypatch):
+def test_without_triton_a_gpu_runs_torch(gpu, last_reason, monkeypatch):
     monkeypatch.setattr(choice, "is_installed", lambda package: package == "torch")
-    assert (choose().name, choose().reason) == ("torch", "Triton is not installed")
+    assert (choose().name, last_reason()) == ("torch", "Triton is not installed")
     with pytest.raises(InputError, match="pip install triton"):
         choose("triton")
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])
-def test_a_kernel_that_fails_gives_way_to_torch(gpu, device):
+def test_a_kernel_that_fails_gives_way_to_torch(gpu, last_reason, device):
     gpu._load = fail_with(RuntimeError("no C compiler"))
     with pytest.warns(RuntimeWarning, match="Falling back to torch on cuda.*no C compiler"):
         chosen = choose(device=device)
     assert chosen.name == "torch"
-    assert "no C compiler" in chosen.reason
+    assert "no C compiler" in last_reason()
     with pytest.raises(RuntimeError, match="no C compiler"):
         choose("triton", "cuda")
 
@@ -188,9 +196,18 @@ def test_a_gpu_that_is_wrong_gives_way_to_the_cpu(gpu, monkeypatch, error):
         assert (engine.backend, engine.device, len(caught)) == ("numba", "cpu", 2)
 
 
+def test_a_backend_that_fails_the_check_is_closed(gpu, monkeypatch):
+    closed = []
+    monkeypatch.setattr(TorchBackend, "close", lambda backend: closed.append(backend.name))
+    assert (choose().name, closed) == ("triton", [])
+    monkeypatch.setattr(choice, "check_against_cpu", fail_with(RuntimeError("it differs")))
+    with pytest.warns(RuntimeWarning, match="it differs"):
+        assert (choose().name, closed) == ("numba", ["triton", "torch"])
+
+
 def test_a_full_gpu_gives_way_to_the_cpu_unless_it_was_asked_for(gpu, monkeypatch):
     shortage = torch.cuda.OutOfMemoryError("CUDA out of memory.")
-    monkeypatch.setattr(torch_backend, "TorchNetwork", fail_with(shortage))
+    monkeypatch.setattr("tsbatch.backends.gpu.torch.backend.TorchNetwork", fail_with(shortage))
     with pytest.warns(RuntimeWarning, match="Lower slots"):
         assert choose().name == "numba"
     with pytest.raises(InputError, match="Lower slots"):

@@ -169,7 +169,7 @@ def test_state_stays_in_its_slot_from_span_to_span(open_engine, mode):
             assert_allclose(outputs, reference(model, rows), **TOLERANCE)
 
 
-def test_a_paused_series_resumes_where_it_stopped(open_engine, monkeypatch):
+def test_a_preempted_series_resumes_where_it_stopped(open_engine, monkeypatch):
     monkeypatch.setattr("tsbatch.engine.scheduler.QUANTUM", 2)
     model, series = small_model(), random_series([7, 5, 2])
     served, all_queued = [], threading.Event()
@@ -197,7 +197,7 @@ def test_many_slots_drain_to_one(open_engine):
 
 
 def test_every_step_can_load_and_save_a_state(open_engine):
-    """Many streams with a point or two each move more states than a device takes in one trip."""
+    """Many streams of a point or two each move more states than fit in one GPU submission."""
     model, lengths = small_model(gru), np.array([1, 1, 1, 1, 1, 2, 1, 1, 1, 1, 1, 3, 1])
     series, each = random_series([5] * len(lengths)), np.arange(len(lengths))
     rows, states = np.concatenate(series), np.zeros((len(each), 20), np.float32)

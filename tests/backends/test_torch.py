@@ -1,4 +1,4 @@
-"""The torch backend beyond the suite: its traffic with a device, and its manners as a guest."""
+"""The torch backend beyond the suite: its copies to and from a device, and its effects on the process."""
 
 import gc
 import inspect
@@ -20,11 +20,9 @@ from benchmarks import gpu
 from tests.backends.devices import Recording, imitate_gpu
 from tests.networks import TOLERANCE, random_series, reference, small_model
 from tsbatch import Engine, InputError
-from tsbatch.backends.gpu import cuda_queue
-from tsbatch.backends.gpu import device as torch_device
+from tsbatch.backends.gpu import cuda_queue, staging
 from tsbatch.backends.gpu.cuda_queue import CudaQueue, full_precision
-from tsbatch.backends.gpu.torch import backend as torch_backend
-from tsbatch.backends.gpu.torch.backend import TorchBackend
+from tsbatch.backends.gpu.torch.backend import TorchBackend, tick
 from tsbatch.backends.plan import HELD, NOWHERE, SEGMENT, ZERO, Plan, Span
 
 MODEL = small_model()
@@ -66,12 +64,12 @@ def test_nothing_in_a_span_waits_for_the_device(monkeypatch):
     (span,) = backend._queue.pending
     operations = Recording(span).operations
     transfers = [args for _, args, _, _ in operations if args[-1] is True]  # non_blocking
-    assert len(transfers) == 3  # cells and inputs up, outputs down
+    assert len(transfers) == 3  # indices and inputs up, outputs down
     with pytest.raises(RuntimeError, match="cannot be captured"):
         Recording(lambda: bool(torch.ones(2).any()))
 
 
-def test_a_plan_longer_than_the_tables_goes_in_several_trips(monkeypatch):
+def test_a_plan_longer_than_the_tables_goes_in_several_submissions(monkeypatch):
     imitate_gpu(monkeypatch)
     monkeypatch.setattr("tsbatch.backends.gpu.device._LONGEST_SPAN", 3)
     with on_torch(slots=2) as engine:
@@ -81,7 +79,7 @@ def test_a_plan_longer_than_the_tables_goes_in_several_trips(monkeypatch):
 
 def test_a_cancelled_request_keeps_its_buffers_while_its_span_is_in_flight(monkeypatch):
     imitate_gpu(monkeypatch)
-    scatter, alive = torch_device.scatter, []
+    scatter, alive = staging.scatter, []
     with on_torch(slots=2) as engine:
         engine._core.backend.span = lambda live: Span(2, 2)
         known = threading.Event()
@@ -89,7 +87,7 @@ def test_a_cancelled_request_keeps_its_buffers_while_its_span_is_in_flight(monke
         future = engine.submit(random_series([50])[0])
         outputs = weakref.ref(future.outputs)
         monkeypatch.setattr(
-            torch_device,
+            staging,
             "scatter",
             lambda *args: (alive.append(outputs() is not None), scatter(*args)),
         )
@@ -132,7 +130,7 @@ def test_running_out_of_memory_says_what_to_lower(monkeypatch, error):
     def fail(*args):
         raise error
 
-    monkeypatch.setattr(torch_backend, "TorchNetwork", fail)
+    monkeypatch.setattr("tsbatch.backends.gpu.torch.backend.TorchNetwork", fail)
     with pytest.raises(InputError, match=r"too little free memory.*77 slots\. Lower slots"):
         on_torch(slots=77)
 
@@ -156,9 +154,10 @@ def test_the_default_dtype_does_not_leak_in():
 
 
 def test_the_thread_count_holds_only_during_a_span(monkeypatch):
-    usual, seen, tick = torch.get_num_threads(), set(), torch_backend.tick
+    usual, seen = torch.get_num_threads(), set()
     monkeypatch.setattr(
-        torch_backend, "tick", lambda *args: (seen.add(torch.get_num_threads()), tick(*args))
+        "tsbatch.backends.gpu.torch.backend.tick",
+        lambda *args: (seen.add(torch.get_num_threads()), tick(*args)),
     )
     with on_torch(threads=usual + 1, slots=2) as engine:
         check(engine)

@@ -4,25 +4,26 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from tsbatch.backends.cpu.backend import NumbaBackend
 from tsbatch.backends.gpu.check import check_against_cpu
 from tsbatch.backends.gpu.probe import NO_TORCH, is_installed, why_no_gpu
-from tsbatch.backends.gpu.triton.packing import obstacle
+from tsbatch.backends.gpu.triton.packing import why_unsupported
 from tsbatch.backends.plan import Backend
 from tsbatch.backends.threads import usable_cores
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
 
-# Multiply-adds that a core does in the ten seconds or so that importing torch, starting CUDA and
-# preparing the kernels are reckoned to take.
+# Importing torch, starting CUDA and preparing the kernels take an estimated ten seconds. A core does
+# this many multiply-adds in that time.
 _WORTH_A_GPU_PER_CORE = 4 * 10**11
 
 _log = logging.getLogger("tsbatch")
 
 
-class _Candidate(NamedTuple):
+class _Choice(NamedTuple):
     backend: str
     device: str
     reason: str
@@ -37,45 +38,48 @@ def device_for_one_call(device: str, network: Network, steps: int) -> str:
 def open_backend(
     network: Network, backend: str, device: str, slots: int | None, threads: int | None
 ) -> Backend:
-    """The first candidate that works. Its `reason` says why it was chosen, as does the log."""
-    *hopefuls, last = _candidates(network, backend, device)
-    setback = ""
-    for candidate, successor in zip(hopefuls, [*hopefuls, last][1:], strict=True):
+    """The first candidate that works. The log says why it was chosen."""
+    chosen, *fallbacks = _candidates(network, backend, device)
+    for fallback in fallbacks:
         try:
-            return _announce(_open_checked(candidate, network, slots, threads), candidate, setback)
+            with ExitStack() as on_failure:
+                opened = _open(chosen, network, slots, threads)
+                on_failure.callback(opened.close)
+                check_against_cpu(opened, network)
+                on_failure.pop_all()
+            break
         except Exception as error:
             if isinstance(error, InputError) and device != "auto":
-                raise  # no such device, or no room on it: another backend would fare no better
-            setback = f"{candidate.backend} on {candidate.device} failed: {error}"
-            _warn(f"Falling back to {successor.backend} on {successor.device}, since {setback}")
-    return _announce(_open(last, network, slots, threads), last, setback)
+                raise  # no such device, or no room on it: another backend would fail too
+            failure = f"{chosen.backend} on {chosen.device} failed: {error}"
+            _warn(f"Falling back to {fallback.backend} on {fallback.device}, since {failure}")
+            chosen = fallback._replace(reason=failure)
+    else:  # the last candidate is not checked, since nothing could replace it
+        opened = _open(chosen, network, slots, threads)
+    _log.info("Using the %s backend on %s: %s", opened.name, opened.device, chosen.reason)
+    return opened
 
 
-def _candidates(network: Network, backend: str, device: str) -> Iterator[_Candidate]:
-    """Best first."""
+def _candidates(network: Network, backend: str, device: str) -> list[_Choice]:
+    """The backends to try, best first."""
     if backend not in ("auto", "numba", "torch", "triton"):
         raise InputError(f"There is no backend {backend!r}. Choose auto, numba, torch or triton.")
     if backend == "numba" and device not in ("auto", "cpu"):
         raise InputError(f"The numba backend runs on the CPU, not on {device!r}. Use torch there.")
     if backend == "numba":
-        yield _Candidate(backend, "cpu", "it was asked for")
-        return
+        return [_Choice(backend, "cpu", "it was asked for")]
     if backend == "auto" and device == "cpu":
-        yield _Candidate("numba", device, "the CPU was asked for")
-        return
+        return [_Choice("numba", device, "the CPU was asked for")]
     if device != "auto":
-        yield from _with_torch(network, backend, device)
-        return
-    absence = why_no_gpu() or _why_torch_sees_none()
-    if not absence:
-        yield from _with_torch(network, backend, "cuda")
-    if backend == "torch" or (backend == "triton" and absence):
-        yield from _with_torch(network, backend, "cpu")
-    else:
-        yield _Candidate("numba", "cpu", absence or "")
+        return [*_with_torch(network, backend, device)]
+    no_gpu = why_no_gpu() or _why_torch_sees_none()
+    on_gpu = [] if no_gpu else [*_with_torch(network, backend, "cuda")]
+    if backend == "torch" or (backend == "triton" and no_gpu):
+        return [*on_gpu, *_with_torch(network, backend, "cpu")]
+    return [*on_gpu, _Choice("numba", "cpu", no_gpu or "")]
 
 
-def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Candidate]:
+def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Choice]:
     if not is_installed("torch"):
         wanted = f"device {device!r}" if backend == "auto" else f"{backend} backend"
         raise InputError(f"The {wanted} needs torch, but {NO_TORCH}")
@@ -87,21 +91,21 @@ def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Candid
         raise InputError("The triton backend needs Triton. Install it with: pip install triton")
 
     if backend == "torch":
-        yield _Candidate(backend, device, "it was asked for")
+        yield _Choice(backend, device, "it was asked for")
     elif backend == "auto" and not on_gpu:
-        yield _Candidate("torch", device, "no other backend runs on that device")
-    elif reason := obstacle(network):
+        yield _Choice("torch", device, "no other backend runs on that device")
+    elif reason := why_unsupported(network):
         if backend == "triton":
             _warn(f"Using the torch backend, since {reason}.")
-        yield _Candidate("torch", device, reason)
+        yield _Choice("torch", device, reason)
     elif backend == "triton":
-        yield _Candidate(backend, device, "it was asked for")
+        yield _Choice(backend, device, "it was asked for")
     elif interpreted or not is_installed("triton"):
         reason = "TRITON_INTERPRET is set" if interpreted else "Triton is not installed"
-        yield _Candidate("torch", device, reason)
+        yield _Choice("torch", device, reason)
     else:
-        yield _Candidate("triton", device, "there is an NVIDIA GPU, and the model fits the kernel")
-        yield _Candidate("torch", device, "")
+        yield _Choice("triton", device, "there is an NVIDIA GPU, and the model fits the kernel")
+        yield _Choice("torch", device, "")
 
 
 def _why_torch_sees_none() -> str | None:
@@ -113,9 +117,7 @@ def _why_torch_sees_none() -> str | None:
     return None if torch.cuda.is_available() else "torch finds no GPU that it can use"
 
 
-def _open(
-    candidate: _Candidate, network: Network, slots: int | None, threads: int | None
-) -> Backend:
+def _open(candidate: _Choice, network: Network, slots: int | None, threads: int | None) -> Backend:
     if candidate.backend == "numba":
         return NumbaBackend(network, slots, threads)
     if candidate.backend == "torch":
@@ -125,25 +127,6 @@ def _open(
     from tsbatch.backends.gpu.triton.backend import TritonBackend
 
     return TritonBackend(network, candidate.device, slots, threads)
-
-
-def _open_checked(
-    candidate: _Candidate, network: Network, slots: int | None, threads: int | None
-) -> Backend:
-    opened = _open(candidate, network, slots, threads)
-    try:
-        check_against_cpu(opened, network)
-    except BaseException:
-        opened.close()
-        raise
-    return opened
-
-
-def _announce(opened: Backend, candidate: _Candidate, setback: str) -> Backend:
-    reason = setback or candidate.reason
-    opened.reason = reason
-    _log.info("Using the %s backend on %s: %s", opened.name, opened.device, reason)
-    return opened
 
 
 def _warn(message: str) -> None:

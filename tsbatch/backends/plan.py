@@ -22,14 +22,14 @@ SEGMENT = np.dtype(
         ("sink", np.int64),  # the row for the first kept output
     ]
 )
-FEEDBACK = 0
+FEEDBACK = 0  # each step reads the output of the step before
 ZERO = 0
-HELD = -1
+HELD = -1  # the state that the slot already holds
 NOWHERE = 0
 
 
 class Span(NamedTuple):
-    """Bounds on a plan's ticks: enough to repay a return to Python, few enough to stay alert."""
+    """Bounds on a plan's ticks: enough to repay a return to Python, few enough to admit jobs."""
 
     shortest: int
     longest: int
@@ -38,7 +38,7 @@ class Span(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Plan:
     segments: Records
-    """Those of one slot come in the order of their ticks."""
+    """The segments of one slot come in the order of their ticks."""
     ticks: int
     steps: int
     shortest: int
@@ -48,8 +48,6 @@ class Plan:
 class Backend(Protocol):
     name: str
     device: str
-    reason: str
-    """Why this backend was chosen."""
     slots: int
     overlaps: bool
     """Whether `execute` may return with its span in flight. Earlier spans are complete by then."""
@@ -60,7 +58,7 @@ class Backend(Protocol):
         """How far to plan ahead when about `live` slots are in use."""
 
     def execute_if_brief(self, plan: Plan) -> bool:
-        """Run whole jobs at once, from any thread and on slots of their own, or else decline."""
+        """Run a brief plan of whole jobs on this thread, in temporary slots. False if not run."""
 
     def execute(self, plan: Plan) -> int:
         """Run the plan and return the number of ticks done, fewer only when interrupted."""

@@ -35,7 +35,6 @@ _TRANSLATIONS: WeakKeyDictionary[Network, Translation] = WeakKeyDictionary()
 class NumbaBackend:
     name = "numba"
     device = "cpu"
-    reason = ""
     overlaps = False
 
     def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:

@@ -1,4 +1,4 @@
-"""A GPU backend earns its place by agreeing with the CPU kernel on a small input."""
+"""Checking that a GPU backend agrees with the CPU kernel on a small input."""
 
 import numpy as np
 
@@ -9,21 +9,21 @@ from tsbatch.model.network import Network
 
 _MOST_SLOTS = 40  # more than one tile and one bucket, and a multiple of neither
 _STEPS = 6
-_TOLERANCE = 1e-4  # of the largest result. Rounding stays well below this.
+_TOLERANCE = 1e-4  # relative to the largest result; rounding errors are far smaller
 
 
 def check_against_cpu(backend: Backend, network: Network) -> None:
     slots = min(backend.slots, _MOST_SLOTS)
-    expected = _exercise(NumbaBackend(network, slots, threads=1), network, slots)
-    for ours, theirs in zip(_exercise(backend, network, slots), expected, strict=True):
+    expected = _run_sample(NumbaBackend(network, slots, threads=1), network, slots)
+    for ours, theirs in zip(_run_sample(backend, network, slots), expected, strict=True):
         scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
         if not np.allclose(ours, theirs, rtol=0, atol=_TOLERANCE * scale, equal_nan=True):
             difference = np.abs(ours - theirs).max()
             raise RuntimeError(f"its results differ from the CPU kernel's by {difference:.2g}")
 
 
-def _exercise(backend: Backend, network: Network, slots: int) -> tuple[Float32s, Float32s]:
-    """In each slot, a series is saved, gives way to another, and is restored to run two spans."""
+def _run_sample(backend: Backend, network: Network, slots: int) -> tuple[Float32s, Float32s]:
+    """In each slot, a series is saved, replaced by another, and restored to run two spans."""
     inputs = np.random.default_rng(0).standard_normal((slots, _STEPS, network.inputs), np.float32)
     states = np.full((slots, network.state_size), np.nan, np.float32)
     outputs = np.full((slots, _STEPS, network.outputs), np.nan, np.float32)

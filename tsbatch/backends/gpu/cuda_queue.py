@@ -4,29 +4,19 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
 import torch
 
-from tsbatch.backends.gpu.queue import Queue, Work
+from tsbatch.backends.gpu.queue import Action, Queue
 from tsbatch.errors import InputError
 
 _cuda: Any = torch.cuda  # mostly without annotations
-_ONE_SET_UP_AT_A_TIME = threading.Lock()
+_SET_UP_LOCK = threading.Lock()
 _OPEN_QUEUES: WeakSet["CudaQueue"] = WeakSet()
-_STREAMS_IN_A_POOL = 32
-
-
-@dataclass(frozen=True)
-class _Replay:
-    graph: Any
-    work: Work
-    """A graph knows only addresses. This keeps the tensors that live there."""
-
-    def __call__(self) -> None:
-        self.graph.replay()
+_POOL_SIZE = 32  # streams in each of torch's pools
 
 
 class CudaQueue(Queue):
@@ -40,52 +30,55 @@ class CudaQueue(Queue):
                 f"The device '{device}' was asked for, but torch {torch.__version__} finds "
                 f"{count or 'no'} NVIDIA GPU{'s' * (count > 1)}. Use device 'cpu', or {remedy}."
             )
-        with _ONE_SET_UP_AT_A_TIME:
+        with _SET_UP_LOCK:
             self._stream = _unshared_stream(device)
             _OPEN_QUEUES.add(self)
         self._process = os.getpid()
         super().__init__(self._stream.device)
 
     def host_table(self, like: torch.Tensor) -> torch.Tensor:
-        """Pinned, or else a copy would make the host wait."""
+        """The memory is pinned, since a copy from other memory makes the host wait."""
         with _cuda.device(self.device):
             return torch.zeros(like.shape, dtype=like.dtype, device="cpu", pin_memory=True)
 
-    def prepare(self, works: Sequence[Work]) -> Sequence[Work]:
-        """Capture each as a graph. They share scratch memory, so the largest should come first."""
+    def prepare(self, actions: Sequence[Action]) -> Sequence[Action]:
+        """Capture each action as a graph. Graphs share scratch memory, so put the largest first."""
         graphs = []
-        with _ONE_SET_UP_AT_A_TIME, _cuda.stream(self._stream), full_precision():
+        with _SET_UP_LOCK, _cuda.stream(self._stream), full_precision():
             pool = _cuda.graph_pool_handle()
-            for work in works:
-                work()  # cuBLAS sets itself up on first use, which cannot be captured
+            for action in actions:
+                action()  # cuBLAS sets itself up on first use, which cannot be captured
                 graphs.append(_cuda.CUDAGraph())
                 with _cuda.graph(graphs[-1], pool, self._stream, capture_error_mode="thread_local"):
-                    work()
-        return [_Replay(graph, work) for graph, work in zip(graphs, works, strict=True)]
+                    action()
+        return [partial(_replay, *pair) for pair in zip(graphs, actions, strict=True)]
 
-    def submit(self, work: Work) -> Work:
+    def submit(self, action: Action) -> Action:
         if self._process != os.getpid():
             raise RuntimeError(
                 "CUDA does not survive a fork. Start processes with 'spawn', or use device 'cpu'."
             )
         with _cuda.stream(self._stream):
-            work()
-            wait: Work = self._stream.record_event().synchronize
+            action()
+            wait: Action = self._stream.record_event().synchronize
         return wait
 
 
-def _unshared_stream(device: torch.device) -> Any:
-    """A capture would take in another engine's work, and graphs of one stream share a workspace.
+def _replay(graph: Any, captured: Action) -> None:
+    """`captured` is passed only to keep its tensors alive, since a graph holds bare addresses."""
+    graph.replay()
 
-    torch deals its streams out in turn from two pools. The urgent pool is seldom used by others.
+
+def _unshared_stream(device: torch.device) -> Any:
+    """On a shared stream, a capture would record another engine's work and share its workspace.
+
+    torch reuses streams from two pools. Other code seldom uses the high-priority pool.
     """
-    for _ in range(_STREAMS_IN_A_POOL):
+    for _ in range(_POOL_SIZE):
         stream = _cuda.Stream(device, priority=-1)
         if all(stream != queue._stream for queue in _OPEN_QUEUES):
             return stream
-    raise InputError(
-        f"A GPU takes {_STREAMS_IN_A_POOL} engines at a time. Close some, or share one."
-    )
+    raise InputError(f"A GPU takes {_POOL_SIZE} engines at a time. Close some, or share one.")
 
 
 @contextmanager
@@ -94,12 +87,9 @@ def full_precision() -> Iterator[None]:
     usual = "highest"
     with suppress(RuntimeError):  # the program has set the newer switches instead
         usual = torch.get_float32_matmul_precision()
-    switches: list[Any] = [
-        torch.backends.cuda.matmul,
-        getattr(torch.backends.mkldnn, "matmul", None),
-    ]
+    switches: Any = torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None)
     newer = [(each, each.fp32_precision) for each in switches if hasattr(each, "fp32_precision")]
-    torch.set_float32_matmul_precision("highest")  # which sets those too
+    torch.set_float32_matmul_precision("highest")  # this also sets the newer switches
     try:
         yield
     finally:

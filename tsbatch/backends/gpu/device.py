@@ -1,74 +1,76 @@
-"""What the torch and Triton backends share: tables on a device, and the traffic to and from it."""
+"""What the torch and Triton backends share: tables on a device, and the copies to and from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
 from tsbatch.arrays import Records
-from tsbatch.backends.gpu.queue import Queue, Work
-from tsbatch.backends.gpu.staging import (
-    CELL,
-    FIRST_SLOT,
-    SPARE,
-    Tables,
-    gather,
-    last_fitting,
-    scatter,
-)
+from tsbatch.backends.gpu import staging
+from tsbatch.backends.gpu.cuda_queue import CudaQueue
+from tsbatch.backends.gpu.queue import Action, Queue
+from tsbatch.backends.gpu.staging import FIRST_SLOT, INDEX_WIDTH, SPARE, Tables
 from tsbatch.backends.plan import Plan, Span
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
 
 _SHORTEST_SPAN, _LONGEST_SPAN = 16, 128
 _SPAN_BYTES = 64 << 20  # wide rows and many slots make spans shorter
-_STATE_ROWS_PER_SLOT = 2  # a span that loads or saves more goes in several trips
+_STATE_ROWS_PER_SLOT = 2  # a span that loads or saves more goes in several submissions
 
 Advance: TypeAlias = Callable[[int, int], None]
-"""Carries out the cells of so many lanes and ticks on the device, without waiting for it."""
+"""Runs a number of lanes for a number of ticks on the device, without waiting for it."""
 
 
-class _Buffer(NamedTuple):
-    """Tables in the host's memory, seen in two ways."""
+class _Submission(NamedTuple):
+    """One upload, computation and download, for the ticks from `first` up to `stop`."""
 
-    tensors: Tables[Tensor]
-    arrays: Tables[Any]
-
-
-class _Trip(NamedTuple):
     segments: Records
     first: int
     stop: int
-    buffer: _Buffer
-    wait: Work
+    host: Tables[Tensor]
+    wait: Action
 
 
 class DeviceBackend(ABC):
-    """The host fills one buffer and empties it again while the device works from the other.
+    """The host reads and refills one set of tables while the device works from a second set.
 
-    Everything is allocated here and now, so addresses are fixed and serving cannot run short.
+    Everything is allocated at the start, so addresses are fixed and memory cannot run out later.
     """
 
     name: str
-    reason = ""
     is_warm = False
 
-    def __init__(self, network: Network, queue: Queue, slots: int) -> None:
+    def __init__(
+        self, network: Network, device: str, slots: int | None, threads: int | None
+    ) -> None:
+        self._queue = queue = open_queue(device, threads)
         self.device = str(queue.device)
-        self.slots = slots
+        self.slots = slots or self._default_slots(queue.device)
         self.overlaps = queue.asynchronous
-        self._queue = queue
-        self._buffers: list[_Buffer] = []
-        self._trip: _Trip | None = None
-        tick_bytes = 4 * slots * (CELL + network.inputs + network.outputs)
+        self._buffers: list[Tables[Tensor]] = []
+        self._in_flight: _Submission | None = None
+        tick_bytes = 4 * self.slots * (INDEX_WIDTH + network.inputs + network.outputs)
         self._most_ticks = max(1, min(_LONGEST_SPAN, _SPAN_BYTES // tick_bytes))
-        # Not in inference mode, where a capture can leave torch's generator unfit for the next one.
-        with self._explain_shortage(), _without_autocast(queue.device):
-            queue.submit(partial(self._set_up, network))()
+        try:
+            # Not in inference mode: a capture there can break torch's generator for the next one.
+            with _without_autocast(queue.device):
+                queue.submit(partial(self._set_up, network))()
+        except RuntimeError as error:  # the allocators, the driver and cuBLAS word it differently
+            signs = "out of memory", "can't allocate memory", "ALLOC_FAILED"
+            if not any(sign in str(error) for sign in signs):
+                raise
+            raise InputError(
+                f"{self.device} has too little free memory for this model with {self.slots} slots. "
+                "Lower slots, or use another device."
+            ) from error
+
+    @abstractmethod
+    def _default_slots(self, device: torch.device) -> int: ...
 
     @abstractmethod
     def _load(self, network: Network, tables: Tables[Tensor], states: Tensor) -> Advance:
@@ -88,30 +90,30 @@ class DeviceBackend(ABC):
         first = 0
         while first < plan.ticks:
             stop = min(plan.ticks, first + self._most_ticks)
-            stop = last_fitting(plan.segments, first, stop, len(self._tables.loads))
-            trip = self._send(plan.segments, first, stop)
+            stop = staging.last_fitting(plan.segments, first, stop, len(self._tables.loads))
+            submitted = self._submit(plan.segments, first, stop)
             self.wait()
-            self._trip, first = trip, stop
+            self._in_flight, first = submitted, stop
         if not self.overlaps:
             self.wait()
         return plan.ticks
 
     def wait(self) -> None:
-        trip, self._trip = self._trip, None
-        if trip:
-            trip.wait()
-            host = trip.buffer.arrays
-            scatter(trip.segments, trip.first, trip.stop, host.outputs, host.saves)
+        submitted, self._in_flight = self._in_flight, None
+        if submitted:
+            submitted.wait()
+            outputs, saves = submitted.host.outputs.numpy(), submitted.host.saves.numpy()
+            staging.scatter(submitted.segments, submitted.first, submitted.stop, outputs, saves)
 
     def set_interrupt(self, wanted: bool) -> None:  # noqa: B027
-        """A span that was sent cannot be called back, so spans are kept short instead."""
+        """A submitted span cannot be stopped, so spans are kept short instead."""
 
     def close(self) -> None:
         """Free the memory. The results of a span in flight are dropped."""
-        trip, self._trip = self._trip, None
-        if trip:
-            with suppress(RuntimeError):  # a device that has failed is not working either
-                trip.wait()
+        submitted, self._in_flight = self._in_flight, None
+        if submitted:
+            with suppress(RuntimeError):  # a device that has failed no longer uses the buffers
+                submitted.wait()
         if self._buffers:
             self._buffers.clear()
             del self._advance, self._tables, self._queue
@@ -123,51 +125,56 @@ class DeviceBackend(ABC):
         rows, moved = SPARE + 1 + self.slots * self._most_ticks, _STATE_ROWS_PER_SLOT * self.slots
         states = table(FIRST_SLOT + self.slots + 2 * moved, network.state_size)
         loads, saves = states[FIRST_SLOT + self.slots :].chunk(2)
-        cells = table(self._lanes_for(self.slots) * self._most_ticks, CELL, torch.int32)
+        indices = table(self._lanes_for(self.slots) * self._most_ticks, INDEX_WIDTH, torch.int32)
         inputs, outputs = table(rows, network.inputs), table(rows, network.outputs)
-        self._tables = Tables(cells, inputs, loads, outputs, saves)
-        for _ in range(2):
-            tensors = Tables(*map(self._queue.host_table, self._tables))
-            self._buffers.append(_Buffer(tensors, Tables(*(t.numpy() for t in tensors))))
+        self._tables = Tables(indices, inputs, loads, outputs, saves)
+        self._buffers = [Tables(*map(self._queue.host_table, self._tables)) for _ in range(2)]
         self._advance = self._load(network, self._tables, states)
 
-    def _send(self, segments: Records, first: int, stop: int) -> _Trip:
+    def _submit(self, segments: Records, first: int, stop: int) -> _Submission:
         self._buffers.reverse()
-        buffer, ticks = self._buffers[0], stop - first
-        host = buffer.arrays
-        used = Tables(*gather(segments, first, stop, self.slots, *host[:3]))
-        lanes = self._lanes_for(used.cells // ticks)
-        host.cells[used.cells : lanes * ticks] = SPARE
-        used = used._replace(cells=lanes * ticks)
-        wait = self._queue.submit(partial(self._round_trip, buffer.tensors, used, lanes, ticks))
-        return _Trip(segments, first, stop, buffer, wait)
+        host, ticks = self._buffers[0], stop - first
+        indices, inputs, loads = host.indices.numpy(), host.inputs.numpy(), host.loads.numpy()
+        used = Tables(*staging.gather(segments, first, stop, self.slots, indices, inputs, loads))
+        lanes = self._lanes_for(used.indices // ticks)
+        indices[used.indices : lanes * ticks] = SPARE
+        used = used._replace(indices=lanes * ticks)
+        wait = self._queue.submit(partial(self._run, host, used, lanes, ticks))
+        return _Submission(segments, first, stop, host, wait)
 
-    def _round_trip(self, host: Tables[Tensor], used: Tables[int], lanes: int, ticks: int) -> None:
+    def _run(self, host: Tables[Tensor], used: Tables[int], lanes: int, ticks: int) -> None:
         def copy(source: Tensor, target: Tensor, rows: int) -> None:
             if rows:
                 target[:rows].copy_(source[:rows], non_blocking=self.overlaps)
 
         device = self._tables
         with torch.inference_mode(), _without_autocast(self._queue.device):
-            copy(host.cells, device.cells, used.cells)
+            copy(host.indices, device.indices, used.indices)
             copy(host.inputs, device.inputs, used.inputs)
             copy(host.loads, device.loads, used.loads)
             self._advance(lanes, ticks)
             copy(device.outputs, host.outputs, used.outputs)
             copy(device.saves, host.saves, used.saves)
 
-    @contextmanager
-    def _explain_shortage(self) -> Iterator[None]:
+
+def open_queue(name: str, threads: int | None) -> Queue:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise InputError(f"There is no device {name!r}. Choose auto, cpu or cuda.") from None
+    if device.type == "cuda":
         try:
-            yield
-        except RuntimeError as error:  # the allocators, the driver and cuBLAS each have their words
-            signs = "out of memory", "can't allocate memory", "ALLOC_FAILED"
-            if not any(sign in str(error) for sign in signs):
-                raise
+            return CudaQueue(device)
+        except RuntimeError as error:  # the first stream starts CUDA, which itself needs memory
             raise InputError(
-                f"{self.device} has too little free memory for this model with {self.slots} slots. "
-                "Lower slots, or use another device."
+                f"CUDA cannot start on '{device}': {str(error).splitlines()[0]}. Use device 'cpu', "
+                "or check with nvidia-smi that the GPU is free."
             ) from error
+    try:
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # each kind of device raises its own error when it is absent
+        raise InputError(f"torch cannot use the device {name!r} here. Choose cpu.") from error
+    return Queue(device, threads)
 
 
 def _without_autocast(device: torch.device) -> AbstractContextManager[object]:

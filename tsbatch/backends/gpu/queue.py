@@ -1,17 +1,16 @@
 """How work reaches a torch device."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import TypeAlias
 
 import torch
 
-from tsbatch.errors import InputError
-
-Work: TypeAlias = Callable[[], None]
+Action: TypeAlias = Callable[[], None]
 
 
 class Queue:
-    """Does each piece of work at once. A GPU's queue only promises to do them in order."""
+    """Runs each action at once. A GPU's queue only promises to run them in order."""
 
     asynchronous = False
 
@@ -22,41 +21,16 @@ class Queue:
     def host_table(self, like: torch.Tensor) -> torch.Tensor:
         return torch.zeros_like(like, device="cpu")
 
-    def prepare(self, works: Sequence[Work]) -> Sequence[Work]:
-        """Equivalents that are cheaper to repeat. Each may be run in the making."""
-        return works
+    def prepare(self, actions: Sequence[Action]) -> Sequence[Action]:
+        """Equivalent actions that are cheaper to repeat. Preparing one may run it."""
+        return actions
 
-    def submit(self, work: Work) -> Work:
-        """Returns a function that waits until the work is done."""
+    def submit(self, action: Action) -> Action:
+        """Returns a function that waits until the action has run."""
         usual = torch.get_num_threads()
-        if self._threads in (None, usual):
-            work()
-        else:
-            torch.set_num_threads(self._threads or usual)
-            try:
-                work()
-            finally:
-                torch.set_num_threads(usual)
+        with ExitStack() as restore:
+            if self._threads and self._threads != usual:
+                torch.set_num_threads(self._threads)
+                restore.callback(torch.set_num_threads, usual)
+            action()
         return lambda: None
-
-
-def open_queue(name: str, threads: int | None) -> Queue:
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        raise InputError(f"There is no device {name!r}. Choose auto, cpu or cuda.") from None
-    if device.type == "cuda":
-        from tsbatch.backends.gpu.cuda_queue import CudaQueue
-
-        try:
-            return CudaQueue(device)
-        except RuntimeError as error:  # the first stream starts CUDA, which itself needs memory
-            raise InputError(
-                f"CUDA cannot start on '{device}': {str(error).splitlines()[0]}. Use device 'cpu', "
-                "or check with nvidia-smi that the GPU is free."
-            ) from error
-    try:
-        torch.zeros(1, device=device).cpu()
-    except Exception as error:  # each kind of device has its own way to be absent
-        raise InputError(f"torch cannot use the device {name!r} here. Choose cpu.") from error
-    return Queue(device, threads)

@@ -1,8 +1,8 @@
 """A plan restated for a device, which cannot follow addresses in the host's memory.
 
-`gather` copies what some ticks read into tables of rows, and writes a *cell* for every lane and
-tick that says which rows that step reads and writes. Lanes are the slots in use, packed together.
-Swaps, resets and restored states are then just row numbers. `scatter` takes the results home.
+`gather` copies what some ticks read into tables of rows. For every lane and tick it writes an
+*index row*, which says which rows that step reads and writes. Lanes are the slots in use, packed
+together. Swaps, resets and restored states are then just row numbers. `scatter` copies results out.
 """
 
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -10,26 +10,26 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tsbatch.arrays import Records
-from tsbatch.backends.cpu.llvm.intrinsics import address_of, floats_at
+from tsbatch.backends.cpu.llvm.intrinsics import address_of, copy_floats
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, ZERO
 from tsbatch.jit import inline, jit
 
-# A cell: the row of inputs, the state to start from, two rows for the new state, the output row.
-CELL = 5
-SOURCE, LOAD, HOLD, SAVE, SINK = range(CELL)
-# Row 0 of every table is spare. It takes what nobody wants, and as a source it means feedback.
-# So an idle lane's cell is all zeros.
+# An index row: the input, the state to start from, two places for the new state, and the output.
+INDEX_WIDTH = 5
+SOURCE, LOAD, HOLD, SAVE, SINK = range(INDEX_WIDTH)
+# Row 0 of every table is spare. Unwanted results go there, and as a source it means feedback.
+# So an idle lane's index row is all zeros.
 SPARE = 0
-# The device's table of states goes on with the zero state, then each slot's, `loads` and `saves`.
+# After its spare row, the table of states holds the zero state, each slot's, `loads` and `saves`.
 ZERO_STATE, FIRST_SLOT = 1, 2
 
 Table = TypeVar("Table")
 
 
 class Tables(NamedTuple, Generic[Table]):
-    """What goes up to the device, then what comes down. Cells are int32, lane after lane."""
+    """Three tables to upload, then two to download. Index rows are int32, lane after lane."""
 
-    cells: Table
+    indices: Table
     inputs: Table
     loads: Table
     outputs: Table
@@ -57,18 +57,10 @@ def last_fitting(segments: Records, first: int, stop: int, state_rows: int) -> i
 
 @jit
 def gather(
-    segments: Records,
-    first: int,
-    stop: int,
-    slots: int,
-    cells: Any,
-    inputs: Any,
-    loads: Any,
+    segments: Records, first: int, stop: int, slots: int, indices: Any, inputs: Any, loads: Any
 ) -> tuple[int, int, int, int, int]:
     """Stage the ticks from `first` up to `stop`. Returns the rows used in each of the `Tables`."""
-    first_cells = np.empty(slots, np.int64)
-    for slot in range(slots):
-        first_cells[slot] = -1
+    lane_starts = np.full(slots, -1, np.int64)
     first_load = FIRST_SLOT + slots
     first_save = first_load + len(loads)
     filled = loaded = saved = 0
@@ -78,30 +70,30 @@ def gather(
         begin, end = _steps_within(segment, first, stop)
         if begin >= end:
             continue
-        if first_cells[segment.slot] < 0:
-            first_cells[segment.slot] = filled
+        if lane_starts[segment.slot] < 0:
+            lane_starts[segment.slot] = filled
             for _ in range(stop - first):
-                _write(cells, filled, SPARE, SPARE, SPARE)
+                _write(indices, filled, SPARE, SPARE, SPARE)
                 filled += 1
 
-        origin = first_cells[segment.slot] + segment.tick - first
+        origin = lane_starts[segment.slot] + segment.tick - first
         own, given = FIRST_SLOT + segment.slot, segment.source != FEEDBACK
         for step in range(begin, end):
             source = read + step - begin if given else SPARE
-            _write(cells, origin + step, source, own, kept if step >= segment.skip else SPARE)
+            _write(indices, origin + step, source, own, kept if step >= segment.skip else SPARE)
             kept += step >= segment.skip
         if given:
-            address = segment.source + begin * _row_bytes(inputs)
-            _copy(address, address_of(inputs, read), (end - begin) * inputs.shape[1])
+            address = segment.source + begin * inputs.strides[0]
+            copy_floats(address, address_of(inputs, read), (end - begin) * inputs.shape[1])
             read += end - begin
         if begin == 0 and segment.load == ZERO:
-            cells[origin, LOAD] = ZERO_STATE
+            indices[origin, LOAD] = ZERO_STATE
         elif begin == 0 and segment.load != HELD:
-            _copy(segment.load, address_of(loads, loaded), loads.shape[1])
-            cells[origin, LOAD] = first_load + loaded
+            copy_floats(segment.load, address_of(loads, loaded), loads.shape[1])
+            indices[origin, LOAD] = first_load + loaded
             loaded += 1
         if end == segment.steps and segment.save != NOWHERE:
-            cells[origin + end - 1, SAVE] = first_save + saved
+            indices[origin + end - 1, SAVE] = first_save + saved
             saved += 1
     return filled, read, loaded, kept, saved
 
@@ -114,12 +106,12 @@ def scatter(segments: Records, first: int, stop: int, outputs: Any, saves: Any) 
         segment: Any = segments[index]
         begin, end = _steps_within(segment, first, stop)
         if begin < end == segment.steps and segment.save != NOWHERE:
-            _copy(address_of(saves, saved), segment.save, saves.shape[1])
+            copy_floats(address_of(saves, saved), segment.save, saves.shape[1])
             saved += 1
         begin = max(begin, segment.skip)
         if begin < end:
-            address = segment.sink + (begin - segment.skip) * _row_bytes(outputs)
-            _copy(address_of(outputs, kept), address, (end - begin) * outputs.shape[1])
+            address = segment.sink + (begin - segment.skip) * outputs.strides[0]
+            copy_floats(address_of(outputs, kept), address, (end - begin) * outputs.shape[1])
             kept += end - begin
 
 
@@ -129,20 +121,9 @@ def _steps_within(segment: Any, first: int, stop: int) -> tuple[int, int]:
 
 
 @inline
-def _write(cells: Any, cell: int, source: int, state: int, sink: int) -> None:
-    cells[cell, SOURCE] = source
-    cells[cell, LOAD] = state
-    cells[cell, HOLD] = state
-    cells[cell, SAVE] = SPARE
-    cells[cell, SINK] = sink
-
-
-@inline
-def _row_bytes(table: Any) -> Any:
-    return table.shape[1] * table.itemsize
-
-
-@inline
-def _copy(source: int, target: int, floats: int) -> None:
-    for index in range(floats):
-        floats_at(target)[index] = floats_at(source)[index]
+def _write(indices: Any, row: int, source: int, state: int, sink: int) -> None:
+    indices[row, SOURCE] = source
+    indices[row, LOAD] = state
+    indices[row, HOLD] = state
+    indices[row, SAVE] = SPARE
+    indices[row, SINK] = sink

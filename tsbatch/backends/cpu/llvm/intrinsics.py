@@ -44,6 +44,12 @@ def address_of(array: Any, row: int) -> Any:
     return np.int64(array.ctypes.data) + row * array.strides[0]
 
 
+@inline
+def copy_floats(source: int, target: int, count: int) -> None:
+    for index in range(count):
+        floats_at(target)[index] = floats_at(source)[index]
+
+
 @lowered(VECTOR, POINTER, types.int64)
 def load(builder: Any, pointer: Any, index: Any) -> Any:
     return builder.load(vector_at(builder, pointer, index), align=4)

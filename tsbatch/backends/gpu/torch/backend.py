@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from tsbatch.backends.gpu.device import Advance, DeviceBackend
-from tsbatch.backends.gpu.queue import open_queue
 from tsbatch.backends.gpu.staging import SPARE, Tables
 from tsbatch.backends.gpu.torch.layers import TorchNetwork
 from tsbatch.model.network import Network
@@ -18,19 +17,15 @@ _FEWEST_LANES = 8
 class TorchBackend(DeviceBackend):
     name = "torch"
 
-    def __init__(
-        self, network: Network, device: str, slots: int | None, threads: int | None
-    ) -> None:
-        queue = open_queue(device, threads)
-        usual = _CPU_SLOTS if queue.device.type == "cpu" else _GPU_SLOTS
-        super().__init__(network, queue, slots or usual)
+    def _default_slots(self, device: torch.device) -> int:
+        return _CPU_SLOTS if device.type == "cpu" else _GPU_SLOTS
 
     def _load(self, network: Network, tables: Tables[Tensor], states: Tensor) -> Advance:
         every_lane = torch.arange(self.slots, device=states.device)
         cursors = torch.zeros_like(every_lane)
         run = partial(tick, TorchNetwork(network, states.device), tables, states)
         buckets = sorted(set(map(self._lanes_for, range(1, self.slots + 1))), reverse=True)
-        # Trial runs move a cursor once for each bucket, so they stay within the idle cells.
+        # Preparing moves a cursor only once for each bucket, so it reads only idle index rows.
         prepared = self._queue.prepare([partial(run, cursors[:lanes]) for lanes in buckets])
         tick_for = dict(zip(buckets, prepared, strict=True))
 
@@ -47,11 +42,11 @@ class TorchBackend(DeviceBackend):
 
 
 def tick(network: TorchNetwork, tables: Tables[Tensor], states: Tensor, cursors: Tensor) -> None:
-    """Carry out the cell under each lane's cursor, and move on.
+    """Take the step in the index row under each lane's cursor, and advance the cursors.
 
     This is what a CUDA graph captures, so no shape or branch may depend on a tensor's values.
     """
-    source, load, hold, save, sink = tables.cells.index_select(0, cursors).long().unbind(1)
+    source, load, hold, save, sink = tables.indices.index_select(0, cursors).long().unbind(1)
     x, state = tables.inputs.index_select(0, source), states.index_select(0, load)
     if network.can_feed_back:
         x = torch.where((source == SPARE)[:, None], state[:, -x.shape[1] :], x)

@@ -64,9 +64,10 @@ class TorchNetwork:
         activate = _ACTIVATIONS[layer.activation]
         gates = functional.linear(x, self._on(layer.input_weight), self._on(layer.bias))
         gates.addmm_(h, self._on(layer.hidden_weight).T)
-        admit, forget, _, emit = gates.sigmoid().chunk(4, dim=1)
-        c = torch.addcmul(forget * c, admit, activate(gates.chunk(4, dim=1)[2]))
-        h = emit * activate(c)
+        input_gate, forget_gate, _, output_gate = gates.sigmoid().chunk(4, dim=1)
+        _, _, candidate, _ = gates.chunk(4, dim=1)
+        c = torch.addcmul(forget_gate * c, input_gate, activate(candidate))
+        h = output_gate * activate(c)
         return h if layer.projection is None else h @ self._on(layer.projection).T, c
 
     def _gru(self, layer: GRU, x: Tensor, h: Tensor) -> Tensor:
@@ -76,11 +77,11 @@ class TorchNetwork:
         from_h = functional.linear(h, weight[gates], bias[gates])
         reset, update = (from_x[:, gates] + from_h).sigmoid().chunk(2, dim=1)
         if layer.reset_after:
-            recalled = reset * functional.linear(h, weight[candidate], bias[candidate])
+            hidden_part = reset * functional.linear(h, weight[candidate], bias[candidate])
         else:
-            recalled = functional.linear(reset * h, weight[candidate], bias[candidate])
-        fresh = _ACTIVATIONS[layer.activation](from_x[:, candidate] + recalled)
-        return torch.addcmul(fresh, update, h - fresh)
+            hidden_part = functional.linear(reset * h, weight[candidate], bias[candidate])
+        new = _ACTIVATIONS[layer.activation](from_x[:, candidate] + hidden_part)
+        return torch.addcmul(new, update, h - new)
 
     def _on(self, array: Float32s) -> Tensor:
         """The device's copy of one of the network's arrays."""

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from tsbatch.backends.gpu.device import Advance, DeviceBackend
-from tsbatch.backends.gpu.queue import open_queue
 from tsbatch.backends.gpu.staging import Tables
 from tsbatch.backends.gpu.triton.kernel import OPTIONS, TILE, run_span
-from tsbatch.backends.gpu.triton.packing import Translation
+from tsbatch.backends.gpu.triton.packing import TritonWeights
 from tsbatch.model.network import Network
 
 _TILE: int = TILE.value
@@ -17,24 +16,20 @@ _PROGRAMS_PER_MULTIPROCESSOR = 2  # one computes while the other waits for memor
 class TritonBackend(DeviceBackend):
     name = "triton"
 
-    def __init__(
-        self, network: Network, device: str, slots: int | None, threads: int | None
-    ) -> None:
-        queue, programs = open_queue(device, threads), 1
-        if queue.device.type == "cuda":
-            multiprocessors = torch.cuda.get_device_properties(queue.device).multi_processor_count
-            programs = _PROGRAMS_PER_MULTIPROCESSOR * multiprocessors
-        super().__init__(network, queue, slots or _TILE * programs)
+    def _default_slots(self, device: torch.device) -> int:
+        if device.type != "cuda":
+            return _TILE
+        multiprocessors: int = torch.cuda.get_device_properties(device).multi_processor_count
+        return _TILE * _PROGRAMS_PER_MULTIPROCESSOR * multiprocessors
 
     def _load(self, network: Network, tables: Tables[Tensor], states: Tensor) -> Advance:
-        translation = Translation(network)
-        program = translation.program
-        weights = torch.tensor(translation.weights, device=states.device)
-        scratch = states.new_zeros(self._lanes_for(self.slots), program.scratch)
-        memory = tables.cells, tables.inputs, states, tables.outputs, scratch, weights
+        packed = TritonWeights(network)
+        weights = torch.tensor(packed.weights, device=states.device)
+        scratch = states.new_zeros(self._lanes_for(self.slots), packed.config.scratch)
+        memory = tables.indices, tables.inputs, states, tables.outputs, scratch, weights
 
         def advance(lanes: int, ticks: int) -> None:
-            run_span[(lanes // _TILE,)](*memory, ticks, program, **OPTIONS)
+            run_span[(lanes // _TILE,)](*memory, ticks, packed.config, **OPTIONS)
 
         advance(_TILE, 0)  # compiles
         return advance

@@ -15,48 +15,48 @@ import triton
 import triton.language as tl
 
 from tsbatch.backends.gpu import staging
-from tsbatch.backends.gpu.triton import packing as triton_program
+from tsbatch.backends.gpu.triton import packing
 
 TILE = tl.constexpr(16)
 OPTIONS = {"num_warps": 4, "num_stages": 2, "enable_fp_fusion": True}
 
-_CELL, _SPARE = tl.constexpr(staging.CELL), tl.constexpr(staging.SPARE)
+_INDEX_WIDTH, _SPARE = tl.constexpr(staging.INDEX_WIDTH), tl.constexpr(staging.SPARE)
 _SOURCE, _LOAD = tl.constexpr(staging.SOURCE), tl.constexpr(staging.LOAD)
 _HOLD, _SAVE, _SINK = map(tl.constexpr, (staging.HOLD, staging.SAVE, staging.SINK))
-_CHUNK, _GATES = tl.constexpr(triton_program.CHUNK), tl.constexpr(triton_program.GATES)
+_CHUNK, _GATES = tl.constexpr(packing.CHUNK), tl.constexpr(packing.GATES)
 _COPY_BLOCK = tl.constexpr(128)
 
 
 # Triton would otherwise compile again, in mid-service, for a span of 1 tick or a multiple of 16.
 @triton.jit(do_not_specialize=["ticks"])
-def run_span(cells, inputs, states, outputs, scratch, weights, ticks, program: tl.constexpr):
+def run_span(indices, inputs, states, outputs, scratch, weights, ticks, config: tl.constexpr):
     lane = (tl.program_id(0) * TILE + tl.arange(0, TILE)).to(tl.int64)
-    new = scratch + lane * program.scratch
+    new = scratch + lane * config.scratch
     tick = 0
     while tick < ticks:  # Triton 3.6 cannot interpret `range(ticks)` with a recent NumPy
-        cell = cells + (lane * ticks + tick) * _CELL
-        source = tl.load(cell + _SOURCE).to(tl.int64)
-        old = states + tl.load(cell + _LOAD).to(tl.int64) * program.state_size
-        hold, save, sink = tl.load(cell + _HOLD), tl.load(cell + _SAVE), tl.load(cell + _SINK)
+        row = indices + (lane * ticks + tick) * _INDEX_WIDTH
+        source = tl.load(row + _SOURCE).to(tl.int64)
+        old = states + tl.load(row + _LOAD).to(tl.int64) * config.state_size
+        hold, save, sink = tl.load(row + _HOLD), tl.load(row + _SAVE), tl.load(row + _SINK)
 
-        x = inputs + source * program.inputs
-        if program.cell_state < program.state_size:
-            x = tl.where(source == _SPARE, old + program.cell_state, x)
-        for index in tl.static_range(len(program.stages)):
-            x = _run_stage(x, old, new, weights, program, index)
+        x = inputs + source * config.inputs
+        if config.layer_state < config.state_size:
+            x = tl.where(source == _SPARE, old + config.layer_state, x)
+        for index in tl.static_range(len(config.stages)):
+            x = _run_stage(x, old, new, weights, config, index)
             tl.debug_barrier()
 
-        _keep(x, program.outputs, outputs, program.outputs, sink, None)
-        _keep(new, program.cell_state, states, program.state_size, hold, save)
-        if program.cell_state < program.state_size:
-            _keep(x, program.outputs, states + program.cell_state, program.state_size, hold, save)
+        _store(x, config.outputs, outputs, config.outputs, sink, None)
+        _store(new, config.layer_state, states, config.state_size, hold, save)
+        if config.layer_state < config.state_size:
+            _store(x, config.outputs, states + config.layer_state, config.state_size, hold, save)
         tl.debug_barrier()
         tick += 1
 
 
 @triton.jit
-def _run_stage(x, old, new, weights, program: tl.constexpr, index: tl.constexpr):
-    stage: tl.constexpr = program.stages[index]
+def _run_stage(x, old, new, weights, config: tl.constexpr, index: tl.constexpr):
+    stage: tl.constexpr = config.stages[index]
     for block in range((stage.width + stage.block - 1) // stage.block):
         unit = block * stage.block + tl.arange(0, stage.block)[None, :]
         real = unit < stage.width
@@ -65,7 +65,7 @@ def _run_stage(x, old, new, weights, program: tl.constexpr, index: tl.constexpr)
         elif stage.kind == "gru":
             y = _gru(x, old, weights, block, unit, real, stage)
         elif stage.kind == "activation":
-            y = tl.load(x[:, None] + unit, real, float("-inf"))  # which adds nothing to a softmax
+            y = tl.load(x[:, None] + unit, real, float("-inf"))  # -inf adds nothing to a softmax
             y = _activate(y, stage)
         else:
             y = _affine(x, stage.depth, weights + stage.weights, block, stage.block, None)
@@ -81,10 +81,10 @@ def _lstm(x, old, new, weights, block, unit, real, stage: tl.constexpr):
     size: tl.constexpr = _GATES * stage.block
     gates = _affine(x, stage.depth, weights + stage.weights, block, size, None)
     gates = _affine(h, stage.hidden_depth, weights + stage.hidden_weights, block, size, gates)
-    admit, forget, candidate, emit = _split(gates, stage.block)
-    c = tl.sigmoid(forget) * c + tl.sigmoid(admit) * _activate(candidate, stage)
+    input_gate, forget_gate, candidate, output_gate = _split(gates, stage.block)
+    c = tl.sigmoid(forget_gate) * c + tl.sigmoid(input_gate) * _activate(candidate, stage)
     tl.store(new[:, None] + columns, c, real)
-    return tl.sigmoid(emit) * _activate(c, stage)
+    return tl.sigmoid(output_gate) * _activate(c, stage)
 
 
 @triton.jit
@@ -156,7 +156,7 @@ def _activate(x, stage: tl.constexpr):
 
 
 @triton.jit
-def _keep(x, width: tl.constexpr, table, stride: tl.constexpr, row, other_row):
+def _store(x, width: tl.constexpr, table, stride: tl.constexpr, row, other_row):
     """Copy each lane's values to one or two rows of a table, but never to the spare row."""
     size: tl.constexpr = _COPY_BLOCK if width > _CHUNK else _CHUNK
     for start in range(0, width, size):

@@ -1,4 +1,4 @@
-"""A network translated for the Triton kernel: packed weights, and stages to compile into it.
+"""A network prepared for the Triton kernel: packed weights, and stages to compile into it.
 
 Each lane has a scratch row, which holds the new state and then the other layers' outputs.
 """
@@ -11,9 +11,9 @@ from tsbatch.arrays import Float32s
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Network
 
 CHUNK = 16
-"""The least size of `tl.dot` in every direction. Products go this deep at a time."""
+"""The least size of `tl.dot` in every direction. Products take this many inputs at a time."""
 GATES = 4
-"""The columns of a unit's gates lie together, so one thread ends up with them all."""
+"""A unit's gates are adjacent columns, so that one GPU thread holds all of them."""
 # Each program reads all the weights on every tick, which stops paying once they outgrow the caches.
 WIDEST, MOST_LAYERS = 256, 12
 _WIDEST_BLOCK = 64
@@ -41,18 +41,18 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Program:
+class KernelConfig:
     stages: tuple[Stage, ...]
     inputs: int
     outputs: int
     state_size: int
-    cell_state: int
-    """The part of a state row that comes before the last output."""
+    layer_state: int
+    """The floats of a state row that hold the layers' states. The last output may follow them."""
     scratch: int
 
 
-def obstacle(network: Network) -> str | None:
-    """Why the kernel cannot run this network."""
+def why_unsupported(network: Network) -> str | None:
+    """Why the kernel cannot run this network, or None if it can."""
     cells = [layer for layer in network.layers if isinstance(layer, LSTM | GRU)]
     widest = max(*network.widths, *(cell.units for cell in cells))
     if widest > WIDEST:
@@ -64,12 +64,12 @@ def obstacle(network: Network) -> str | None:
     return None
 
 
-class Translation:
+class TritonWeights:
     def __init__(self, network: Network) -> None:
-        cell_state = network.state_size - network.outputs * network.can_feed_back
+        layer_state = network.state_size - network.outputs * network.can_feed_back
         self._stages: list[Stage] = []
         self._panels: list[Float32s] = []
-        self._state, self._columns = 0, _padded(cell_state)
+        self._state, self._columns = 0, _padded(layer_state)
         for layer, width in zip(network.layers, network.widths[1:], strict=True):
             match layer:
                 case Dense():
@@ -81,8 +81,8 @@ class Translation:
                 case GRU():
                     self._cell("gru", layer, layer.input_bias, layer.hidden_bias, self._state)
         self.weights = np.concatenate(self._panels)
-        sizes = network.inputs, network.outputs, network.state_size, cell_state, self._columns
-        self.program = Program(tuple(self._stages), *sizes)
+        sizes = network.inputs, network.outputs, network.state_size, layer_state, self._columns
+        self.config = KernelConfig(tuple(self._stages), *sizes)
 
     def _dense(self, kind: str, weight: Float32s, bias: Float32s, target: int) -> None:
         (width, depth), block = weight.shape, _block(len(weight))
@@ -93,7 +93,7 @@ class Translation:
         before = self._stages[-1] if self._stages else None
         needs_whole_row = layer.name in ("softmax", "log_softmax")
         if before and before.kind == "dense" and not (before.activation or needs_whole_row):
-            stage = self._stages.pop()  # applied before the store, which saves a trip to memory
+            stage = self._stages.pop()  # applied before the store, to save a pass over memory
         else:
             block = _power_of_two(width) if needs_whole_row else _block(width)
             stage = Stage("activation", self._reserve(width), width, block)
