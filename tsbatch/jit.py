@@ -29,7 +29,7 @@ def jit(function: Function) -> Function:
 
 
 def jit_with_gil(function: Function) -> Function:
-    """For a call much shorter than the wait to get the GIL back from a busy thread."""
+    """Like `jit`, for calls so short that regaining the GIL would take longer than the call."""
     return _cached(function, nogil=False)
 
 
@@ -47,7 +47,7 @@ def inline(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Like `inline`, for a helper too large to copy. It counts no references, so makes no array."""
+    """Like `inline`, for a large helper. It has no reference counting, so cannot create arrays."""
     register_jitable(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
     return function
 
@@ -63,7 +63,7 @@ class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
             return self._load_overload(signature, context)
 
     def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(OSError):  # a full disk costs the next start its speed, nothing more
+        with suppress(OSError):  # on a full disk, the next start simply compiles again
             super().save_overload(signature, compiled)
 
 

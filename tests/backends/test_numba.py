@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine
-from tsbatch.backends.cpu import backend as numba_backend
 from tsbatch.backends.cpu import kernel
 from tsbatch.backends.cpu.host import HAS_SPARE_ADDERS
 from tsbatch.backends.plan import Span
@@ -40,7 +39,7 @@ def test_bits_depend_on_neither_mode_slots_threads_nor_neighbours(cell):
 @pytest.mark.parametrize("partner", ["prompt", "absent"])
 @pytest.mark.parametrize("cell", [lstm, gru])
 def test_a_partner_for_a_lone_series_changes_no_bit(monkeypatch, cell, partner):
-    monkeypatch.setattr(numba_backend, "_ALONE_SECONDS", 0)
+    monkeypatch.setattr("tsbatch.backends.cpu.backend._PARTNER_BACKOFF", 0)
     model, series = small_model(cell, units=200), random_series([300, 170])
     with Engine(model, threads=1, device="cpu") as engine:
         expected = np.concatenate(engine.run(series))
@@ -49,11 +48,11 @@ def test_a_partner_for_a_lone_series_changes_no_bit(monkeypatch, cell, partner):
             engine._core.backend._partner = lambda: None
         for _ in range(20):  # on a busy machine, a partner often gives up
             assert_array_equal(np.concatenate(engine.run(series)), expected)
-        assert engine._core.backend._desks["count"] > 0  # something was offered
+        assert engine._core.backend._handoffs["count"] > 0  # something was offered
 
 
 def test_a_partner_that_is_kept_waiting_gives_up_and_is_not_asked_again_at_once(monkeypatch):
-    monkeypatch.setattr(numba_backend, "_ALONE_SECONDS", 3600)
+    monkeypatch.setattr("tsbatch.backends.cpu.backend._PARTNER_BACKOFF", 3600)
     model, series = small_model(units=200), random_series([100])
     with Engine(model, threads=2, device="cpu") as engine:
         backend, calls, gone = engine._core.backend, [], threading.Event()
@@ -122,7 +121,7 @@ def test_one_compilation_serves_every_shape_and_kind_of_array():
         rows.flags.writeable = False
         with Engine(small_model(cell, units=units)) as engine:
             engine.run([rows[::2, ::2], np.asfortranarray(rows[:, :3], np.float64)])
-    assert len(kernel.run_share.signatures) == 1
+    assert len(kernel.run_shard.signatures) == 1
 
 
 CHECK_A_BUILD = """
@@ -158,12 +157,12 @@ def test_builds_for_other_processors(cpu, features, lanes):
     assert done.stdout.split() == [str(lanes)], done.stderr
 
 
-def test_a_crew_waits_for_every_share_before_it_reports_a_failure():
-    crew, done = ThreadPool(3), []
+def test_a_pool_waits_for_every_shard_before_it_reports_a_failure():
+    pool, done = ThreadPool(3), []
     with pytest.raises(ZeroDivisionError):
-        crew.run([lambda: 1 / 0, lambda: done.append(1), lambda: done.append(2)])
+        pool.run([lambda: 1 / 0, lambda: done.append(1), lambda: done.append(2)])
     assert sorted(done) == [1, 2]
-    crew.close()
+    pool.close()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The torch backend beyond the suite: its copies to and from a device, and its effects on the process."""
+"""The torch backend beyond the suite: its use of a device, and its effects on the process."""
 
 import gc
 import inspect

@@ -10,8 +10,8 @@ import numpy as np
 
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, ZERO, Span
 from tsbatch.engine.admission import Admission
-from tsbatch.engine.jobs import Jobs
-from tsbatch.engine.request import Request, Widths
+from tsbatch.engine.jobs import Jobs, Widths
+from tsbatch.engine.request import Request
 from tsbatch.engine.scheduler import Scheduler
 
 WIDTHS = Widths(inputs=1, outputs=1, state=1)

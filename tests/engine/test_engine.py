@@ -261,9 +261,9 @@ def test_cancelling_a_running_series_frees_its_slot():
     with Engine(small_model(outputs=3), "static", slots=1) as engine:
         started = threading.Event()
         engine._core._loop.scheduler.on_span = lambda tick, segments: started.set()
-        hog, behind = endless(engine), engine.submit(np.zeros((2, 3)))
+        long_job, behind = endless(engine), engine.submit(np.zeros((2, 3)))
         assert started.wait(30)
-        assert hog.cancel()
+        assert long_job.cancel()
         assert len(behind.result(30)) == 2
 
 
@@ -281,11 +281,11 @@ def test_close_finishes_accepted_work_ends_its_threads_and_refuses_more():
 
 def test_ctrl_c_inside_the_block_cancels_what_is_pending():
     engine = Engine(small_model(outputs=3))
-    hog = endless(engine)
+    long_job = endless(engine)
     with pytest.raises(KeyboardInterrupt), engine:
         raise KeyboardInterrupt
     with pytest.raises(CancelledError):
-        hog.result(0)
+        long_job.result(0)
 
 
 def test_a_forgotten_engine_finishes_its_work_and_ends_its_thread():
@@ -319,9 +319,9 @@ def test_a_callback_may_submit_but_gets_an_error_instead_of_a_deadlock_from_run(
 
         def callback(future):
             outcomes.append(engine.submit(rows))
-            with pytest.raises(RuntimeError, match="callback") as refusal:
+            with pytest.raises(RuntimeError, match="callback") as raised:
                 engine.run([rows])
-            outcomes.append(refusal.value)
+            outcomes.append(raised.value)
 
         engine.submit(rows).add_done_callback(callback)
         while len(outcomes) < 2:

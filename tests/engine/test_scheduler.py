@@ -184,7 +184,7 @@ def test_a_large_request_is_not_starved_by_a_stream_of_small_ones():
     assert large in dict(simulation.delivered)
 
 
-def test_long_series_that_hold_every_slot_are_paused_for_a_short_one():
+def test_long_series_that_hold_every_slot_are_preempted_for_a_short_one():
     simulation = Simulation("continuous", slots=2, span=(1, QUANTUM))
     long = simulation.add(*[5 * QUANTUM] * 3)
     simulation.step()
@@ -194,7 +194,7 @@ def test_long_series_that_hold_every_slot_are_paused_for_a_short_one():
     assert_array_equal(long.outputs[:, 0], simulation.expected[long])
 
 
-def test_a_request_never_pauses_its_own_series():
+def test_a_request_never_preempts_its_own_series():
     simulation = Simulation("continuous", slots=1, span=(1, 50))
     simulation.add(3 * QUANTUM, 3 * QUANTUM)
     simulation.run()

@@ -16,8 +16,8 @@ from tsbatch.backends.threads import usable_cores
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
 
-# Importing torch, starting CUDA and preparing the kernels take an estimated ten seconds. A core does
-# this many multiply-adds in that time.
+# Importing torch, starting CUDA and preparing the kernels take an estimated ten seconds. A core
+# does this many multiply-adds in that time.
 _WORTH_A_GPU_PER_CORE = 4 * 10**11
 
 _log = logging.getLogger("tsbatch")

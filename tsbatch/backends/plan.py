@@ -29,7 +29,7 @@ NOWHERE = 0
 
 
 class Span(NamedTuple):
-    """Bounds on a plan's ticks: enough to repay a return to Python, few enough to admit jobs."""
+    """Bounds on a plan's ticks. Short spans add Python overhead, and long ones delay new jobs."""
 
     shortest: int
     longest: int

@@ -1,6 +1,6 @@
-"""Threads that share out a span.
+"""A thread pool that runs the shards of a piece of work, and the number of cores to size it by.
 
-Not a ThreadPoolExecutor, which hangs after a fork and refuses work once the main thread has ended.
+A ThreadPoolExecutor would hang after a fork, and refuse work once the main thread has ended.
 """
 
 import math
@@ -13,57 +13,56 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import TypeAlias
 
-Share: TypeAlias = Callable[[], None]
+Shard: TypeAlias = Callable[[], None]
 
 
 class ThreadPool:
-    """The calling thread and up to `size - 1` helpers, started when first needed."""
+    """The calling thread and up to `size - 1` workers, started when first needed."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self._reset()
 
-    def run(self, shares: list[Share]) -> None:
-        """Return when every share has ended, since each may be writing to the caller's memory."""
-        if len(shares) == 1:
-            shares[0]()
+    def run(self, shards: list[Shard]) -> None:
+        """Return when every shard has ended, since each may be writing to the caller's memory."""
+        if len(shards) == 1:
+            shards[0]()
             return
         if self._process != os.getpid():
             self._reset()
-        while len(self._helpers) < len(shares) - 1:
-            self._helpers.append(Thread(target=self._help, name="tsbatch-kernel", daemon=True))
-            self._helpers[-1].start()
-        for share in shares[1:]:
-            self._shares.put(share)
-        share_at_hand: Share | None = shares[0]
-        with suppress(Empty):  # take on what a helper has been too slow to pick up
-            while share_at_hand:
-                self._attempt(share_at_hand)
-                share_at_hand = self._shares.get_nowait()
-        for error in [self._outcomes.get() for _ in shares]:
+        while len(self._workers) < len(shards) - 1:
+            self._workers.append(Thread(target=self._work, name="tsbatch-kernel", daemon=True))
+            self._workers[-1].start()
+        for shard in shards[1:]:
+            self._shards.put(shard)
+        self._attempt(shards[0])
+        with suppress(Empty):  # also run the shards that no worker has picked up yet
+            while unclaimed := self._shards.get_nowait():
+                self._attempt(unclaimed)
+        for error in [self._outcomes.get() for _ in shards]:
             if error:
                 raise error
 
     def close(self) -> None:
-        for _ in self._helpers:
-            self._shares.put(None)
-        for helper in self._helpers:
-            helper.join()
+        for _ in self._workers:
+            self._shards.put(None)
+        for worker in self._workers:
+            worker.join()
         self._reset()
 
     def _reset(self) -> None:
         self._process = os.getpid()
-        self._helpers: list[Thread] = []
-        self._shares: SimpleQueue[Share | None] = SimpleQueue()
+        self._workers: list[Thread] = []
+        self._shards: SimpleQueue[Shard | None] = SimpleQueue()
         self._outcomes: SimpleQueue[Exception | None] = SimpleQueue()
 
-    def _help(self) -> None:
-        while share := self._shares.get():
-            self._attempt(share)
+    def _work(self) -> None:
+        while shard := self._shards.get():
+            self._attempt(shard)
 
-    def _attempt(self, share: Share) -> None:
+    def _attempt(self, shard: Shard) -> None:
         try:
-            share()
+            shard()
         except Exception as error:
             self._outcomes.put(error)
         else:
@@ -72,9 +71,8 @@ class ThreadPool:
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may use, given its affinity and its container's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     return min(cores, _quota(cgroup) or cores)
 
 

@@ -13,9 +13,9 @@ from tsbatch.arrays import Float32s, Records
 from tsbatch.backends.choice import device_for_one_call, open_backend
 from tsbatch.backends.threads import usable_cores
 from tsbatch.engine.admission import Admission
-from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.jobs import Jobs, Widths
 from tsbatch.engine.loop import Loop
-from tsbatch.engine.request import Request, Widths
+from tsbatch.engine.request import Request
 from tsbatch.engine.scheduler import Scheduler, Stats
 from tsbatch.engine.shortcut import Shortcut
 from tsbatch.errors import InputError
@@ -55,8 +55,8 @@ class EngineCore:
 
     @property
     def stats(self) -> Stats:
-        stats, brief = self._loop.scheduler.stats, self._shortcut
-        return Stats(stats.slots, stats.ticks + brief.ticks, stats.steps + brief.steps)
+        stats, direct = self._loop.scheduler.stats, self._shortcut
+        return Stats(stats.slots, stats.ticks + direct.ticks, stats.steps + direct.steps)
 
     @property
     def running(self) -> int:
@@ -140,7 +140,7 @@ class EngineCore:
         return Scheduler(self.backend.slots, self.admission, self.widths, time.monotonic)
 
     def _warm_up(self) -> None:
-        """Compile here, where Ctrl-C works and before a fork can copy the compiler's lock."""
+        """Compile on this thread, so that Ctrl-C works and no fork copies a held compiler lock."""
         one = np.ones(1, np.int64)
         row = np.zeros((1, self.widths.inputs), np.float32)
         request, scheduler = Request(Jobs(row, one - 1, one), self.widths), self._new_scheduler()

@@ -1,6 +1,5 @@
 """A caller's arrays, checked and turned into jobs."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,22 +13,20 @@ from tsbatch.errors import InputError
 
 
 def as_inputs(arrays: list[Any], inputs: int) -> tuple[Float32s | InPlace, Ints, Ints]:
-    """The inputs, starts and lengths of a job for each array. They may not be copies."""
+    """The inputs, starts and lengths of one job per array. The rows are copied only if need be."""
     if located := locate(arrays, inputs):
         return InPlace(arrays), *located
-    rows, lengths = _stacked(arrays, inputs)
-    return rows, offsets_of(lengths)[:-1], lengths
-
-
-def _stacked(arrays: Sequence[Any], inputs: int) -> tuple[Float32s, Ints]:
-    """A copy of all the arrays' rows, end to end, and the length of each array."""
-    with suppress(TypeError, ValueError, RuntimeError):  # the slow path finds the culprit
-        rows = np.concatenate(arrays, dtype=np.float32)
-        if rows.shape[1:] == (inputs,):
-            return rows, np.fromiter(map(len, arrays), np.int64, len(arrays))
+    with suppress(TypeError, ValueError, RuntimeError):  # `as_rows` then finds the bad series
+        return _concatenate(arrays, inputs)
     checked = [as_rows(array, inputs, f"Series {index}") for index, array in enumerate(arrays)]
-    lengths = np.fromiter(map(len, checked), np.int64, len(checked))
-    return np.concatenate([np.empty((0, inputs), np.float32), *checked]), lengths
+    return _concatenate(checked, inputs)
+
+
+def _concatenate(arrays: list[Any], inputs: int) -> tuple[Float32s, Ints, Ints]:
+    no_rows = np.empty((0, inputs), np.float32)  # makes NumPy reject any other width
+    rows = np.concatenate([no_rows, *arrays], dtype=np.float32)
+    lengths = np.fromiter(map(len, arrays), np.int64, len(arrays))
+    return rows, offsets_of(lengths)[:-1], lengths
 
 
 def as_rows(array: ArrayLike, inputs: int, name: str) -> Float32s:

@@ -1,13 +1,22 @@
 """What an engine is asked to do."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tsbatch.arrays import Float32s, Ints
 
 
+class Widths(NamedTuple):
+    """Floats in a row of each kind: all that scheduling needs to know of a network."""
+
+    inputs: int
+    outputs: int
+    state: int
+
+
 @dataclass(frozen=True, eq=False)
 class InPlace:
-    """Arrays that are read where they lie. A job's start is then the address of its first row."""
+    """Arrays that are read without a copy. A job's start is then the address of its first row."""
 
     arrays: list[Float32s]
 

@@ -14,7 +14,7 @@ from tsbatch.engine.request import Request
 from tsbatch.engine.scheduler import Scheduler
 
 
-class _Order(Enum):
+class _Command(Enum):
     ADD = auto()
     CANCEL = auto()
     FLUSH = auto()
@@ -23,22 +23,23 @@ class _Order(Enum):
 
 
 class Loop:
-    """Other threads post orders to the loop's thread, which starts with the first request."""
+    """Other threads post commands to the loop's thread, which starts with the first request."""
 
     def __init__(self, scheduler: Scheduler, backend: Backend) -> None:
         self.scheduler = scheduler
         self._process = os.getpid()
         self.failure: BaseException | None = None
         self._backend = backend
-        self._mailbox: SimpleQueue[tuple[_Order, Any]] = SimpleQueue()
-        self._unsettled: set[Request] = set()
+        self._mailbox: SimpleQueue[tuple[_Command, Any]] = SimpleQueue()
+        self._pending: set[Request] = set()
         self._in_flight: list[Request] = []  # ended in a span that the device may still be running
         # Reentrant, because the garbage collector may stop the loop from any thread at any time.
-        self._door = threading.RLock()
+        self._lock = threading.RLock()
         self._accepting = True
         self._finishing = self._aborted = False
         self._thread: threading.Thread | None = None
-        self._seat = threading.Lock()  # Ctrl-C during a start can leave two threads; one gets this
+        # Ctrl-C inside `submit` can start a second thread. Only the holder of this lock runs.
+        self._run_lock = threading.Lock()
 
     @property
     def is_current_thread(self) -> bool:
@@ -46,36 +47,36 @@ class Loop:
 
     @property
     def is_idle(self) -> bool:
-        """And able to take work."""
-        return self._accepting and not (self._unsettled or self.failure) and self._mailbox.empty()
+        """Whether the loop has no work, and is neither closed nor failed."""
+        return self._accepting and not (self._pending or self.failure) and self._mailbox.empty()
 
     def submit(self, request: Request) -> None:
-        with self._door:
+        with self._lock:
             if self.failure:
                 raise RuntimeError(f"The engine has failed: {self.failure!r}") from self.failure
             if not self._accepting:
                 raise RuntimeError("The engine is closed.")
             if self._thread is None:
                 _LOOPS.add(self)
-                thread = threading.Thread(target=self._serve, name="tsbatch-engine", daemon=True)
+                thread = threading.Thread(target=self._run, name="tsbatch-engine", daemon=True)
                 thread.start()
                 self._thread = self._thread or thread
             request.arrived = self.scheduler.clock()
-            request.add_done_callback(self._withdraw_if_cancelled)
-            self._post(_Order.ADD, request, urgent=not self.scheduler.admission.batched)
+            request.add_done_callback(self._post_if_cancelled)
+            self._post(_Command.ADD, request, urgent=not self.scheduler.admission.batched)
 
     def flush(self) -> None:
         if self._thread:
-            self._post(_Order.FLUSH)
+            self._post(_Command.FLUSH)
 
     def stop(self, abort: bool = False) -> None:
         """Accept no more work, and end once what was accepted is done or, on abort, cancelled."""
         if self._process != os.getpid():
             return
-        with self._door:
+        with self._lock:
             is_unused = self._accepting and self._thread is None
             self._accepting = False
-            self._post(_Order.ABORT if abort else _Order.FINISH, urgent=abort)
+            self._post(_Command.ABORT if abort else _Command.FINISH, urgent=abort)
         if is_unused:
             self._backend.close()
 
@@ -83,35 +84,35 @@ class Loop:
         if self._thread and self._thread.is_alive() and not self.is_current_thread:
             self._thread.join()
 
-    def _withdraw_if_cancelled(self, request: Future[Any]) -> None:
+    def _post_if_cancelled(self, request: Future[Any]) -> None:
         if request.cancelled():
-            self._post(_Order.CANCEL, request, urgent=True)
+            self._post(_Command.CANCEL, request, urgent=True)
 
-    def _post(self, order: _Order, request: Any = None, urgent: bool = False) -> None:
-        self._mailbox.put((order, request))
+    def _post(self, command: _Command, request: Any = None, urgent: bool = False) -> None:
+        self._mailbox.put((command, request))
         if urgent:
             self._backend.set_interrupt(True)
 
-    def _serve(self) -> None:
-        if not self._seat.acquire(blocking=False):
+    def _run(self) -> None:
+        if not self._run_lock.acquire(blocking=False):
             return
         self._thread = threading.current_thread()
         try:
-            while not self._finishing or self._unsettled:
-                patience = 0.0 if self._in_flight else self.scheduler.idle_time()
-                self._carry_out(self._take_orders(patience))
+            while not self._finishing or self._pending:
+                timeout = 0.0 if self._in_flight else self.scheduler.idle_time()
+                self._handle(self._receive(timeout))
                 if self._aborted:
                     break
                 self._step()
         except BaseException as error:
-            with self._door:
+            with self._lock:
                 self.failure = error
         try:
-            self._take_orders(0.0)
-            self._backend.close()  # first, since it may still write to the requests' buffers
+            self._receive(0.0)
+            self._backend.close()  # before the requests free buffers that it may still write to
         finally:
-            while self._unsettled:
-                request = self._unsettled.pop()
+            while self._pending:
+                request = self._pending.pop()
                 if self.failure is None:
                     request.cancel()
                 request.settle(self.failure)
@@ -123,31 +124,31 @@ class Loop:
             self._backend.wait()
             ready, self._in_flight = ready + self._in_flight, []
         for request in ready:
-            self._unsettled.remove(request)
+            self._pending.remove(request)
             request.settle()
 
-    def _take_orders(self, patience: float) -> list[tuple[_Order, Any]]:
-        """All that have been posted, after waiting up to `patience` seconds for one."""
+    def _receive(self, timeout: float) -> list[tuple[_Command, Any]]:
+        """Take every posted command, waiting up to `timeout` seconds for the first."""
         try:
-            orders = [self._mailbox.get(timeout=min(patience, threading.TIMEOUT_MAX))]
+            commands = [self._mailbox.get(timeout=min(timeout, threading.TIMEOUT_MAX))]
         except Empty:
-            orders = []
-        self._backend.set_interrupt(False)  # first, so that no later order goes unannounced
-        orders += [self._mailbox.get() for _ in range(self._mailbox.qsize())]
-        self._unsettled.update(request for order, request in orders if order is _Order.ADD)
-        return orders
+            commands = []
+        self._backend.set_interrupt(False)  # before draining, so that no later interrupt is lost
+        commands += [self._mailbox.get() for _ in range(self._mailbox.qsize())]
+        self._pending.update(request for command, request in commands if command is _Command.ADD)
+        return commands
 
-    def _carry_out(self, orders: list[tuple[_Order, Any]]) -> None:
+    def _handle(self, commands: list[tuple[_Command, Any]]) -> None:
         cancelled = []
-        for order, request in orders:
-            if order is _Order.ADD:
+        for command, request in commands:
+            if command is _Command.ADD:
                 self.scheduler.add(request)
-            elif order is _Order.CANCEL:
+            elif command is _Command.CANCEL:
                 cancelled.append(request)
             else:
                 self.scheduler.flush()
-                self._finishing |= order is _Order.FINISH
-                self._aborted |= order is _Order.ABORT
+                self._finishing |= command is _Command.FINISH
+                self._aborted |= command is _Command.ABORT
         if cancelled:
             self.scheduler.cancel(cancelled)
 

@@ -1,24 +1,25 @@
-"""The compiled heart of the scheduler: which job runs in which slot at which tick."""
+"""The compiled part of the scheduler, which decides which job runs in which slot at which tick."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tsbatch.arrays import Ints, Records
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, SEGMENT, Plan, Span
+from tsbatch.engine.jobs import Widths
 from tsbatch.jit import inline, jit_with_gil
 
 # What is left of a job. A slot whose job has no steps left is free.
 JOB = np.dtype(
     [
         ("serial", np.int64),
-        ("request", np.int64),  # the scheduler's handle for it
-        ("turn", np.int64),  # lower turns start first
+        ("request", np.int64),  # the scheduler's handle for the job's request
+        ("turn", np.int64),  # its round-robin position; lower turns start first
         ("due", np.float64),  # when it stops waiting for its batch to fill
         ("held", np.int64),  # ticks since it took its slot
         ("steps", np.int64),
         ("given", np.int64),  # how many of those read an input row; the rest are fed back
-        ("source", np.int64),  # from here on, as in a segment
+        ("source", np.int64),  # this field and those below are as in SEGMENT
         ("load", np.int64),
         ("save", np.int64),
         ("skip", np.int64),
@@ -27,21 +28,33 @@ JOB = np.dtype(
 )
 
 
-def make_plan(
-    slots: Records, line: Records, unfinished: Ints, span: Span, inputs: int, outputs: int
-) -> tuple[Plan, int]:
-    """The plan that `_lay_out` makes for rows of these widths, and how many jobs it starts."""
-    segments = np.empty(2 * (len(slots) + len(line)), SEGMENT)  # given, then fed back
-    ticks, steps, started, written = _lay_out(
-        slots, line, unfinished, segments, span.shortest, span.longest, 4 * inputs, 4 * outputs
+class Schedule(NamedTuple):
+    """A plan, and the scheduler's state once all of the plan has run."""
+
+    plan: Plan
+    slots: Records
+    unfinished: Ints
+    started: int
+    """How many jobs the plan takes from the wait queue."""
+
+
+def make_schedule(
+    slots: Records, waiting: Records, unfinished: Ints, span: Span, widths: Widths
+) -> Schedule:
+    """Plan one span. The arguments are left unchanged, so an interrupted span can be replanned."""
+    slots, unfinished = slots.copy(), unfinished.copy()
+    segments = np.empty(2 * (len(slots) + len(waiting)), SEGMENT)  # one given and one fed back each
+    ticks, steps, started, written = _simulate(
+        slots, waiting, unfinished, segments, *span, 4 * widths.inputs, 4 * widths.outputs
     )
-    return Plan(segments[:written], ticks, steps, span.shortest), started
+    plan = Plan(segments[:written], ticks, steps, span.shortest)
+    return Schedule(plan, slots, unfinished, started)
 
 
 @jit_with_gil
-def _lay_out(
+def _simulate(
     slots: Records,
-    line: Records,
+    waiting: Records,
     unfinished: Ints,
     segments: Records,
     shortest: int,
@@ -49,10 +62,10 @@ def _lay_out(
     input_bytes: int,
     output_bytes: int,
 ) -> tuple[int, int, int, int]:
-    """Play one span forward, taking jobs from the end of `line` as slots fall free.
+    """Simulate one span, taking jobs from the end of `waiting` as slots become free.
 
     The span ends at `longest`, or sooner to deliver a request, though not before `shortest`.
-    `slots` and each request's count of `unfinished` jobs are left as they will be by then.
+    `slots` and each request's count of `unfinished` jobs are updated to the end of the span.
     Returns the numbers of ticks, steps, jobs started and `segments` written.
     """
     began = np.zeros(len(slots), np.int64)
@@ -60,9 +73,9 @@ def _lay_out(
     while tick < longest:
         next_end, live = longest, 0
         for slot in range(len(slots)):
-            if slots[slot]["steps"] == 0 and started < len(line):
+            if slots[slot]["steps"] == 0 and started < len(waiting):
                 started += 1
-                slots[slot], began[slot] = line[len(line) - started], tick
+                slots[slot], began[slot] = waiting[len(waiting) - started], tick
             if slots[slot]["steps"] > 0:
                 next_end = min(next_end, began[slot] + slots[slot]["steps"])
                 live += 1

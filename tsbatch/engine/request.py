@@ -1,27 +1,19 @@
-"""Jobs that were handed in together, checked and put in the form that the planner reads."""
+"""Jobs that were submitted together, checked and put in the form that the planner reads."""
 
 import math
 import sys
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
 from tsbatch.backends.cpu.llvm.intrinsics import address_of
 from tsbatch.backends.plan import NOWHERE, ZERO
-from tsbatch.engine.jobs import InPlace, Jobs
+from tsbatch.engine.jobs import InPlace, Jobs, Widths
 from tsbatch.engine.planner import JOB
 from tsbatch.errors import InputError
 from tsbatch.jit import jit
-
-
-class Widths(NamedTuple):
-    """Floats in a row of each kind: all that scheduling needs to know of a network."""
-
-    inputs: int
-    outputs: int
-    state: int
 
 
 class Request(Future[Float32s]):
@@ -35,7 +27,7 @@ class Request(Future[Float32s]):
         self.arrived = math.nan
         self.started = math.nan
         """When its first job took a slot. Both times are by the scheduler's clock."""
-        self.paused_states: dict[int, Float32s] = {}
+        self.preempted_states: dict[int, Float32s] = {}
 
         inputs, first_row, row_bytes, input_rows = _inputs(jobs, widths.inputs)
         states = np.empty((0, widths.state), np.float32) if jobs.states is None else jobs.states
@@ -56,13 +48,13 @@ class Request(Future[Float32s]):
         _fill(self.records, columns, first_row, row_bytes, self.outputs, states)
 
     def put_longest_first(self) -> None:
-        """Then no long job is left to run alone at the end. The outputs keep their order."""
+        """Sort the jobs so that no long one runs alone at the end. The outputs keep their order."""
         self.records = self.records.take(np.argsort(-self.records["steps"], kind="stable"))
 
     def settle(self, error: BaseException | None = None) -> None:
-        """Deliver the outputs or an error, unless cancelled, and let go of the buffers."""
+        """Deliver the outputs or an error, unless cancelled, and release the buffers."""
         outputs = self.outputs
-        del self.outputs, self.records, self._buffers, self.paused_states
+        del self.outputs, self.records, self._buffers, self.preempted_states
         if not self.set_running_or_notify_cancel():
             return
         if error is None:
@@ -72,9 +64,9 @@ class Request(Future[Float32s]):
 
 
 def _inputs(jobs: Jobs, width: int) -> tuple[object, int, int, int]:
-    """What owns the rows; then the address of start 0, the bytes between starts, and the last."""
+    """The rows' owner, the address of row 0, the bytes in a row, and the number of rows."""
     if isinstance(jobs.inputs, InPlace):
-        return jobs.inputs, 0, 1, sys.maxsize  # starts and lengths come from the arrays themselves
+        return jobs.inputs, 0, 1, sys.maxsize  # starts are addresses, which need no check
     rows = np.ascontiguousarray(jobs.inputs, np.float32)
     if rows.shape[1:] != (width,):
         raise InputError(f"Inputs of shape {rows.shape} need {width} columns.")
@@ -83,12 +75,12 @@ def _inputs(jobs: Jobs, width: int) -> tuple[object, int, int, int]:
 
 def _columns(jobs: Jobs) -> Ints:
     columns = np.empty((len(jobs.lengths), 6), np.int64)
-    columns[:, 0] = jobs.starts
-    columns[:, 1] = jobs.lengths
-    columns[:, 2] = 0 if jobs.fed is None else jobs.fed
-    columns[:, 3] = columns[:, 1] + columns[:, 2] if jobs.keep is None else jobs.keep
-    columns[:, 4] = -1 if jobs.load is None else jobs.load
-    columns[:, 5] = -1 if jobs.save is None else jobs.save
+    start, length, fed, keep, load, save = columns.T
+    start[:], length[:] = jobs.starts, jobs.lengths
+    fed[:] = 0 if jobs.fed is None else jobs.fed
+    keep[:] = length + fed if jobs.keep is None else jobs.keep
+    load[:] = -1 if jobs.load is None else jobs.load
+    save[:] = -1 if jobs.save is None else jobs.save
     return columns
 
 

@@ -1,4 +1,4 @@
-"""Gives jobs their slots. It knows neither the model nor the threads, and is told the time."""
+"""Gives jobs their slots. It uses no model or thread, and takes its clock as an argument."""
 
 import math
 from collections.abc import Callable
@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsbatch.arrays import Ints, Records
-from tsbatch.backends.plan import Backend, Plan, Span
+from tsbatch.arrays import Records
+from tsbatch.backends.plan import Backend, Span
 from tsbatch.engine.admission import Admission
-from tsbatch.engine.planner import JOB, make_plan
-from tsbatch.engine.request import Request, Widths
+from tsbatch.engine.jobs import Widths
+from tsbatch.engine.planner import JOB, Schedule, make_schedule
+from tsbatch.engine.request import Request
 from tsbatch.engine.wait_queue import WaitQueue
 
 QUANTUM = 256
 """The ticks for which a long job keeps its slot while other requests wait."""
-_FEW_REQUESTS = 8
+_FEW_REQUESTS = 8  # each request beyond these lengthens the shortest span
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,8 @@ class Stats:
 
     @property
     def occupancy(self) -> float:
-        """The share of slots that held a series, over all ticks."""
+        """The fraction of slots that held a series, over all ticks."""
         return self.steps / (self.ticks * self.slots) if self.ticks else 0.0
-
-
-@dataclass(frozen=True)
-class _Outlook:
-    """A plan, and where things will stand once all of it has run."""
-
-    plan: Plan
-    slots: Records
-    unfinished: Ints
-    started: int
 
 
 class Scheduler:
@@ -51,10 +42,10 @@ class Scheduler:
         self.stats = Stats(slots)
         self.running = 0
         self.on_span: Callable[[int, Records], None] | None = None
-        """Told the first tick and the segments of each span that has run."""
+        """Called with the first tick and the segments of each span that has run."""
         self._widths = widths
         self._slots = np.zeros(slots, JOB)
-        self._line = WaitQueue()
+        self._queue = WaitQueue()
         self._turn = 0
         self._serial = 0
         # Compiled code knows a request by its handle, an index into `_unfinished`.
@@ -67,7 +58,7 @@ class Scheduler:
 
     @property
     def waiting(self) -> int:
-        return len(self._line)
+        return len(self._queue)
 
     def add(self, request: Request) -> None:
         """Queue a request whose `arrived` is set."""
@@ -80,25 +71,25 @@ class Scheduler:
         order = np.arange(len(jobs))
         jobs["serial"] = self._serial + order
         jobs["request"] = handle
-        jobs["due"] = request.arrived + self.admission.patience
+        jobs["due"] = request.arrived + self.admission.max_wait
         if not self.admission.batched:
-            # One job of each request in turn. Batches leave every turn at 0: order of arrival.
+            # Round-robin between requests. Batched jobs keep turn 0, and start in arrival order.
             jobs["turn"] = self._turn + 1 + order
         self._serial += len(jobs)
-        self._line.join(jobs)
+        self._queue.push(jobs)
 
     def cancel(self, requests: list[Request]) -> None:
-        """Free the slots and the places in line of those that are not yet finished."""
+        """Remove these requests' unfinished jobs from the slots and the wait queue."""
         handles = np.array([self._handles[r] for r in requests if r in self._handles], np.int64)
-        self._line.remove(handles)
+        self._queue.remove(handles)
         self._slots["steps"][np.isin(self._slots["request"], handles)] = 0
         for handle in handles.tolist():
             self._close_handle(handle)
-        self._take_stock()
+        self._retire_finished()
 
     def flush(self) -> None:
         """Let every job that waits now start without a full batch."""
-        self._line.front(self.waiting)["due"] = -math.inf
+        self._queue.front(self.waiting)["due"] = -math.inf
 
     def idle_time(self) -> float:
         """Seconds until there is something to run, if nothing more arrives."""
@@ -107,7 +98,7 @@ class Scheduler:
         return max(self._first_due() - self.clock(), 0.0)
 
     def step(self, backend: Backend) -> bool:
-        """Plan a span, have it executed, and account for as much as was done. False if idle."""
+        """Plan a span, have it executed, and record the ticks that ran. False if idle."""
         now = self.clock()
         overdue = self._first_due() <= now
         allowed = self.admission.allowance(len(self._slots), self.running, self.waiting, overdue)
@@ -116,23 +107,23 @@ class Scheduler:
         span = backend.span(min(self.running + allowed, len(self._slots)))
         if self.admission.batched:
             span = Span(span.longest, span.longest)  # nothing is delivered before the batch ends
-        else:  # or a backlog would cause a return to Python for each request, and so never clear
-            stretch = max(len(self._requests) - _FEW_REQUESTS, 1)
-            span = Span(min(span.shortest * stretch, span.longest), span.longest)
-        pausing = self._slots_to_pause()
-        outlook = self._look_ahead(allowed, Span(1, 1) if pausing else span)
-        for slot in pausing:
-            self._save_for_later(slot, outlook)
+        else:  # a backlog gets longer spans, since one span per request would never clear it
+            backlog = max(len(self._requests) - _FEW_REQUESTS, 1)
+            span = Span(min(span.shortest * backlog, span.longest), span.longest)
+        preempted = self._slots_to_preempt()
+        schedule = self._schedule(allowed, Span(1, 1) if preempted else span)
+        for slot in preempted:
+            self._save_state(slot, schedule)
 
-        ticks = backend.execute(outlook.plan)
+        ticks = backend.execute(schedule.plan)
 
-        if ticks < outlook.plan.ticks:
-            outlook = self._look_ahead(allowed, Span(ticks, ticks))
-        self._adopt(outlook, now)
-        if pausing:
+        if ticks < schedule.plan.ticks:
+            schedule = self._schedule(allowed, Span(ticks, ticks))
+        self._commit(schedule, now)
+        if preempted:
             backend.wait()  # the very next span may load the states that this one saved
-            self._requeue(pausing)
-        self._take_stock()
+            self._requeue(preempted)
+        self._retire_finished()
         return True
 
     def collect(self) -> list[Request]:
@@ -141,63 +132,59 @@ class Scheduler:
         return finished
 
     def _first_due(self) -> float:
-        return float(self._line.front(1)["due"][0]) if self.waiting else math.inf
+        return float(self._queue.front(1)["due"][0]) if self.waiting else math.inf
 
-    def _look_ahead(self, allowed: int, span: Span) -> _Outlook:
-        slots, unfinished = self._slots.copy(), self._unfinished.copy()
-        line = self._line.front(min(allowed, len(slots) * span.longest))
-        widths = self._widths.inputs, self._widths.outputs
-        plan, started = make_plan(slots, line, unfinished, span, *widths)
-        return _Outlook(plan, slots, unfinished, started)
+    def _schedule(self, allowed: int, span: Span) -> Schedule:
+        waiting = self._queue.front(min(allowed, len(self._slots) * span.longest))
+        return make_schedule(self._slots, waiting, self._unfinished, span, self._widths)
 
-    def _adopt(self, outlook: _Outlook, now: float) -> None:
-        if outlook.started:
-            started = self._line.front(outlook.started)
+    def _commit(self, schedule: Schedule, now: float) -> None:
+        if schedule.started:
+            started = self._queue.front(schedule.started)
             self._turn = int(started["turn"][0])
             if self._unstarted:
                 for handle in self._unstarted.intersection(started["request"].tolist()):
                     self._requests[handle].started = now
                     self._unstarted.remove(handle)
-            self._line.advance(outlook.started)
-        self._slots, self._unfinished = outlook.slots, outlook.unfinished
-        plan, before = outlook.plan, self.stats
+            self._queue.pop(schedule.started)
+        self._slots, self._unfinished = schedule.slots, schedule.unfinished
+        plan, before = schedule.plan, self.stats
         self.stats = Stats(before.slots, before.ticks + plan.ticks, before.steps + plan.steps)
         if self.on_span:
             self.on_span(before.ticks, plan.segments)
 
-    def _take_stock(self) -> None:
+    def _retire_finished(self) -> None:
         self.running = int(np.count_nonzero(self._slots["steps"]))
         if not (self.admission.batched and self.running):
             for handle in np.flatnonzero(self._unfinished == 0).tolist():
                 self._close_handle(handle)
 
-    def _slots_to_pause(self) -> list[int]:
-        """Enough slots held by long jobs to let in the other requests at the front of the line."""
+    def _slots_to_preempt(self) -> list[int]:
+        """The slots to take from long jobs, so that other requests' waiting jobs can start."""
         if self.admission.batched or self.running + self.waiting <= len(self._slots):
             return []
         slots = self._slots
-        hogs = np.flatnonzero((slots["held"] >= QUANTUM) & (slots["steps"] > QUANTUM))
-        if len(hogs) == 0:
+        long_jobs = np.flatnonzero((slots["held"] >= QUANTUM) & (slots["steps"] > QUANTUM))
+        if len(long_jobs) == 0:
             return []
-        owners = set(slots["request"][hogs].tolist())
+        owners = set(slots["request"][long_jobs].tolist())
         free = len(slots) - self.running
-        front = self._line.front(free + len(hogs))["request"][::-1].tolist()
+        front = self._queue.front(free + len(long_jobs))["request"][::-1].tolist()
         needed = max((n for n, request in enumerate(front, 1) if request not in owners), default=0)
-        longest_held = hogs[np.argsort(-slots["held"][hogs])]
-        pausing: list[int] = longest_held[: max(needed - free, 0)].tolist()
-        return pausing
+        longest_held = long_jobs[np.argsort(-slots["held"][long_jobs])]
+        return [int(slot) for slot in longest_held[: max(needed - free, 0)]]
 
-    def _save_for_later(self, slot: int, outlook: _Outlook) -> None:
-        job, segments = outlook.slots[slot], outlook.plan.segments
-        spare = np.empty(self._widths.state, np.float32)
-        row = self._requests[job["request"]].paused_states.setdefault(int(job["serial"]), spare)
+    def _save_state(self, slot: int, schedule: Schedule) -> None:
+        job, segments = schedule.slots[slot], schedule.plan.segments
+        empty = np.empty(self._widths.state, np.float32)
+        row = self._requests[job["request"]].preempted_states.setdefault(int(job["serial"]), empty)
         segments["save"][segments["slot"] == slot] = job["load"] = row.ctypes.data
 
     def _requeue(self, slots: list[int]) -> None:
         jobs = self._slots.take(slots)
         jobs["held"] = 0
         jobs["turn"] = self._turn + 1
-        self._line.join(jobs)
+        self._queue.push(jobs)
         self._slots["steps"][slots] = 0
 
     def _open_handle(self, request: Request) -> int:

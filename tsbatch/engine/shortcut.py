@@ -1,7 +1,7 @@
 """Running a brief request on its caller's thread.
 
 Waking the loop's thread, and being woken by it, would take longer than the work. Nothing here is
-shared with the loop, so Ctrl-C or a signal handler can cut in at any point.
+shared with the loop, so Ctrl-C or a signal handler can safely interrupt at any point.
 """
 
 from threading import Lock
@@ -9,8 +9,9 @@ from threading import Lock
 import numpy as np
 
 from tsbatch.backends.plan import Backend, Span
-from tsbatch.engine.planner import make_plan
-from tsbatch.engine.request import Request, Widths
+from tsbatch.engine.jobs import Widths
+from tsbatch.engine.planner import make_schedule
+from tsbatch.engine.request import Request
 
 _TO_THE_END = Span(2**40, 2**40)
 
@@ -22,13 +23,13 @@ class Shortcut:
         self._in_use = Lock()
 
     def run(self, request: Request) -> bool:
-        """False if it must go to the loop, as requests that meet do, in order to share ticks."""
-        jobs, widths = request.records, self._widths
+        """False if the loop must run it. Concurrent requests go there, to be batched together."""
+        jobs = request.records
         if self._in_use.locked() or not 0 < len(jobs) <= self._backend.slots:
             return False
         with self._in_use:
-            slots, line, unfinished = jobs.copy(), jobs[:0], np.full(1, len(jobs))
-            plan, _ = make_plan(slots, line, unfinished, _TO_THE_END, widths.inputs, widths.outputs)
+            waiting, unfinished = jobs[:0], np.full(1, len(jobs))  # every job starts in a slot
+            plan = make_schedule(jobs, waiting, unfinished, _TO_THE_END, self._widths).plan
             if not self._backend.execute_if_brief(plan):
                 return False
             self.ticks += plan.ticks

@@ -11,25 +11,25 @@ from tsbatch.engine.engine import Engine, core_of
 
 
 @dataclass(frozen=True)
-class Bulk:
+class BulkRun:
     outputs: Float32s
     seconds: float
     ticks: int
     occupancy: float
 
 
-def run_in_bulk(engine: Engine, series: list[Float32s], repeats: int = 3) -> Bulk:
+def run_in_bulk(engine: Engine, series: list[Float32s], repeats: int = 3) -> BulkRun:
     """The fastest of a few runs on a fresh engine."""
     seconds = []
     for _ in range(repeats):
         began = time.perf_counter()
         outputs = engine.run(series, last=True)
         seconds.append(time.perf_counter() - began)
-    return Bulk(outputs, min(seconds), engine.stats.ticks // repeats, engine.stats.occupancy)
+    return BulkRun(outputs, min(seconds), engine.stats.ticks // repeats, engine.stats.occupancy)
 
 
 def latencies(engine: Engine, series: list[Float32s], arrivals: Float64s) -> Float64s:
-    """Seconds from when each series was due to arrive, so that a late sender hides no delay."""
+    """Each series' latency, timed from its planned arrival so that late sending counts too."""
     ends = np.empty(len(series))
 
     def note_end(index: int, _: object) -> None:

@@ -37,9 +37,9 @@ _EXP_POLYNOMIAL = (0.00829023452, 0.0418984113, 0.166676401, 0.49999146, 0.99999
 
 @inline
 def _exp(k: float, x: Vector) -> tuple[Vector, Vector]:
-    """Two factors of exp(k x), whose product can share an instruction with the sum that follows.
+    """exp(k x) as two factors, so that the caller can fuse their product with an addition.
 
-    `k` is a constant, and so costs nothing. The result saturates at e^±40, so that the product of
+    `k` is folded into the constants. The result saturates at e^±40, so that the product of
     two is still finite.
     """
     x = at_most(at_least(x, -40 / abs(k)), 40 / abs(k))
@@ -70,8 +70,8 @@ def relu(x: Vector) -> Vector:
 
 @inline
 def tanh(x: Vector) -> Vector:
-    above, below = _tanh_as_fraction(x)
-    return above / below
+    numerator, denominator = _tanh_as_fraction(x)
+    return numerator / denominator
 
 
 @inline
@@ -83,8 +83,8 @@ def gated(gate: Vector, x: Vector) -> Vector:
 @inline
 def gated_tanh(gate: Vector, x: Vector) -> Vector:
     """sigmoid(gate) * tanh(x) with one division, the slowest instruction in a cell."""
-    above, below = _tanh_as_fraction(x)
-    return above / (below * _one_over_sigmoid(gate))
+    numerator, denominator = _tanh_as_fraction(x)
+    return numerator / (denominator * _one_over_sigmoid(gate))
 
 
 @inline

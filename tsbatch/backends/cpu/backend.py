@@ -1,4 +1,4 @@
-"""The `numba` backend: plans run by the CPU kernel, shared among threads."""
+"""The `numba` backend: it splits a plan into shards, and runs the CPU kernel on each."""
 
 import math
 import time
@@ -8,28 +8,28 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tsbatch.arrays import Records
-from tsbatch.backends.cpu.kernel import FRONTIER, INTERRUPT, run_share
-from tsbatch.backends.cpu.packing import Translation
-from tsbatch.backends.cpu.products import CLOSED, DESK, EMPTY, partner
+from tsbatch.backends.cpu.kernel import FRONTIER, INTERRUPT, run_shard
+from tsbatch.backends.cpu.packing import PackedWeights
+from tsbatch.backends.cpu.products import CLOSED, EMPTY, HANDOFF, partner
 from tsbatch.backends.plan import Plan, Span
 from tsbatch.backends.threads import ThreadPool, usable_cores
 from tsbatch.model.network import Network
 
 _SLOTS_PER_THREAD = 24
-_SPARE_ROWS = 23  # so that a block of steps has about as many rows, however few slots are live
+_SPARE_ROWS = 23  # lets a block of steps have about 24 rows, however few slots are live
 # Work is counted in multiply-adds, of which a core does some tens of millions per millisecond.
 _SHORTEST_SPAN = 8_000_000
 _BRIEF_SPAN = 100_000_000
 _LONGEST_SPAN = 500_000_000
 _STEP_OVERHEAD = 2_000
-# With fewer rows a thread waits for the weights, and takes about as long as with this many.
+# Fewer rows than this take about as long, since loading the weights then limits a thread.
 _FEWEST_ROWS = 3
 _WEIGHTS_WORTH_A_PARTNER = 120_000
-_ALONE_SECONDS = 0.05  # after a partner found no free core
-_NO_DESK = np.zeros(0, DESK)
+_PARTNER_BACKOFF = 0.05  # seconds without a partner after it found no free core
+_NO_PARTNER = np.zeros(0, HANDOFF)
 
 # A library call opens an engine of its own, and packing the weights can take longer than its work.
-_TRANSLATIONS: WeakKeyDictionary[Network, Translation] = WeakKeyDictionary()
+_PACKED: WeakKeyDictionary[Network, PackedWeights] = WeakKeyDictionary()
 
 
 class NumbaBackend:
@@ -38,44 +38,46 @@ class NumbaBackend:
     overlaps = False
 
     def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:
-        self._crew = ThreadPool(threads or usable_cores())
-        self.slots = slots or _SLOTS_PER_THREAD * self._crew.size
-        self.is_warm = network in _TRANSLATIONS
-        self._translation = _TRANSLATIONS.get(network) or Translation(network)
-        _TRANSLATIONS[network] = self._translation
-        self._rows = self._translation.new_rows(self.slots)
-        self._spare_rows = [self._translation.new_rows(_SPARE_ROWS) for _ in range(self._crew.size)]
+        self._pool = ThreadPool(threads or usable_cores())
+        self.slots = slots or _SLOTS_PER_THREAD * self._pool.size
+        self.is_warm = network in _PACKED
+        self._weights = _PACKED.get(network) or PackedWeights(network)
+        _PACKED[network] = self._weights
+        self._rows = self._weights.new_rows(self.slots)
+        self._spare_rows = [self._weights.new_rows(_SPARE_ROWS) for _ in range(self._pool.size)]
         self._signals = np.zeros(2, np.int64)
         self._step_work = network.weight_count + _STEP_OVERHEAD
-        self._desks = np.zeros(1, DESK)
-        self._alone_until = math.inf
-        if self._crew.size > 1 and network.weight_count >= _WEIGHTS_WORTH_A_PARTNER:
-            self._alone_until = -math.inf
-            self._partner()  # compiles it, and returns since the desk is closed
+        self._handoffs = np.zeros(1, HANDOFF)
+        self._no_partner_until = math.inf
+        if self._pool.size > 1 and network.weight_count >= _WEIGHTS_WORTH_A_PARTNER:
+            self._no_partner_until = -math.inf
+            self._partner()  # compiles it, and returns at once since the handoff is closed
 
     def span(self, live: int) -> Span:
-        tick_work = self._step_work * max(live // self._crew.size, _FEWEST_ROWS)
+        tick_work = self._step_work * max(live // self._pool.size, _FEWEST_ROWS)
         return Span(_SHORTEST_SPAN // tick_work + 1, _LONGEST_SPAN // tick_work + 1)
 
     def execute_if_brief(self, plan: Plan) -> bool:
         is_long = plan.steps * self._step_work > _BRIEF_SPAN
-        if is_long or self._shares(plan) > 1 or self._wants_partner(plan):
+        if is_long or self._shard_count(plan) > 1 or self._wants_partner(plan):
             return False
-        rows = self._translation.new_rows(_SPARE_ROWS + len(plan.segments))
-        run = partial(run_share, *self._translation.program, rows[_SPARE_ROWS:], rows[:_SPARE_ROWS])
-        run(plan.segments, np.zeros_like(self._signals), plan.shortest, _NO_DESK, 0, 1)
+        rows = self._weights.new_rows(_SPARE_ROWS + len(plan.segments))
+        memory = self._weights.operation_list, rows[_SPARE_ROWS:], rows[:_SPARE_ROWS]
+        signals = np.zeros_like(self._signals)
+        run_shard(*memory, plan.segments, signals, plan.shortest, _NO_PARTNER, 0, 1)
         return True
 
     def execute(self, plan: Plan) -> int:
-        shares = self._shares(plan)
+        shards = self._shard_count(plan)
         self._signals[FRONTIER] = 0
-        if shares == 1 and self._wants_partner(plan):
-            self._desks["state"], self._desks["abandoned"] = EMPTY, False
-            self._crew.run([partial(self._lead, plan), self._partner])
-            if self._desks["abandoned"][0]:
-                self._alone_until = time.monotonic() + _ALONE_SECONDS
+        if shards == 1 and self._wants_partner(plan):
+            self._handoffs["state"], self._handoffs["abandoned"] = EMPTY, False
+            self._pool.run([partial(self._lead, plan), self._partner])
+            if self._handoffs["abandoned"][0]:
+                self._no_partner_until = time.monotonic() + _PARTNER_BACKOFF
         else:
-            self._crew.run([partial(self._run, plan, _NO_DESK, n, shares) for n in range(shares)])
+            run = partial(self._run, plan, _NO_PARTNER)
+            self._pool.run([partial(run, shard, shards) for shard in range(shards)])
         return min(int(self._signals[FRONTIER]) // 2, plan.ticks)
 
     def wait(self) -> None:
@@ -85,26 +87,26 @@ class NumbaBackend:
         self._signals[INTERRUPT] = wanted
 
     def close(self) -> None:
-        self._crew.close()
+        self._pool.close()
 
-    def _run(self, plan: Plan, desks: Records, share: int, shares: int) -> None:
-        run = partial(run_share, *self._translation.program, self._rows, self._spare_rows[share])
-        run(plan.segments, self._signals, plan.shortest, desks, share, shares)
+    def _run(self, plan: Plan, handoffs: Records, shard: int, shards: int) -> None:
+        memory = self._weights.operation_list, self._rows, self._spare_rows[shard]
+        run_shard(*memory, plan.segments, self._signals, plan.shortest, handoffs, shard, shards)
 
     def _lead(self, plan: Plan) -> None:
         try:
-            self._run(plan, self._desks, 0, 1)
+            self._run(plan, self._handoffs, 0, 1)
         finally:
-            self._desks["state"] = CLOSED
+            self._handoffs["state"] = CLOSED
 
     def _partner(self) -> None:
-        partner(self._translation.program.body, self._desks)
+        partner(self._weights.operation_list.body, self._handoffs)
 
     def _wants_partner(self, plan: Plan) -> bool:
         is_long = plan.steps * self._step_work >= 2 * _SHORTEST_SPAN
-        return is_long and time.monotonic() >= self._alone_until
+        return is_long and time.monotonic() >= self._no_partner_until
 
-    def _shares(self, plan: Plan) -> int:
+    def _shard_count(self, plan: Plan) -> int:
         worth_waking = plan.steps * self._step_work // _SHORTEST_SPAN
         kept_busy = -(-plan.steps // (plan.ticks * _FEWEST_ROWS))
-        return max(1, min(self._crew.size, worth_waking, kept_busy))
+        return max(1, min(self._pool.size, worth_waking, kept_busy))

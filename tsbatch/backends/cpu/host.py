@@ -8,13 +8,13 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 
 IS_X86 = _TRIPLE.startswith("x86_64")
 HAS_SPARE_ADDERS = _NAME in ("znver4", "znver5") and "+avx512f" in _FEATURES
-"""Whether vector additions run beside multiply-adds, rather than in their place."""
+"""Whether vector additions have their own units, and so run in parallel with multiply-adds."""
 
 
 def _tile_shape() -> tuple[int, int, int]:
     """Lanes in a register, then the rows and registers per row that fill the register file."""
     if HAS_SPARE_ADDERS:
-        return 16, 6, 3  # a pair holds two lines of weights
+        return 16, 6, 3  # one register fewer per row, since pairing loads two rows of weights
     if "+avx512f" in _FEATURES:
         return 16, 6, 4
     if "+avx2" in _FEATURES:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Records
+from tsbatch.backends.cpu import packing
 from tsbatch.backends.cpu.activations import RELU, activate, gated, gated_tanh, relu, tanh
 from tsbatch.backends.cpu.host import LANES
 from tsbatch.backends.cpu.llvm.intrinsics import (
@@ -16,56 +17,47 @@ from tsbatch.backends.cpu.llvm.intrinsics import (
     store,
     word_at,
 )
-from tsbatch.backends.cpu.packing import (
-    ACTIVATE,
-    AFFINE,
-    COPY_FOR_PAIRING,
-    DOT,
-    GRU_CELL,
-    GRU_RESET,
-    LSTM_CELL,
-)
 from tsbatch.backends.cpu.pairing import copy_for_pairing
 from tsbatch.backends.cpu.products import multiply
 from tsbatch.jit import inline, subroutine
 
 
 @subroutine
-def apply(operations: Records, table: int, lanes: int, ticks: int, desks: Records) -> None:
-    """`table` holds the address of a row for each lane at each tick, tick by tick.
+def apply(operations: Records, table: int, live: int, ticks: int, handoffs: Records) -> None:
+    """`table` holds the address of a row for each of the `live` slots at each tick, tick by tick.
 
-    A recurrence also reads the `lanes` entries before `table`: the rows that it starts from.
+    A recurrence also reads the `live` entries before `table`: the rows that it starts from.
     """
     first = 0
     while first < len(operations):
         recurrence = operations[first]["recurrence"]
-        passes, count = (ticks, lanes) if recurrence else (1, lanes * ticks)
+        passes, count = (ticks, live) if recurrence else (1, live * ticks)
         end = first + max(recurrence, 1)
         for tick in range(passes):
-            rows = table + 8 * lanes * tick
+            rows = table + 8 * live * tick
             for index in range(first, end):
                 operation: Any = operations[index]
-                reading = rows - 8 * lanes if operation.looks_back else rows
-                if operation.code == AFFINE:
-                    multiply(operations, index, reading, rows, count, tick % 2 == 1, desks)
+                reading = rows - 8 * live if operation.looks_back else rows
+                if operation.code == packing.AFFINE:
+                    multiply(operations, index, reading, rows, count, tick % 2 == 1, handoffs)
                     continue
-                for lane in range(count):
-                    old, row = floats_at(word_at(reading, lane)), floats_at(word_at(rows, lane))
+                for entry in range(count):
+                    old, row = floats_at(word_at(reading, entry)), floats_at(word_at(rows, entry))
                     _on_row(operation, old, row)
         first = end
 
 
 @inline
 def _on_row(operation: Any, old: Pointer, row: Pointer) -> None:
-    if operation.code == LSTM_CELL:
+    if operation.code == packing.LSTM_CELL:
         _lstm_cell(operation, old, row)
-    elif operation.code == COPY_FOR_PAIRING:
+    elif operation.code == packing.COPY_FOR_PAIRING:
         copy_for_pairing(operation, old, row)
-    elif operation.code == DOT:
+    elif operation.code == packing.DOT:
         _dot(operation, row)
-    elif operation.code == ACTIVATE:
+    elif operation.code == packing.ACTIVATE:
         activate(operation, row)
-    elif operation.code == GRU_RESET:
+    elif operation.code == packing.GRU_RESET:
         _gru_reset(operation, old, row)
     else:
         _gru_cell(operation, old, row)
@@ -111,7 +103,7 @@ def _gru_cell(operation: Any, old: Pointer, row: Pointer) -> None:
     units, h = operation.width, operation.state
     r = operation.source
     z, from_input, from_hidden = r + units, r + 2 * units, r + 3 * units
-    if operation.code == GRU_CELL:
+    if operation.code == packing.GRU_CELL:
         for unit in range(0, units, LANES):
             reset = gated(load(row, r + unit), load(row, from_hidden + unit))
             store(row, from_hidden + unit, reset)

@@ -1,4 +1,4 @@
-"""A network translated for the CPU kernel: packed weights and a list of operations on a row.
+"""A network prepared for the CPU kernel: packed weights and a list of operations on a row.
 
 A step has one row of floats that holds its input, gates, new state and output, and it reads the
 old state from the row of the step before. The two may be the same row. The shape of the network is
@@ -25,7 +25,7 @@ OPERATION = np.dtype(
         ("state", np.int64),
         ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
         ("depth", np.int64),  # floats read by AFFINE, DOT and COPY_FOR_PAIRING
-        ("quads", np.int64),  # how many groups of four of them hold a pair
+        ("quads", np.int64),  # how many groups of four inputs begin with a Winograd pair
         ("width", np.int64),  # floats written; whole vectors, except by ACTIVATE
         ("panels", np.int64),
         ("panel_vectors", np.int64),
@@ -42,10 +42,10 @@ ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
 _CACHE_LINE = 16  # floats
 
 
-class Program(NamedTuple):
+class OperationList(NamedTuple):
     body: Records
     head: Records
-    """Leaves the state alone, so it is skipped at steps whose output nobody reads."""
+    """The layers after the last cell. They hold no state, so run only where the output is used."""
     state_columns: Ints
     """Where each float of a state row lives in a slot's row. The input is at column 0."""
     inputs: int
@@ -53,14 +53,14 @@ class Program(NamedTuple):
     output_column: int
 
 
-class _Source(NamedTuple):
+class _Operand(NamedTuple):
     column: int
     looks_back: bool = False
     pairing_scale: float | None = None
 
 
-class Translation:
-    """Builds a program, and owns the weights that its operations point at."""
+class PackedWeights:
+    """Builds the operation list, and owns the weights that the operations point at."""
 
     def __init__(self, network: Network) -> None:
         self._operations: list[dict[str, float]] = []
@@ -91,7 +91,7 @@ class Translation:
             for name, value in fields.items():
                 operation[name] = value
         states = np.array(self._state_columns, np.int64)
-        self.program = Program(
+        self.operation_list = OperationList(
             operations[:body], operations[body:], states, network.inputs, network.outputs, column
         )
 
@@ -108,7 +108,7 @@ class Translation:
                 DOT, x, y, depth=depth, weights=self._keep(layer.weight[0]), alpha=layer.bias[0]
             )
         else:
-            self._affine(_Source(x), y, layer.weight, layer.bias)
+            self._affine(_Operand(x), y, layer.weight, layer.bias)
         return y
 
     def _activation(self, layer: Activation, x: int, width: int) -> int:
@@ -122,14 +122,14 @@ class Translation:
         cell_output = h if layer.projection is None else self._reserve(layer.units)
         if layer.activation == "tanh":
             self._bounded.add(cell_output)
-        source = self._source(x, layer.input_weight)
+        source = self._operand(x, layer.input_weight)
         self._affine(source, self._gates, layer.input_weight, layer.bias, gates=4)
         with self._recurrence():
-            source = self._source(h, layer.hidden_weight, looks_back=True)
+            source = self._operand(h, layer.hidden_weight, looks_back=True)
             self._affine(source, self._gates, layer.hidden_weight, None, gates=4)
             self._cell(LSTM_CELL, layer, cell_output, c)
             if (projection := layer.projection) is not None:
-                self._affine(_Source(cell_output), h, projection, np.zeros_like(projection[:, 0]))
+                self._affine(_Operand(cell_output), h, projection, np.zeros_like(projection[:, 0]))
         return h
 
     def _gru(self, layer: GRU, x: int) -> int:
@@ -140,13 +140,13 @@ class Translation:
         units, candidate = _padded(layer.units), 2 * layer.units
         bias = layer.input_bias.copy()
         bias[:candidate] += layer.hidden_bias[:candidate]
-        source = self._source(x, layer.input_weight)
+        source = self._operand(x, layer.input_weight)
         self._affine(source, self._gates, layer.input_weight, bias, gates=3)
         with self._recurrence():
-            source = self._source(h, layer.hidden_weight, looks_back=True)
+            source = self._operand(h, layer.hidden_weight, looks_back=True)
             self._affine(source, self._gates, layer.hidden_weight[:candidate], None, gates=2)
             if not layer.reset_after:
-                source = _Source(self._reserve(layer.units))
+                source = _Operand(self._reserve(layer.units))
                 self._cell(GRU_RESET, layer, source.column, h)
             weight, bias = layer.hidden_weight[candidate:], layer.hidden_bias[candidate:]
             self._affine(source, self._gates + 3 * units, weight, bias)
@@ -160,24 +160,24 @@ class Translation:
 
     @contextmanager
     def _recurrence(self) -> Iterator[None]:
-        """What is emitted within needs the step before. All else can do many steps at once."""
+        """Mark the operations emitted inside as sequential. Others can take many steps at once."""
         first = len(self._operations)
         yield
         self._operations[first]["recurrence"] = len(self._operations) - first
 
-    def _source(self, column: int, weight: Float32s, looks_back: bool = False) -> _Source:
-        """Where a product with `weight` reads: the column, or a copy where pairing repays one."""
+    def _operand(self, column: int, weight: Float32s, looks_back: bool = False) -> _Operand:
+        """What a product with `weight` reads: the column, or its copy if the product is paired."""
         scale = pairing.scale_for(weight) if column in self._bounded else None
         if scale is None:
-            return _Source(column, looks_back)
+            return _Operand(column, looks_back)
         depth = weight.shape[1]
         copy = self._reserve(depth + pairing.EXTRA_INPUTS)
         fields = {"depth": depth, "quads": pairing.quads_in(depth), "looks_back": looks_back}
         self._emit(COPY_FOR_PAIRING, column, copy, alpha=scale, **fields)
-        return _Source(copy, pairing_scale=scale)
+        return _Operand(copy, pairing_scale=scale)
 
     def _affine(
-        self, source: _Source, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
+        self, source: _Operand, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
     ) -> None:
         """Weights are cut into even panels that fit a tile, each stored in the order it is read."""
         fields: dict[str, float] = {"looks_back": source.looks_back}
@@ -189,8 +189,8 @@ class Translation:
         panels = np.array_split(vectors, -(-len(vectors) // TILE_VECTORS))
         fields["panels"] = len(panels)
         fields["panel_vectors"], fields["wider_panels"] = divmod(len(vectors), len(panels))
-        lines = [panel.transpose(2, 0, 1).ravel() for panel in panels]
-        fields["weights"] = self._keep(np.concatenate(lines))
+        flat = [panel.transpose(2, 0, 1).ravel() for panel in panels]
+        fields["weights"] = self._keep(np.concatenate(flat))
         fields["bias"] = 0 if bias is None else self._keep(_pad_gates(bias, gates))
         fields["width"], fields["depth"] = weight.shape
         self._emit(AFFINE, source.column, target, **fields)

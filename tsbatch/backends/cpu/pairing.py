@@ -1,10 +1,10 @@
-"""Winograd's trade of multiplications for additions, for processors whose adders would stand idle.
+"""Winograd pairing, which trades multiplications for additions on processors with spare adders.
 
     x0 w0 + x1 w1 = (x0 + w1)(x1 + w0) - x0 x1 - w0 w1
 
-The last two terms are paid once for a row and once for a model. Pairing the first two of every four
+The last two terms are computed once per row and once per model. Pairing the first two of every four
 inputs leaves three multiply-adds where there were four. It is done only to a cell's output, which
-lies within ±1: larger inputs would drown the weights that they are added to.
+lies within ±1: adding a weight to a larger input would round off the weight's low bits.
 
 A paired product reads a copy of its input: scaled, then followed by the sum of `x0 x1`, and by 1.
 """
@@ -27,8 +27,8 @@ from tsbatch.backends.cpu.llvm.intrinsics import (
 from tsbatch.jit import inline
 
 EXTRA_INPUTS = 2
-_SHALLOWEST = 64  # with fewer inputs, the copy and its extra floats cost what the pairs save
-_LARGEST_CORRECTION = 12.0  # a sum that carries this much is rounded by about 1e-6 in all
+_MIN_DEPTH = 64  # with fewer inputs, the copy costs as much as pairing saves
+_LARGEST_CORRECTION = 12.0  # this keeps a sum's total rounding error near 1e-6
 
 
 def quads_in(depth: int) -> int:
@@ -37,12 +37,12 @@ def quads_in(depth: int) -> int:
 
 
 def scale_for(weight: Float32s) -> float | None:
-    """What to multiply inputs and divide weights by, or None where pairing would not do.
+    """What to multiply inputs and divide weights by, or None if the product is not to be paired.
 
     It is the power of two that keeps the two corrections smallest, since they add to the rounding.
     """
     depth = weight.shape[1]
-    if not (HAS_SPARE_ADDERS and depth >= _SHALLOWEST):
+    if not (HAS_SPARE_ADDERS and depth >= _MIN_DEPTH):
         return None
     of_inputs = quads_in(depth)
     of_weights = np.abs(_pair_products(weight).cumsum(axis=1)).max() + 1e-20

@@ -1,9 +1,10 @@
 """Rows times a weight matrix, by one thread or with a partner.
 
-A few series cannot be dealt out among threads, and wait for their weights to arrive. A partner that
-takes half of each large matrix brings its own cache. The leader offers each half on a desk, and
-takes it back if the partner is late, so it waits only for work that has begun. If either is kept
-waiting, the two have not a core each, and they abandon the desk.
+A few series cannot be sharded among threads, and are limited by how fast the weights load. A
+partner thread that multiplies half of each large matrix adds a second core's cache. The leader
+offers that half in a HANDOFF record, and does it itself if the partner has not taken it in time, so
+it waits only for work that has begun. A long wait on either side means that the two threads share a
+core, and they then abandon the handoff.
 """
 
 from typing import Any
@@ -21,11 +22,12 @@ from tsbatch.backends.cpu.llvm.intrinsics import (
 from tsbatch.backends.cpu.llvm.tile import multiply_tile
 from tsbatch.jit import inline, jit, subroutine
 
-DESK = np.dtype(
+HANDOFF = np.dtype(
     [
         ("state", np.int64),
         ("abandoned", np.int64),
-        ("operation", np.int64),  # an index; the rest are as `multiply` is given them
+        ("completed", np.int64),  # how many offers the partner has done; tests read it
+        ("operation", np.int64),  # this field and those below are the arguments of `multiply`
         ("reading", np.int64),
         ("writing", np.int64),
         ("count", np.int64),
@@ -33,9 +35,8 @@ DESK = np.dtype(
     ]
 )
 CLOSED, EMPTY, OFFERED, TAKEN = range(4)
-_WORTH_SHARING = 60_000
-"""Multiply-adds that take longer than two threads take to agree."""
-_PATIENCE = 10_000  # spins, which take a few tenths of a millisecond
+_MIN_OFFER = 60_000  # multiply-adds; a smaller product takes less time than a handoff
+_MAX_SPINS = 10_000  # a few tenths of a millisecond
 
 
 @inline
@@ -46,52 +47,52 @@ def multiply(
     writing: int,
     count: int,
     backwards: bool,
-    desks: Records,
+    handoffs: Records,
 ) -> None:
-    """`reading` and `writing` are tables of `count` addresses. `desks` has one, or none."""
+    """`reading` and `writing` each list `count` addresses. Empty `handoffs` means no partner."""
     operation: Any = operations[index]
-    end, state = operation.panels, desks.ctypes.data
-    is_small = count * operation.depth * operation.width < _WORTH_SHARING
-    if is_small or not len(desks) or desks[0]["abandoned"]:
+    end, state = operation.panels, handoffs.ctypes.data
+    is_small = count * operation.depth * operation.width < _MIN_OFFER
+    if is_small or not len(handoffs) or handoffs[0]["abandoned"]:
         _multiply_panels(operation, reading, writing, count, backwards, 0, end)
         return
-    desk: Any = desks[0]
-    desk.operation, desk.reading, desk.writing = index, reading, writing
-    desk.count, desk.backwards = count, backwards
+    handoff: Any = handoffs[0]
+    handoff.operation, handoff.reading, handoff.writing = index, reading, writing
+    handoff.count, handoff.backwards = count, backwards
     compare_and_swap(state, EMPTY, OFFERED)
     _multiply_panels(operation, reading, writing, count, backwards, 0, end // 2)
     if compare_and_swap(state, OFFERED, EMPTY):
         _multiply_panels(operation, reading, writing, count, backwards, end // 2, end)
     while _wait_while(state, TAKEN) == TAKEN:
-        desk.abandoned = True
+        handoff.abandoned = True
 
 
 @jit
-def partner(operations: Records, desks: Records) -> None:
-    """Take up the offers on a desk until it is closed or abandoned."""
+def partner(operations: Records, handoffs: Records) -> None:
+    """Multiply what the leader offers, until the handoff is closed or abandoned."""
     mode = swap_float_mode(FLUSH_DENORMALS)
-    desk: Any = desks[0]
-    state = desks.ctypes.data
+    handoff: Any = handoffs[0]
+    state = handoffs.ctypes.data
     seen = OFFERED
     while seen == OFFERED:
         seen = _wait_while(state, EMPTY)
         if compare_and_swap(state, OFFERED, TAKEN):
-            operation = operations[desk.operation]
-            end, backwards = operation.panels, desk.backwards != 0
-            _multiply_panels(
-                operation, desk.reading, desk.writing, desk.count, backwards, end // 2, end
-            )
+            operation = operations[handoff.operation]
+            end, backwards = operation.panels, handoff.backwards != 0
+            reading, writing = handoff.reading, handoff.writing
+            _multiply_panels(operation, reading, writing, handoff.count, backwards, end // 2, end)
+            handoff.completed += 1
             compare_and_swap(state, TAKEN, EMPTY)
     if seen == EMPTY:
-        desk.abandoned = True
+        handoff.abandoned = True
     swap_float_mode(mode)
 
 
 @inline
 def _wait_while(address: int, value: int) -> Any:
-    """The word's next value, or the same one if patience runs out."""
+    """Spin until the word at `address` differs from `value`, or time out. Return its last value."""
     seen, spins = value, 0
-    while seen == value and spins < _PATIENCE:
+    while seen == value and spins < _MAX_SPINS:
         seen, spins = poll(address), spins + 1
     return seen
 
@@ -103,10 +104,10 @@ def _multiply_panels(
     """Going `backwards` every other tick starts on the weights that are still in the cache."""
     source, depth, quads = operation.source, operation.depth, operation.quads
     tiles = -(-count // TILE_ROWS)
-    tile_rows, taller_tiles = divmod(count, max(tiles, 1))  # even, since a thin tile is slow
+    tile_rows, taller_tiles = divmod(count, max(tiles, 1))  # even sizes: a small tile is slow
     # Panels outermost: one stays in the first-level cache while every tile of rows uses it.
-    for turn in range(first, end):
-        panel = first + end - 1 - turn if backwards else turn
+    for position in range(first, end):
+        panel = first + end - 1 - position if backwards else position
         vectors, vector = _part(panel, operation.panel_vectors, operation.wider_panels)
         column = LANES * vector
         target = operation.target + column
@@ -120,5 +121,5 @@ def _multiply_panels(
 
 @inline
 def _part(index: int, size: int, larger: int) -> tuple[int, int]:
-    """The size and start of one of some parts of `size`, of which the first `larger` hold more."""
+    """The size and start of part `index`, where the first `larger` parts hold `size` + 1."""
     return size + (index < larger), index * size + min(index, larger)

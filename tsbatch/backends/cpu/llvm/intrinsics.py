@@ -27,7 +27,7 @@ from tsbatch.backends.cpu.llvm.ir import (
 )
 from tsbatch.jit import inline
 
-# Only compiled code holds these. A Vector has + - * / with vectors and numbers; a Pointer has [].
+# These exist only in compiled code. A Vector supports + - * /, and a Pointer supports indexing.
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
 
@@ -113,21 +113,19 @@ _define(operator.truediv, "fdiv")
 
 @lowered(types.int64, types.int64)
 def swap_float_mode(builder: Any, mode: Any) -> Any:
-    """Set this thread's MXCSR register, and give its old value. Only x86 is slow on denormals."""
+    """Set this thread's MXCSR register, and return its old value. Only x86 is slow on denormals."""
     if not IS_X86:
         return mode
     old = cgutils.alloca_once(builder, INT)
     new = cgutils.alloca_once_value(builder, builder.trunc(mode, INT))
-    for name, cell in ("llvm.x86.sse.stmxcsr", old), ("llvm.x86.sse.ldmxcsr", new):
-        call_builtin(builder, name, ir.VoidType(), builder.bitcast(cell, cgutils.voidptr_t))
+    for name, variable in ("llvm.x86.sse.stmxcsr", old), ("llvm.x86.sse.ldmxcsr", new):
+        call_builtin(builder, name, ir.VoidType(), builder.bitcast(variable, cgutils.voidptr_t))
     return builder.zext(builder.load(old), mode.type)
 
 
-def _load_atomically(builder: Any, address: Any) -> Any:
+@lowered(types.int64, types.int64)
+def atomic_load(builder: Any, address: Any) -> Any:
     return builder.load_atomic(builder.inttoptr(address, address.type.as_pointer()), "seq_cst", 8)
-
-
-atomic_load = lowered(types.int64, types.int64)(_load_atomically)
 
 
 @lowered(types.boolean, types.int64, types.int64, types.int64)
@@ -139,7 +137,7 @@ def compare_and_swap(builder: Any, address: Any, old: Any, new: Any) -> Any:
 
 @lowered(types.int64, types.int64)
 def poll(builder: Any, address: Any) -> Any:
-    """`atomic_load` for a loop that spins. It leaves the core to its other hardware thread."""
+    """`atomic_load` for a busy-wait. It first pauses, so the core's other thread runs faster."""
     if IS_X86:
         call_builtin(builder, "llvm.x86.sse2.pause", ir.VoidType())
-    return _load_atomically(builder, address)
+    return builder.load_atomic(builder.inttoptr(address, address.type.as_pointer()), "seq_cst", 8)

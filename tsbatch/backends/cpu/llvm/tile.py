@@ -55,7 +55,7 @@ def _emit_tile(builder: Any, height: int, width: int, *operands: Any) -> None:
     def read(pointer: Any) -> list[Any]:
         return [builder.load(vector, align=4) for vector in vectors_at(pointer)]
 
-    def line(index: Any) -> list[Any]:
+    def weight_row(index: Any) -> list[Any]:
         offset = builder.mul(index, integer(width * LANES))
         return read(builder.gep(pointer_to(builder, weights), [offset]))
 
@@ -63,17 +63,17 @@ def _emit_tile(builder: Any, height: int, width: int, *operands: Any) -> None:
         return splat(builder, builder.load(builder.gep(pointer, [index])))
 
     def add_single(index: Any) -> None:
-        weights = line(index)
+        weights = weight_row(index)
         for pointer, row_sums in zip(sources, sums, strict=True):
             x = value(pointer, index)
             for w, total in zip(weights, row_sums, strict=True):
                 _accumulate(builder, total, x, w)
 
     def add_pair(first: Any, second: Any) -> None:
-        lines = line(first), line(second)
+        pair = weight_row(first), weight_row(second)
         for pointer, row_sums in zip(sources, sums, strict=True):
             x0, x1 = value(pointer, first), value(pointer, second)
-            for w0, w1, total in zip(*lines, row_sums, strict=True):
+            for w0, w1, total in zip(*pair, row_sums, strict=True):
                 _accumulate(builder, total, builder.fadd(x0, w1), builder.fadd(x1, w0))
 
     sources, targets = columns(reading, source), columns(writing, target)
@@ -98,7 +98,7 @@ def _emit_tile(builder: Any, height: int, width: int, *operands: Any) -> None:
 def _accumulate(builder: Any, total: Any, a: Any, b: Any) -> None:
     operands = [a, b, builder.load(total)]
     if HAS_SPARE_ADDERS:
-        # Assembly keeps its order. LLVM would hoist all the loads of a pair, and spill the sums.
+        # Inline assembly fixes the order. LLVM would hoist a pair's loads, and spill the sums.
         binding.initialize_native_asmparser()
         kind, constraints = ir.FunctionType(FLOATS, [FLOATS] * 3), "=v,v,v,0,~{memory}"
         result = builder.asm(kind, "vfmadd231ps $1, $2, $0", constraints, operands, True)
