@@ -1,9 +1,11 @@
+import ctypes
 import gc
 import pickle
 import sys
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, random_series, reference, small_model
 from tsbatch import Engine, InputError
+from tsbatch.engine import in_place
 from tsbatch.engine.in_place import locate
 from tsbatch.engine.jobs import Jobs
 
@@ -73,6 +76,29 @@ def test_only_arrays_of_the_kernels_own_layout_are_read_in_place():
             assert_array_equal(engine.run([rows, other])[1], expected)
     for misfit in rows[:, :2].copy(), rows[0], rows[:, :, None], rows[0, 0, ...], None, object():
         assert locate([misfit], 3) is None
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{}, {"_DATA": 2}, {"_SHAPE": 3}, {"_DTYPE": 4}, {"_CONTIGUOUS_AND_ALIGNED": 0x100}],
+    ids=["expected", "data", "shape", "dtype", "flags"],
+)
+def test_arrays_are_copied_if_numpys_layout_is_not_the_expected_one(monkeypatch, wrong):
+    """The reader runs uncompiled here, so that its idea of the layout can be changed."""
+    series = random_series([4, 2])
+    with Engine(MODEL) as engine:
+        expected = np.concatenate(engine.run(series))
+        check = cache(in_place._has_expected_layout.__wrapped__)
+        uncompiled = {
+            "_has_expected_layout": check,
+            "_read_headers": in_place._read_headers.py_func,
+            "word_at": lambda at, index: ctypes.c_int64.from_address(int(at) + 8 * index).value,
+        }
+        for name, value in (uncompiled | wrong).items():
+            monkeypatch.setattr(in_place, name, value)
+        assert (locate(series, 3) is None) == bool(wrong)
+        assert_array_equal(np.concatenate(engine.run(series)), expected)
+    assert (check.cache_info().misses, check()) == (1, not wrong)
 
 
 def test_takes_lists_frames_integers_and_flat_arrays():
