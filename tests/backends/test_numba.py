@@ -36,19 +36,37 @@ def test_bits_depend_on_neither_mode_slots_threads_nor_neighbours(cell):
                 assert_array_equal(outputs, expected)
 
 
-@pytest.mark.parametrize("partner", ["prompt", "absent"])
-@pytest.mark.parametrize("cell", [lstm, gru])
-def test_a_partner_for_a_lone_series_changes_no_bit(monkeypatch, cell, partner):
+@pytest.fixture(params=[lstm, gru])
+def run_with_partner(request, monkeypatch):
+    """A backend, and a function that runs a few series on it and checks them against one thread."""
     monkeypatch.setattr("tsbatch.backends.cpu.backend._PARTNER_BACKOFF", 0)
-    model, series = small_model(cell, units=200), random_series([300, 170])
+    model, series = small_model(request.param, units=200), random_series([300, 170])
     with Engine(model, threads=1, device="cpu") as engine:
         expected = np.concatenate(engine.run(series))
     with Engine(model, threads=2, device="cpu") as engine:
-        if partner == "absent":
-            engine._core.backend._partner = lambda: None
-        for _ in range(20):  # on a busy machine, a partner often gives up
-            assert_array_equal(np.concatenate(engine.run(series)), expected)
-        assert engine._core.backend._handoffs["count"] > 0  # something was offered
+        yield (
+            engine._core.backend,
+            lambda: assert_array_equal(np.concatenate(engine.run(series)), expected),
+        )
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="a partner needs a core of its own")
+def test_a_partner_does_part_of_the_work_and_changes_no_bit(run_with_partner):
+    backend, run = run_with_partner
+    for attempt in range(1, 2000):  # on a busy machine, a partner often gives up
+        run()
+        if attempt >= 20 and backend._handoffs["completed"] > 0:
+            return
+    pytest.fail("the partner never multiplied anything")
+
+
+def test_the_leader_does_the_work_that_no_partner_takes(run_with_partner):
+    backend, run = run_with_partner
+    backend._partner = lambda: None
+    for _ in range(20):
+        run()
+    assert backend._handoffs["count"] > 0  # something was offered
+    assert backend._handoffs["completed"] == 0
 
 
 def test_a_partner_that_is_kept_waiting_gives_up_and_is_not_asked_again_at_once(monkeypatch):
@@ -155,6 +173,12 @@ def test_builds_for_other_processors(cpu, features, lanes):
         command, env=os.environ | target, cwd=ROOT, capture_output=True, text=True
     )
     assert done.stdout.split() == [str(lanes)], done.stderr
+
+
+def test_a_pool_runs_its_shards_at_the_same_time():
+    pool, all_running = ThreadPool(3), threading.Barrier(3, timeout=30)
+    pool.run([all_running.wait] * 3)
+    pool.close()
 
 
 def test_a_pool_waits_for_every_shard_before_it_reports_a_failure():
