@@ -15,7 +15,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from benchmarks.http_load import TSBATCH, Client, IdCounts, forecast_requests, running
+from benchmarks.http_load import TSBATCH, Client, LoadResult, forecast_requests, running
 from tsbatch.backends.threads import usable_cores
 
 CONNECTIONS, ROUNDS = 64, 13
@@ -66,8 +66,8 @@ def compare(requests: list[bytes], seconds: float) -> float:
     return rate["tsbatch"]
 
 
-def sweep(requests: list[bytes], loads: list[float], seconds: float) -> dict[str, list[IdCounts]]:
-    tallies = {mode: [] for mode in COLOURS}
+def sweep(requests: list[bytes], loads: list[float], seconds: float) -> dict[str, list[LoadResult]]:
+    results = {mode: [] for mode in COLOURS}
     with ExitStack() as stack:
         servers = {mode: stack.enter_context(running(*TSBATCH, "--mode", mode)) for mode in COLOURS}
         print("\noffered/s  " + "".join(f"{mode + ' p50, p99 ms':>28}" for mode in COLOURS))
@@ -75,26 +75,26 @@ def sweep(requests: list[bytes], loads: list[float], seconds: float) -> dict[str
             for mode, server in servers.items():
                 with Client(server, requests) as client:
                     client.open_loop(load, seconds / 10)
-                    tallies[mode].append(client.open_loop(load, seconds))
-            print(f"{load:9,.0f}  " + "".join(_cell(own[-1]) for own in tallies.values()))
-    medians = [[tally.milliseconds(50) for tally in own] for own in tallies.values()]
+                    results[mode].append(client.open_loop(load, seconds))
+            print(f"{load:9,.0f}  " + "".join(_cell(own[-1]) for own in results.values()))
+    medians = [[result.milliseconds(50) for result in own] for own in results.values()]
     wins = sum(continuous < min(others) for *others, continuous in zip(*medians, strict=True))
     print(f"Continuous has the lowest median at {wins} of {len(loads)} loads.")
-    return tallies
+    return results
 
 
-def _cell(tally: IdCounts) -> str:
-    refused = tally.statuses.total() - tally.statuses[200]
+def _cell(result: LoadResult) -> str:
+    refused = result.statuses.total() - result.statuses[200]
     note = f"({refused} refused) " if refused else ""
-    return f"{note}{tally.milliseconds(50):7.1f} {tally.milliseconds(99):7.1f}".rjust(28)
+    return f"{note}{result.milliseconds(50):7.1f} {result.milliseconds(99):7.1f}".rjust(28)
 
 
-def draw(loads: list[float], tallies: dict[str, list[IdCounts]], path: Path) -> None:
+def draw(loads: list[float], results: dict[str, list[LoadResult]], path: Path) -> None:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, percentile in zip(panels, (50, 99), strict=True):
-        for mode, own in tallies.items():
-            latencies = [tally.milliseconds(percentile) for tally in own]
+        for mode, own in results.items():
+            latencies = [result.milliseconds(percentile) for result in own]
             axes.plot(loads, latencies, "o-", color=COLOURS[mode], label=mode, markersize=4)
         axes.set(title=f"p{percentile}", xlabel="offered requests a second", yscale="log", xlim=0)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

@@ -87,11 +87,11 @@ def running(*module: str) -> Iterator[Server]:
 
 
 @dataclass
-class IdCounts:
+class LoadResult:
     seconds: float
     statuses: Counter[int] = field(default_factory=Counter)
     latencies: list[float] = field(default_factory=list)
-    """Of the requests that were answered with 200."""
+    """Seconds taken by each request that was answered with 200."""
     lag: float = 0.0
     """The furthest that the generator fell behind its schedule."""
 
@@ -115,7 +115,7 @@ class Client:
         self._port, self._supply = server.port, cycle(requests)
         self._selector = selectors.DefaultSelector()
         self._idle: list[socket.socket] = []
-        self._busy: dict[socket.socket, tuple[IdCounts, float, bytearray]] = {}
+        self._busy: dict[socket.socket, tuple[LoadResult, float, bytearray]] = {}
         self._chance = random.Random(1)
 
     def __enter__(self) -> Self:
@@ -126,50 +126,50 @@ class Client:
             connection.close()
         self._selector.close()
 
-    def closed_loop(self, connections: int, seconds: float) -> IdCounts:
+    def closed_loop(self, connections: int, seconds: float) -> LoadResult:
         """Each connection sends its next request when it has the reply to its last."""
-        tally, began = IdCounts(seconds), time.perf_counter()
+        result, began = LoadResult(seconds), time.perf_counter()
         while (now := time.perf_counter()) < began + seconds or self._busy:
             if now > began + seconds + _PATIENCE:
                 raise RuntimeError("Some requests got no reply.")
             while now < began + seconds and len(self._busy) < connections:
-                self._send(tally, time.perf_counter())
+                self._send(result, time.perf_counter())
             self._collect(1.0)
-        tally.seconds = time.perf_counter() - began
-        if set(tally.statuses) != {200}:
-            raise RuntimeError(f"Some requests failed: {dict(tally.statuses)}")
-        return tally
+        result.seconds = time.perf_counter() - began
+        if set(result.statuses) != {200}:
+            raise RuntimeError(f"Some requests failed: {dict(result.statuses)}")
+        return result
 
-    def open_loop(self, rate: float, seconds: float) -> IdCounts:
+    def open_loop(self, rate: float, seconds: float) -> LoadResult:
         """Poisson arrivals that wait for nothing, each timed from the moment when it was due.
 
         They go on, uncounted, until the last counted one has its reply, as a static batch needs.
         """
-        tally, uncounted, offered = IdCounts(seconds), IdCounts(seconds), 0
+        result, uncounted, offered = LoadResult(seconds), LoadResult(seconds), 0
         due = time.perf_counter()
         end = due + seconds
-        while due < end or (tally.statuses.total() < offered and due < end + _PATIENCE):
+        while due < end or (result.statuses.total() < offered and due < end + _PATIENCE):
             now = time.perf_counter()
-            tally.lag = max(tally.lag, now - due)
+            result.lag = max(result.lag, now - due)
             for _ in range(_BURST):
                 if due > now:
                     break
-                self._send(tally if due < end else uncounted, due)
+                self._send(result if due < end else uncounted, due)
                 offered += due < end
                 due += self._chance.expovariate(rate)
             self._collect(due - time.perf_counter())
-        if unanswered := offered - tally.statuses.total():
-            tally.statuses[NO_ANSWER] += unanswered
-        return tally
+        if unanswered := offered - result.statuses.total():
+            result.statuses[NO_ANSWER] += unanswered
+        return result
 
-    def _send(self, tally: IdCounts, began: float) -> None:
+    def _send(self, result: LoadResult, began: float) -> None:
         try:
             connection = self._idle.pop() if self._idle else self._connect()
             connection.sendall(next(self._supply))
         except OSError:
-            tally.note(NO_ANSWER, began)
+            result.note(NO_ANSWER, began)
         else:
-            self._busy[connection] = tally, began, bytearray()
+            self._busy[connection] = result, began, bytearray()
 
     def _connect(self) -> socket.socket:
         connection = socket.create_connection(("127.0.0.1", self._port))
@@ -192,15 +192,15 @@ class Client:
             self._selector.unregister(connection)
             connection.close()
             if connection in self._busy:
-                tally, began, _ = self._busy.pop(connection)
-                tally.note(NO_ANSWER, began)
+                result, began, _ = self._busy.pop(connection)
+                result.note(NO_ANSWER, began)
             else:
                 self._idle.remove(connection)
             return
-        tally, began, received = self._busy[connection]
+        result, began, received = self._busy[connection]
         received += data
         head, found, body = received.partition(b"\r\n\r\n")
         if found and len(body) >= int(head.partition(b"content-length: ")[2].partition(b"\r")[0]):
-            tally.note(int(head[9:12]), began)
+            result.note(int(head[9:12]), began)
             del self._busy[connection]
             self._idle.append(connection)

@@ -37,15 +37,15 @@ def main() -> None:
         watch = server, period / SAMPLES_PER_PERIOD, samples, end
         threading.Thread(target=watch_memory, args=watch, daemon=True).start()
         for number in range(1, PERIODS + 1):
-            tally = client.open_loop(load, period)
-            statuses += tally.statuses
+            result = client.open_loop(load, period)
+            statuses += result.statuses
             memory.append(statistics.median(samples))
             samples.clear()
             print(
-                f"{number * period:5.0f} s  {memory[-1]:5.0f} MB  answered {tally.rate:6,.0f}/s  "
-                f"refused {tally.statuses[503] / period:6,.0f}/s  "
-                f"p50 {tally.milliseconds(50):5.0f} ms  p99 {tally.milliseconds(99):5.0f} ms  "
-                f"generator's lag {tally.lag:.2f} s"
+                f"{number * period:5.0f} s  {memory[-1]:5.0f} MB  answered {result.rate:6,.0f}/s  "
+                f"refused {result.statuses[503] / period:6,.0f}/s  "
+                f"p50 {result.milliseconds(50):5.0f} ms  p99 {result.milliseconds(99):5.0f} ms  "
+                f"generator's lag {result.lag:.2f} s"
             )
         end.set()
     growth = statistics.mean(memory[-3:]) / statistics.mean(memory[1:4]) - 1

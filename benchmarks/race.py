@@ -15,17 +15,17 @@ def race(
     contestants: Mapping[Name, Callable[[], object]],
     rounds: int,
     check: Callable[[Name, object], None] = lambda name, result: None,
-    patience: float = float("inf"),
+    time_limit: float = float("inf"),
 ) -> dict[Name, list[float]]:
     """The seconds that a call took in each round. `check` is given everyone's first result.
 
-    A race ends early: after three rounds if it has lasted `patience` seconds, and after two if it
+    A race ends early: after three rounds if it has lasted `time_limit` seconds, and after two if it
     has lasted ten times that.
     """
     times: dict[Name, list[float]] = {name: [] for name in contestants}
     began = time.perf_counter()
     for done in range(rounds):
-        if done >= 2 and time.perf_counter() - began > patience * (10 if done == 2 else 1):
+        if done >= 2 and time.perf_counter() - began > time_limit * (10 if done == 2 else 1):
             break
         for name, call in contestants.items():
             wait_for_idle_threads()
