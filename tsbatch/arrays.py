@@ -17,7 +17,7 @@ Record: TypeAlias = Any
 def offsets_of(lengths: Ints | Bools) -> Ints:
     """Where each of some consecutive pieces starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

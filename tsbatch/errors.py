@@ -16,9 +16,9 @@ def _drop(message: str) -> None:
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Notices:
-    """Where one call's remarks go: Python's warnings, standard error or an HTTP reply."""
+    """Where one call's messages go: Python's warnings, standard error or an HTTP reply."""
 
     on_warning: Callable[[str], None] = _drop
     on_info: Callable[[str], None] = _drop

@@ -118,7 +118,7 @@ class Predictor(Protocol[State]):
         """What the bare network reads at each step, so that `tsbatch compare` can time it."""
         return np.column_stack([panel.values, panel.covariates]).astype(np.float32)
 
-    # Objections come from these checks and never from a task, which several requests may share.
+    # Errors and warnings come from these checks, not from a task, which requests may share.
 
     def require(self, task: str) -> None:
         if task not in self.tasks:

@@ -1,7 +1,7 @@
 """Placing rows on their series' steps: absent rows become gaps, and repeated ones are merged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -25,21 +25,20 @@ AFTER_CUTOFF = -2
 PADDING = -3
 
 
-@dataclass(frozen=True)
 class Grid:
-    calendars: Calendars
-    offsets: Ints
-    """(series + 1,): each series' first step, as in a panel."""
-    row_steps: Ints
-    """(rows,): each row's index among all steps; one of the negative marks if it is left out."""
+    def __init__(self, calendars: Calendars, offsets: Ints, row_steps: Ints | None = None) -> None:
+        """`offsets` has each series' first step, as in a panel. By default, row i is step i."""
+        self.calendars, self.offsets = calendars, offsets
+        self.is_one_to_one = row_steps is None or (
+            len(row_steps) == offsets[-1] and bool((row_steps == np.arange(len(row_steps))).all())
+        )
+        if row_steps is not None:
+            self.row_steps = row_steps
 
     @cached_property
-    def is_one_to_one(self) -> bool:
-        """Whether row i is step i."""
-        row_steps = self.row_steps
-        return len(row_steps) == self.offsets[-1] and bool(
-            (row_steps == np.arange(len(row_steps))).all()
-        )
+    def row_steps(self) -> Ints:
+        """(rows,): each row's index among all steps; a negative mark if it is left out."""
+        return np.arange(self.offsets[-1])
 
     def repeats(self) -> Bools:
         """Which rows fall on the same step as the row before them."""
@@ -69,9 +68,9 @@ class Grid:
 
     def gather(self, values: Float64s, duplicates: str = "mean", fill: str = "missing") -> Float64s:
         """One value for each step from one for each row."""
-        row_steps = self.row_steps
         if self.is_one_to_one:
             return np.array(values, np.float64)
+        row_steps = self.row_steps
         gathered = np.full(self.offsets[-1], 0.0 if fill == "zero" else np.nan)
         gathered[row_steps[row_steps >= 0]] = np.nan
         usable = (row_steps >= 0) & ~np.isnan(values)
@@ -162,7 +161,7 @@ def place_in_order(
     """Make each row one step, whatever its time. The calendars continue from the last rows."""
     calendars = Calendars.of(times, offsets, freq, lone=lone)
     last = calendars.steps(np.arange(len(calendars)), times[offsets[1:] - 1])
-    return Grid(calendars.from_step(last + 1 - np.diff(offsets)), offsets, np.arange(len(times)))
+    return Grid(calendars.from_step(last + 1 - np.diff(offsets)), offsets)
 
 
 def lone_ends(grid: Grid, times: Times, row_series: Ints) -> Bools:

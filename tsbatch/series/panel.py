@@ -10,7 +10,7 @@ from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 _NO_FUTURE = np.empty((0, 0, 0))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Panel:
     """Series laid end to end, each on its own regular grid of steps.
 
@@ -28,6 +28,10 @@ class Panel:
     """(steps, columns): the other columns that the model asks for, in its order."""
     future: Float64s = field(default_factory=lambda: _NO_FUTURE)
     """(series, horizon, columns): the steps to forecast, with their covariates if needed."""
+    lengths: Ints = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.lengths = self.offsets[1:] - self.offsets[:-1]
 
     @staticmethod
     def joined(panels: Sequence["Panel"]) -> "Panel":
@@ -60,14 +64,13 @@ class Panel:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    @property
-    def lengths(self) -> Ints:
-        return self.offsets[1:] - self.offsets[:-1]
+    def with_future(self, future: Float64s) -> "Panel":
+        return Panel(self.values, self.offsets, self.seasons, self.covariates, future)
 
     @property
     def points(self) -> Ints:
         """How many of each series' steps have a value."""
-        gaps = np.flatnonzero(np.isnan(self.values))
+        gaps = np.isnan(self.values).nonzero()[0]
         return (
             self.lengths - np.diff(gaps.searchsorted(self.offsets)) if len(gaps) else self.lengths
         )

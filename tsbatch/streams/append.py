@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from tsbatch.anomalies.scores import Scores, score_residuals
 from tsbatch.arrays import Bools, Ints
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
+from tsbatch.series.grid import Grid
 from tsbatch.streams.batch import Advance, AppendBatch
 from tsbatch.streams.record import BLANK, HEADER, KIND_NAMES, NEVER, StreamRecord, Words, headers_of
 from tsbatch.streams.state import StreamStates
@@ -87,7 +87,7 @@ class Append:
         states = StreamStates(predictor, panel.seasons, stored)
         residuals = yield from predictor.advance(states.model, panel, score.levels)
         steps = score_residuals(states.alarms, panel, residuals, score.threshold)
-        grid = replace(advance.grid, row_steps=advance.row_steps())
+        grid = Grid(advance.grid.calendars, advance.grid.offsets, advance.row_steps())
         scores = steps.map(lambda column: grid.to_rows(column, batch.rows["value"]))
 
         used = np.add.reduceat(grid.row_steps >= 0, batch.offsets[:-1], dtype=np.int64)

@@ -1,6 +1,6 @@
 """What a user should know about how their rows became series, said once for the whole input."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -58,9 +58,9 @@ class Diagnostics:
 
     def __init__(self, requirements: Requirements, notices: Notices) -> None:
         self._requirements, self._notices = requirements, notices
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = defaultdict(int)
         self._examples: dict[str, list[str]] = {}
-        self._frequencies: Counter[Frequency] = Counter()
+        self._frequencies: dict[Frequency, int] = defaultdict(int)
         self._series = self._after_cutoff = 0
 
     def note(self, table: SeriesTable) -> None:
@@ -161,7 +161,7 @@ class Diagnostics:
 
     def _summary(self, table: SeriesTable) -> str:
         layout, time_format = table.layout, table.time_format
-        common = self._frequencies.most_common(4)
+        common = sorted(self._frequencies.items(), key=lambda item: -item[1])[:4]
         counted = "{} ({:,} series)" if len(common) > 1 else "{}"
         frequencies = ", ".join(counted.format(time_format.name_of(freq), n) for freq, n in common)
         ids = "the file's name" if layout.by_file else "the column's name"

@@ -124,7 +124,7 @@ class TableArguments(TypedDict, total=False):
     strict: bool
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Requirements:
     """What an operation needs of a table."""
 
@@ -150,7 +150,7 @@ class Requirements:
     """An earlier table's `SeriesTable.dialect`, to read this one in the same way."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ReadSettings:
     """All that is known of an input before it is read."""
 

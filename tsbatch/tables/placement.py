@@ -1,7 +1,5 @@
 """From rows to series on regular steps, by the user's options, for every front end."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tsbatch.arrays import Ints, offsets_of
@@ -36,7 +34,7 @@ def place_rows(
         grid = place(times[~blank], offsets_of(~blank)[offsets], *settings)
         row_steps = np.full(len(blank), PADDING)
         row_steps[~blank] = grid.row_steps
-        grid = replace(grid, row_steps=row_steps)
+        grid = Grid(grid.calendars, grid.offsets, row_steps)
     else:
         grid = place(times, offsets, *settings)
     if not requirements.continued:

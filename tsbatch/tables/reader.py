@@ -139,7 +139,7 @@ class _Builder:
     def _grid(self, rows: Rows, offsets: Ints) -> Grid:
         layout, time_format = self._metadata.layout, self._metadata.times.time_format
         if not layout.time and self._cutoff is None:
-            return Grid(Calendars.counting(len(offsets) - 1), offsets, np.arange(offsets[-1]))
+            return Grid(Calendars.counting(len(offsets) - 1), offsets)
         rules = self._options, self._requirements, self._cutoff
         return place_rows(rows, offsets, time_format, *rules, is_wide=len(layout.values) > 1)
 

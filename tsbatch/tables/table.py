@@ -26,7 +26,7 @@ from tsbatch.tables.time_format import VARYING, TimeFormat, with_typed_times
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class SeriesTable:
     """What every front end makes of its input: series on regular steps, and their input rows.
 

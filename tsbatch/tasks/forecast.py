@@ -1,7 +1,6 @@
 """Forecasting the steps after each series' end."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ class Forecast(Operation[Prediction]):
         self.predictor.check_forecast(panel.lengths, ahead, self.notices)
         self.predictor.check_history(panel, self.notices)
         parameters, size = (self.levels, self.mean), len(panel) * self.horizon
-        return Work(forecast_panel, self.predictor, replace(panel, future=ahead), parameters, size)
+        return Work(forecast_panel, self.predictor, panel.with_future(ahead), parameters, size)
 
     def steps_ahead(
         self, table: SeriesTable, points: Ints, future: FutureSource | None
@@ -46,7 +45,8 @@ class Forecast(Operation[Prediction]):
                 f"A horizon of {self.horizon:,} for {len(table):,} series is more than "
                 f"{_MOST_ROWS:,} rows at once. Lower it, or forecast fewer series."
             )
-        if len(few := ((points > 0) & (points <= _FEW_POINTS)).nonzero()[0]):
+        few = (points <= _FEW_POINTS).nonzero()[0]
+        if len(few) and len(few := few[points[few] > 0]):
             self.notices.warn(
                 f"Forecasts from {_FEW_POINTS} values or fewer are little more than a guess: "
                 f"{table.some_of(few)}."

@@ -25,7 +25,7 @@ from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Context:
     """What every operation is given besides its own arguments."""
 

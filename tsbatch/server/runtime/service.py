@@ -78,7 +78,7 @@ class Service(ExitStack):
         self.streams = AsyncStore(streams, engine, self.limits)
         self.callback(self.streams.close)
         room = _BODIES_AT_ONCE * max(self.limits.max_body, Limits.max_body)
-        self.bodies = Budget(room, "bytes of bodies", "bodies in hand")
+        self.bodies = Budget(room, "bytes of bodies", "bodies being read or waiting")
         self._threads = self.enter_context(ThreadPoolExecutor(usable_cores(), "tsbatch-task"))
         count = min(max(usable_cores() // 4, 1), 4)
         self._quick, self._slow = Workers(count, self.catalog), Workers(count, self.catalog)

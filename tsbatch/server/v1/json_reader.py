@@ -7,6 +7,7 @@ each combination that it holds. Most have one.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,8 @@ def read_series(
     if any(kind.has_timestamps for kind in kinds):  # these may leave gaps
         lengths = np.concatenate([np.diff(group.grid.offsets) for group in groups])
         steps = catalog.check_size(lengths.tolist(), horizon)
-    catalog.check_numbers(steps * len(names), "covariates")
+    if names:
+        catalog.check_numbers(steps * len(names), "covariates")
 
     tables = [group.table(names, horizon * settings.requirements.future) for group in groups]
     diagnostics = Diagnostics(settings.requirements, settings.notices)
@@ -83,7 +85,7 @@ def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> Request
     rows, offsets = np.concatenate(given), offsets_of(np.array(lengths))
     ids = [_id(one, at) for at, one in enumerate(series)]
     panel = Panel(rows[:, 0].copy(), offsets, np.zeros((len(ids), 2)), rows)
-    grid = Grid(Calendars.counting(len(ids)), offsets, np.arange(len(rows)))
+    grid = Grid(Calendars.counting(len(ids)), offsets)
     table = SeriesTable(ids, panel, grid, TimeFormat(), LAYOUT, TableOptions(), {}, offsets)
     return RequestSeries([table], range(len(ids)))
 
@@ -100,26 +102,26 @@ class _Group:
     ) -> None:
         self.places, self._time_format = {at: series[at] for at in times}, kind.time_format
         self._options = options = _with(settings.options, kind.freq, kind.season)
-        self._offsets = offsets = offsets_of(np.array([len(series[at].values) for at in times]))
+        self._offsets = offsets = np.array([0, *accumulate(len(series[at].values) for at in times)])
         self._rows = rows = _sorted_rows([*times.values()], offsets) if kind.has_timestamps else {}
         if kind.has_timestamps:
             self.grid = place_rows(rows, offsets, kind.time_format, options, settings.requirements)
         else:
             calendars = Calendars(np.frombuffer(bytearray().join(times.values()), CALENDAR))
-            self.grid = Grid(calendars, offsets, np.arange(offsets[-1]))
+            self.grid = Grid(calendars, offsets)
 
     def table(self, names: Sequence[str], horizon: int) -> SeriesTable:
         """With these covariates, also for `horizon` steps ahead."""
         rows, order = self._rows, self._rows.get("row", slice(None))
-        values = [np.array(one.values, np.float64) for one in self.places.values()]
-        rows["value"] = (values[0] if len(values) == 1 else np.concatenate(values))[order]
+        values = chain.from_iterable([one.values for one in self.places.values()])
+        rows["value"] = np.fromiter(values, np.float64, self._offsets[-1])[order]
         if names:
             given = [_covariates(one, at, names, horizon) for at, one in self.places.items()]
             past = np.concatenate([own[: len(own) - horizon] for own in given])
             rows |= {f"covariate{at}": column[order] for at, column in enumerate(past.T)}
         panel = gather_panel(rows, self.grid, len(names), self._options)
         if horizon:
-            panel = replace(panel, future=np.stack([own[-horizon:] for own in given]))
+            panel = panel.with_future(np.stack([own[-horizon:] for own in given]))
         ids = [_id(one, at) for at, one in self.places.items()]
         read_as = self._time_format, LAYOUT, self._options
         return SeriesTable(ids, panel, self.grid, *read_as, rows, self._offsets, rows.get("row"))

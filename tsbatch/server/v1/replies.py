@@ -24,7 +24,7 @@ from tsbatch.tasks.run import Run
 from tsbatch.tasks.score import Score, ranked
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ReplyWriter:
     model: str
     as_table: bool

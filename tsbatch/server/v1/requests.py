@@ -1,7 +1,7 @@
 """Preparing the requests to forecast, score and run."""
 
-from dataclasses import asdict
-from functools import lru_cache, partial
+from dataclasses import fields
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 from tsbatch.errors import InputError
@@ -24,7 +24,6 @@ from tsbatch.tasks.score import Score
 Body = TypeVar("Body")
 Query = TypeVar("Query")
 
-_DEFAULTS = asdict(TableOptions())
 _json_options = lru_cache(maxsize=16)(TableOptions)  # JSON has few, and they seldom change
 
 
@@ -36,8 +35,8 @@ class ParsedRequest:
     ) -> None:
         self._catalog, self._message, self._given = catalog, message, given
         name, model = (catalog.find_for_streams if streams else catalog.find)(given.model)
-        values = [getattr(given, option, default) for option, default in _DEFAULTS.items()]
-        options = TableOptions(*values) if message.is_table else _json_options(*values)
+        values = {name: getattr(given, name) for name in _options_in(given.__struct_fields__)}
+        options = TableOptions(**values) if message.is_table else _json_options(**values)
         self._warnings, notices = collect_warnings(options.strict)
         self.context = Context(model, options, notices)
         self.reply = ReplyWriter(name, message.wants_table, getattr(given, "escape_formulas", True))
@@ -101,3 +100,8 @@ def prepare_run(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
 
 def parse(message: Message, body: type[Body], query: type[Query]) -> Body | Query:
     return from_query(message.query, query) if message.is_table else message.parse(body)
+
+
+@cache
+def _options_in(schema: tuple[str, ...]) -> list[str]:
+    return [option.name for option in fields(TableOptions) if option.name in schema]

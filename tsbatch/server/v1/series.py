@@ -16,7 +16,7 @@ from tsbatch.tables.time_format import TimeFormat
 from tsbatch.tasks.operation import Operation
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class RequestSeries:
     """Ids and times are spelled as for a JSON body. Lists have an item for each series."""
 
