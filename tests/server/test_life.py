@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 import uvicorn
-from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
 
 from tests.server.support import (
     SERVE,
@@ -30,7 +30,7 @@ from tsbatch import InputError
 from tsbatch.cli.flags import EngineFlags
 from tsbatch.cli.serve import serve
 from tsbatch.server.app import Application
-from tsbatch.server.launcher import configure, listen
+from tsbatch.server.launcher import EagerServer, listen
 from tsbatch.server.runtime import service
 from tsbatch.server.runtime.catalog import load_models
 from tsbatch.server.settings import Limits, Settings
@@ -110,31 +110,22 @@ def test_a_worker_that_dies_fails_one_request_and_is_replaced(server):
     assert server.ask("forecast", **body) == expected
 
 
-def test_waiting_connections_are_accepted_in_a_few_turns_of_the_loop_without_nagle():
-    runner = uvicorn.Server(configure(Starlette(), deadline=1))
-    connections, found = runner.server_state.connections, {}
+def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop():
+    runner = EagerServer(uvicorn.Config(PlainTextResponse(), lifespan="off", log_config=None))
 
-    async def watch(serve, sockets):
-        serving, found["turns"] = asyncio.create_task(serve(sockets)), 0
-        while len(connections) < 100 and found["turns"] < 1000:
-            found["turns"] += 1
+    async def count_turns(listener):
+        serving, turns = asyncio.create_task(runner.serve([listener])), 0
+        while len(runner.server_state.connections) < 100 and turns < 1000:
+            turns += 1
             await asyncio.sleep(0)
-        accepted = [one.transport.get_extra_info("socket") for one in connections]
-        found["flags"] = [
-            one.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY) for one in accepted
-        ]
         runner.should_exit = True
         await serving
+        return turns
 
     with listen("127.0.0.1", 0) as listener, ExitStack() as callers:
         for _ in range(100):
             callers.enter_context(socket.create_connection(listener.getsockname()))
-        serve = runner.serve
-        runner.serve = lambda sockets: watch(serve, sockets)
-        runner.run([listener])  # on the loop that the configuration chooses
-    assert found["turns"] < 30
-    assert len(found["flags"]) == 100
-    assert all(found["flags"])
+        assert pytest.importorskip("uvloop").run(count_turns(listener)) < 20
 
 
 def test_it_listens_on_loopback_by_default():

@@ -9,9 +9,9 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
 
 from tsbatch.server.app import Application
 from tsbatch.server.runtime.service import Service
@@ -27,20 +27,15 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        bound = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise OSError(f"{error.strerror}. Choose another --host or --port.") from error
-    # asyncio turns Nagle's algorithm off only where the socket names TCP as its protocol.
-    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, bound.detach())
 
 
-def configure(app: ASGIApp, deadline: float) -> uvicorn.Config:
-    return uvicorn.Config(
+def run(app: Application, listener: socket.socket) -> None:
+    """Serve until SIGTERM or Ctrl-C, and then until the accepted requests are answered."""
+    config = uvicorn.Config(
         app,
-        # uvloop accepts one connection in each turn of the loop. Under overload turns are long, so
-        # new callers and health checks would wait in the kernel, and never get their 503.
-        loop="asyncio",
-        backlog=_BACKLOG,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
@@ -48,22 +43,63 @@ def configure(app: ASGIApp, deadline: float) -> uvicorn.Config:
         ws="none",
         lifespan="on",
         timeout_keep_alive=75,  # longer than a load balancer keeps an idle connection
-        timeout_graceful_shutdown=round(2 * deadline) + 1,
+        timeout_graceful_shutdown=round(2 * app.service.limits.deadline) + 1,
     )
-
-
-def run(app: Application, listener: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C, and then until the accepted requests are answered."""
     _allow_many_connections()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     # uvicorn raises the signal again once it has shut down, and that is no failure.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: None)
-    _Server(configure(app, app.service.limits.deadline), app.service).run([listener])
+    _Server(config, app.service).run([listener])
 
 
-class _Server(uvicorn.Server):
+class EagerServer(uvicorn.Server):
+    """Accepts every waiting connection at once.
+
+    uvloop accepts one in each turn of the loop. Under overload turns are long, so new callers and
+    health checks would wait in the kernel for minutes, and never get their 503.
+    """
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets=[])
+        self._connecting: set[asyncio.Task[None]] = set()
+        self._accepting = [asyncio.create_task(self._accept(one)) for one in sockets or ()]
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for task in self._accepting:
+            task.cancel()
+        await asyncio.gather(*self._accepting, *self._connecting, return_exceptions=True)
+        await super().shutdown(sockets)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        while True:
+            try:
+                self._adopt((await asyncio.get_running_loop().sock_accept(listener))[0])
+                for _ in range(_BACKLOG):
+                    self._adopt(listener.accept()[0])
+            except (BlockingIOError, ConnectionError):
+                pass
+            except OSError:  # no file is left, until some connection closes
+                await asyncio.sleep(0.1)
+
+    def _adopt(self, connection: socket.socket) -> None:
+        task = asyncio.create_task(self._connect(connection))
+        self._connecting.add(task)
+        task.add_done_callback(self._connecting.discard)
+
+    async def _connect(self, connection: socket.socket) -> None:
+        kind: Any = self.config.http_protocol_class
+        protocol = kind(self.config, self.server_state, self.lifespan.state)
+        try:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, connection)
+        except OSError:
+            connection.close()
+
+
+class _Server(EagerServer):
     def __init__(self, config: uvicorn.Config, service: Service) -> None:
         super().__init__(config)
         self._service = service
