@@ -1,6 +1,6 @@
 """The recipe of the bundled model. It reads no data: every series is generated from a seed.
 
-python models/bundled.py [-o tsbatch/model/bundled-1.safetensors]
+python models/bundled.py [-o FILE]
 """
 
 import argparse

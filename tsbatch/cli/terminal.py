@@ -17,7 +17,7 @@ def console(stderr: bool = True) -> "Console":
 
 
 def say(message: str, style: str | None = None) -> None:
-    """One remark on standard error."""
+    """One message on standard error."""
     console().print("\n".join(map(printable, message.split("\n"))), style=style, soft_wrap=True)
 
 

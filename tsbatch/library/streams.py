@@ -73,7 +73,7 @@ class Streams:
         """Score new rows as `tsbatch.score` would, and advance their streams.
 
         A row that its stream has already passed is skipped with a warning, and has empty scores.
-        If it is part of the stream's latest delivery, sent again, it has its original scores.
+        If it is part of the stream's latest batch, sent again, it has its original scores.
         """
         # The transaction is outermost, so that a warning raised as an error also undoes the call.
         with self._store.transaction(write=True), self._call(options) as this:

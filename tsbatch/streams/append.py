@@ -28,7 +28,7 @@ _SKIPPED = (
     "{stream!r}). To restate history, delete the stream and resend it."
 )
 _RESENT = (
-    "{count:,} points repeat their stream's latest delivery (first in {stream!r}). They were not "
+    "{count:,} points repeat their stream's latest batch (first in {stream!r}). They were not "
     "applied again, and have their original scores."
 )
 _STRAYS = (

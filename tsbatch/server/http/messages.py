@@ -28,7 +28,7 @@ _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _ENCODER = msgspec.json.Encoder()
 
 
-class _Carrier:
+class _BodyHolder:
     """A dataclass whose first field, its body, goes to and from a worker without being copied."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -37,7 +37,7 @@ class _Carrier:
 
 
 @dataclass
-class Message(_Carrier):
+class Message(_BodyHolder):
     body: Buffer
     is_table: bool = False
     wants_table: bool = False
@@ -56,7 +56,7 @@ class Message(_Carrier):
 
 
 @dataclass
-class Reply(_Carrier):
+class Reply(_BodyHolder):
     body: Buffer
     content_type: str = JSON
     status: int = 200

@@ -41,9 +41,9 @@ class ReplyWriter:
         if self.as_table:
             rows = series.to_table(operation, results)
             return self.csv(ranked([rows]) if is_ranked else rows, warnings)
-        entries_of, entries = _ENTRIES[type(operation)], list[Any]()
+        entries: list[Any] = []
         for table, result in zip(series.tables, results, strict=True):
-            own = entries_of(operation, series, table, result)
+            own = _ENTRIES[type(operation)](operation, series, table, result)
             entries += own if is_ranked else map(raw, own)
         entries = series.in_order(entries)
         if is_ranked:
