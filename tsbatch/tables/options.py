@@ -150,7 +150,7 @@ class Requirements:
     """An earlier table's `SeriesTable.dialect`, to read this one in the same way."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class ReadSettings:
     """All that is known of an input before it is read."""
 

@@ -25,7 +25,7 @@ from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Context:
     """What every operation is given besides its own arguments."""
 
