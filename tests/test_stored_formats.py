@@ -35,7 +35,7 @@ def test_a_model_of_format_1(kind):
 
 @pytest.mark.parametrize("kind", ["bundled", "imported"])
 def test_a_state_file_of_format_1(kind, tmp_path):
-    """It has had the rows but the last ten, the latest delivery being the ten before those."""
+    """It has had the rows but the last ten, the latest batch being the ten before those."""
     model = None if kind == "bundled" else tsbatch.Model.load(FIXTURES / f"{kind}-1.safetensors")
     rows, scores = read("rows.csv"), read(f"{kind}-1-scores.csv")
     with tsbatch.Streams(shutil.copy(FIXTURES / f"{kind}-1.db", tmp_path), model=model) as streams:

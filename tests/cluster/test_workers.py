@@ -137,14 +137,14 @@ def both(cli, client, monkeypatch):  # noqa: F811
         outcome = cli(f"{line} --dask {client.scheduler.address}")
         assert (outcome.status, outcome.out) == (local.status, local.out)
         assert [Path(name).read_bytes() for name in outputs] == files
-        assert remarks(outcome) == remarks(local)
+        assert notes(outcome) == notes(local)
         assert outcome.status or steps() > before
         return outcome
 
     return run
 
 
-def remarks(outcome):
+def notes(outcome):
     return sorted(line for line in outcome.err.splitlines() if not line.startswith("Compiling"))
 
 

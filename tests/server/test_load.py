@@ -3,19 +3,24 @@
 Where a test needs work that lasts, it asks the slow model for minutes of it, and then hangs up.
 """
 
+import asyncio
 import json
 import os
 import select
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import pairwise
 
 import pytest
 
 from tests.server.support import eventually, hourly, needs_proc, refusal, wave
 from tsbatch.predictors.imported.predictor import ROUND_STEPS
+from tsbatch.server.http.messages import Message
+from tsbatch.server.runtime.service import RequestContext, Service
+from tsbatch.server.settings import Settings
+from tsbatch.server.v1.requests import prepare_forecast
 
 SHORT = {"model": "slow", "series": [{"values": [0.5] * 10}], "last": True}
 
@@ -118,18 +123,29 @@ def test_a_static_batch_that_never_fills_says_so(narrow):
     assert len(narrow.ask("score", series=[hourly(9)] * 3)["series"]) == 3
 
 
-def test_health_is_answered_throughout_an_ordinary_large_request(server):
-    content = json.dumps({"series": [hourly(1000)] * 2000, "horizon": 24}).encode()
-    with ThreadPoolExecutor(1) as caller:
-        large, moments = caller.submit(server.post, "/v1/forecast", content=content), []
-        while not large.done():
-            moments.append(time.monotonic())
-            assert server.passes("/healthz")
-            time.sleep(0.02)
-    longest = max(later - earlier for earlier, later in pairwise(moments))
-    assert longest < (moments[-1] - moments[0]) / 5
-    alone = server.ask("forecast", series=[hourly(1000)], horizon=24)["series"]
-    assert large.result().json()["series"] == alone * 2000
+def test_a_large_request_gives_what_each_of_its_series_gives_alone(server):
+    large = server.ask("forecast", series=[hourly(1000)] * 2000, horizon=24)["series"]
+    assert large == server.ask("forecast", series=[hourly(1000)], horizon=24)["series"] * 2000
+
+
+@pytest.mark.parametrize(("series", "is_on_loop"), [(1, True), (100, False)])
+def test_only_a_small_request_is_read_computed_and_written_on_the_event_loop(series, is_on_loop):
+    """A large one would keep health checks and short requests waiting."""
+    body = json.dumps({"series": [hourly(1000)] * series, "horizon": 24}).encode()
+    stages, called = {"read_series", "forecast_panel", "_forecasts"}, set()
+
+    async def answer(service):
+        await service.warm_up()
+        sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))  # of this thread alone
+        try:
+            return await service.answer(prepare_forecast, Message(body), RequestContext())
+        finally:
+            sys.setprofile(None)
+
+    with Service(Settings(engine={"device": "cpu"})) as service:
+        reply = asyncio.run(answer(service))
+    assert len(json.loads(bytes(reply.body))["series"]) == series
+    assert stages & called == (stages if is_on_loop else set())
 
 
 @needs_proc

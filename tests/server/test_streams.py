@@ -64,16 +64,14 @@ def test_one_row_is_read_as_the_table_before_it_was(server):
 
 
 def test_the_order_of_dates_is_remembered_and_a_header_alone_is_no_error(server):
-    def deliver(rows, **headers):
+    def append(rows, **headers):
         content = f"meter;day;load\n{rows}"
         return server.post("/v1/streams/score", content=content, headers=CSV | headers)
 
-    full = deliver(
-        "".join(f"7;{day}.01.2026;{day},5\n" for day in range(10, 32)) + "8;31.01.2026;1"
-    )
-    assert deliver("").text == full.text.splitlines(keepends=True)[0]
-    assert deliver("", accept="application/json").json()["series"] == []
-    assert deliver("7;01.02.2026;1,250\n").text.splitlines()[1].startswith("7,2026-02-01,1.25,")
+    full = append("".join(f"7;{day}.01.2026;{day},5\n" for day in range(10, 32)) + "8;31.01.2026;1")
+    assert append("").text == full.text.splitlines(keepends=True)[0]
+    assert append("", accept="application/json").json()["series"] == []
+    assert append("7;01.02.2026;1,250\n").text.splitlines()[1].startswith("7,2026-02-01,1.25,")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +98,7 @@ def test_accept_chooses_the_form_of_the_reply(server, accept, for_json, for_csv)
         assert (reply.status_code, form in reply.headers["content-type"]) == (200, True)
 
 
-def test_a_delivery_is_applied_once_however_often_it_comes(server):
+def test_a_batch_is_applied_once_however_often_it_comes(server):
     server.ask("streams/score", series=[_piece(hourly(90), 0, 70)])
     with ThreadPoolExecutor(4) as callers:
         body = {"series": [_piece(hourly(90), 70, 90)]}
@@ -172,25 +170,25 @@ def test_the_number_of_streams_and_their_gaps_are_limited(narrow):
 
 def test_appends_survive_kills_at_random_moments(server, tmp_path):
     series = [hourly(3000, seed) for seed in range(5)]
-    chance, replies, deliveries = random.Random(0), [], []
+    chance, replies, batches = random.Random(0), [], []
 
-    def deliver(to):
+    def append(to):
         start = 3 * len(replies)
-        deliveries[len(replies) :] = [[_piece(one, start, start + 3) for one in series]]
-        replies.append(to.ask("streams/score", series=deliveries[-1])["series"])
+        batches[len(replies) :] = [[_piece(one, start, start + 3) for one in series]]
+        replies.append(to.ask("streams/score", series=batches[-1])["series"])
 
     for lives_left in reversed(range(4)):
         with serving(*SERVE, "--state", tmp_path / "state.db", until="/healthz") as own:
             for _ in range(6):
-                deliver(own)
+                append(own)
             if not lives_left:
                 forecasts = own.ask("streams/forecast", ids=[s["id"] for s in series], horizon=24)
                 break
             threading.Timer(chance.uniform(0, 0.1), own.process.kill).start()
             with suppress(httpx.TransportError):
                 while True:
-                    deliver(own)
+                    append(own)
 
-    assert replies == [server.ask("streams/score", series=own)["series"] for own in deliveries]
+    assert replies == [server.ask("streams/score", series=own)["series"] for own in batches]
     whole = [_piece(one, 0, 3 * len(replies)) for one in series]
     assert forecasts["series"] == server.ask("forecast", series=whole, horizon=24)["series"]

@@ -97,7 +97,7 @@ def rows():
 
 
 @pytest.mark.parametrize(("start", "end"), [(0, 2), (0, 400), (10, 14), (10, 400), (388, 392)])
-def test_the_latest_delivery_sent_again_gets_its_original_scores(tmp_path, rows, start, end):
+def test_the_latest_batch_sent_again_gets_its_original_scores(tmp_path, rows, start, end):
     with Streams(tmp_path / "state.db") as streams:
         if start:
             streams.score(rows[:start])
@@ -205,7 +205,7 @@ def test_kinds_of_time_can_share_a_file_but_not_a_forecast(rows):
 
 @pytest.mark.parametrize("freq", [None, "h"])
 @pytest.mark.parametrize(("start", "end"), [(20, 22), (200, 202), (200, 300)])
-def test_a_mistyped_year_in_a_later_delivery_is_left_out(rows, freq, start, end):
+def test_a_mistyped_year_in_a_later_batch_is_left_out(rows, freq, start, end):
     spoiled = rows[start:end].copy()
     spoiled.loc[start, "ds"] = pd.Timestamp("2036-01-01")
     with Streams() as streams:

@@ -14,8 +14,8 @@ class Read:
     """Reads text, bytes, a list of paths or a frame."""
 
     def __init__(self, data, requirements=None, **options):
-        self.warnings, self.remarks = [], []
-        notices = Notices(self.warnings.append, self.remarks.append, options.pop("strict", False))
+        self.warnings, self.notes = [], []
+        notices = Notices(self.warnings.append, self.notes.append, options.pop("strict", False))
         arguments = TableOptions(**options), requirements or Requirements(forecast=True), notices
         data = data.encode() if isinstance(data, str) else data
         if isinstance(data, bytes | list):

@@ -153,7 +153,7 @@ def test_an_order_number_is_no_id():
     assert read.series == {"amount": [15, 15, 15]}
 
 
-def test_totals_of_a_sideways_table_are_named_once():
+def test_totals_of_a_table_with_times_in_columns_are_named_once():
     assert len(Read("region,2020,2021,2022\nN,1,2,3\nS,1,2,3\nTotal,2,4,6\n").warnings) == 1
 
 

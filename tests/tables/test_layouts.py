@@ -127,7 +127,7 @@ def test_each_column_of_a_wide_table_has_its_own_frequency():
 
 
 def test_one_line_says_what_was_taken():
-    assert Read(table("Store,Date,Sales,Note", f"a,{D1},1,x", f"a,{D2},2,y")).remarks == [
+    assert Read(table("Store,Date,Sales,Note", f"a,{D1},1,x", f"a,{D2},2,y")).notes == [
         "1 series; id: 'Store'; time: 'Date'; value: 'Sales'; frequency: D; "
         "season: 7 and 365.25; ignored: 'Note'."
     ]
@@ -138,7 +138,7 @@ def test_times_that_could_not_be_read_are_pointed_out():
     assert Read("when,y\n10:00,1\n11:00,2\n").warned("'when' holds no dates")
 
 
-def test_a_later_delivery_is_read_as_the_first_was(tmp_path):
+def test_a_later_batch_is_read_as_the_first_was(tmp_path):
     first = Read("branch;date;load\n5;13/01/2024;1,5\n5;14/01/2024;2\n", id_col="branch")
     requirements = Requirements(continued=True, dialect=json.loads(json.dumps(first.table.dialect)))
     later = Read("branch;date;load\n5;01/02/2024;1,234\n6;01/02/2024;\n", requirements, strict=True)

@@ -44,11 +44,13 @@ def train(
     from tsbatch.files import replacing
     from tsbatch.tables.options import Requirements, as_names
     from tsbatch.tables.reader import read_files
-    from tsbatch.training.settings import Settings
+    from tsbatch.training.settings import TrainingSettings
     from tsbatch.training.train import require_torch, train_on
 
     names = as_names(covariate)
-    settings = Settings(horizon, cell, names, minutes, steps, seed, hidden_size, layers, device)
+    settings = TrainingSettings(
+        horizon, cell, names, minutes, steps, seed, hidden_size, layers, device
+    )
     require_torch()
     with Session(inputs, None, table, EngineFlags(), OutputFlags(quiet=quiet)) as session:
         session.claim(output)

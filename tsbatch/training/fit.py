@@ -26,7 +26,7 @@ from tsbatch.training.generator.episodes import generated_episodes
 from tsbatch.training.learner import Learner
 from tsbatch.training.net import Net
 from tsbatch.training.report import LEVELS, Accuracy, Report
-from tsbatch.training.settings import Settings
+from tsbatch.training.settings import TrainingSettings
 from tsbatch.training.split import Split
 
 _SLOTS = 48
@@ -45,7 +45,7 @@ class _Candidate:
 
 
 def fit(
-    panel: Panel, settings: Settings, on_progress: Callable[[float, float], None]
+    panel: Panel, settings: TrainingSettings, on_progress: Callable[[float, float], None]
 ) -> tuple[Model, Report]:
     """`on_progress` is told the share of the budget spent, and the best MASE so far."""
     split = Split.of(panel, settings.horizon)
@@ -88,7 +88,7 @@ def fit(
     return best.model, Report(accuracies, len(windows.cuts), learner.steps, best.steps, interrupted)
 
 
-def _starting_net(settings: Settings, spec: NativeSpec) -> Net:
+def _starting_net(settings: TrainingSettings, spec: NativeSpec) -> Net:
     inputs = row_width(len(spec.covariates))
     with torch.random.fork_rng(devices=[]):  # the caller's own random numbers are left alone
         torch.default_generator.manual_seed(int(settings.seed))

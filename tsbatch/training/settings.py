@@ -13,7 +13,7 @@ _MOST_UNITS, _MOST_LAYERS = 1024, 8
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     horizon: int
     cell: str = "lstm"
     covariates: Sequence[str] = ()

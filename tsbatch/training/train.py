@@ -13,7 +13,7 @@ from tsbatch.model.model import Model
 from tsbatch.series.panel import Panel
 from tsbatch.tables.options import Requirements, TableArguments, as_names
 from tsbatch.tables.reader import read_frame
-from tsbatch.training.settings import Settings
+from tsbatch.training.settings import TrainingSettings
 
 
 def train(
@@ -47,7 +47,9 @@ def train(
         options: As for `forecast`.
     """
     names = as_names(covariates)
-    settings = Settings(horizon, cell, names, minutes, steps, seed, hidden_size, layers, device)
+    settings = TrainingSettings(
+        horizon, cell, names, minutes, steps, seed, hidden_size, layers, device
+    )
     require_torch()
     with call(Model.load(), None, options) as this:
         panel = read_frame(df, this.options, Requirements(names, training=True), this.notices).panel
@@ -59,7 +61,7 @@ def require_torch() -> None:
         raise InputError(f"Training needs torch, but {NO_TORCH}")
 
 
-def train_on(panel: Panel, settings: Settings, quiet: bool) -> Model:
+def train_on(panel: Panel, settings: TrainingSettings, quiet: bool) -> Model:
     from tsbatch.training.fit import fit
 
     console = Console(stderr=True, markup=False, highlight=False, quiet=quiet)

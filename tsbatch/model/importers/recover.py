@@ -16,9 +16,9 @@ from tsbatch.model.importers.trace import (
     Dataflow,
     Elementwise,
     GraphInput,
-    Memory,
     OutOfOrder,
     Rowwise,
+    StateInput,
     Vector,
 )
 from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
@@ -65,7 +65,7 @@ def _layers(vector: Vector) -> list[Layer]:
             return [*_layers(vector.operands[0]), Activation(cast(ActivationName, name), alpha)]
         case Elementwise():
             return _arithmetic(vector)
-        case Memory(name):
+        case StateInput(name):
             raise Unsupported(f"a layer that reads {name}")
     raise Unsupported("an output that does not depend on the input")
 

@@ -66,13 +66,13 @@ class Rowwise:
 
 
 @dataclass(frozen=True)
-class Memory:
+class StateInput:
     """A state that only a recurrent layer may read."""
 
     name: str
 
 
-Op: TypeAlias = GraphInput | Constant | Elementwise | Rowwise | Memory
+Op: TypeAlias = GraphInput | Constant | Elementwise | Rowwise | StateInput
 
 
 class Dataflow:
@@ -87,7 +87,7 @@ class Dataflow:
         return self._record(Constant(np.array(values)), np.zeros(np.shape(values), np.int64))
 
     def state(self, name: str, like: Ints) -> Ints:
-        return self._record(Memory(name), like % self.rows)
+        return self._record(StateInput(name), like % self.rows)
 
     def elementwise(self, name: str, *operands: Ints, alpha: float = 0.0) -> Ints:
         operands = tuple(np.broadcast_arrays(*(np.array(ids) for ids in operands)))
@@ -115,7 +115,7 @@ class Dataflow:
             state = Vector(self, ids.ravel())
             if first and state.step != first - 1:
                 raise OutOfOrder("a recurrent layer that starts within a series", _ONE_PASS)
-            if not first and not state.is_zero and not isinstance(state.op, Memory):
+            if not first and not state.is_zero and not isinstance(state.op, StateInput):
                 raise Unsupported("an initial state other than zero", _FROM_ZERO)
         outputs = self.rowwise(cell, sequence)
         last = outputs[-1]
@@ -126,7 +126,8 @@ class Dataflow:
         """Whether these are recurrent layers' own values, as returned beside a prediction."""
         positions = np.searchsorted(self._starts, ids.ravel() // self.rows, side="right") - 1
         return all(
-            isinstance(op, Memory) or (isinstance(op, Rowwise) and isinstance(op.layer, LSTM | GRU))
+            isinstance(op, StateInput)
+            or (isinstance(op, Rowwise) and isinstance(op.layer, LSTM | GRU))
             for op in (self._ops[position] for position in np.unique(positions))
         )
 

@@ -48,7 +48,7 @@ def read_series(
 ) -> RequestSeries:
     steps = catalog.check_size([len(one.values) for one in series], horizon)
     kinds, names = _times_by_kind(series, settings.notices), settings.requirements.covariates
-    groups = [_Group(series, kind, times, settings) for kind, times in kinds.items()]
+    groups = [_PlacedSeries(series, kind, times, settings) for kind, times in kinds.items()]
     if any(kind.has_timestamps for kind in kinds):  # these may leave gaps
         lengths = np.concatenate([np.diff(group.grid.offsets) for group in groups])
         steps = catalog.check_size(lengths.tolist(), horizon)
@@ -94,7 +94,7 @@ def name_of(series: Series, at: int) -> str:
     return f"Series {at if series.id is None else series.id!r}"
 
 
-class _Group:
+class _PlacedSeries:
     """The series of one kind, placed on their steps. No memory is taken for the steps yet."""
 
     def __init__(
