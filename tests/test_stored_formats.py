@@ -46,6 +46,12 @@ def test_a_state_file_of_format_1(kind, tmp_path):
         assert_close(streams.forecast(6), read(f"{kind}-1-forecast.csv"))
 
 
+def test_scores_of_counts_and_zeros_by_the_first_bundled_model():
+    """Stored alarms continue these scores, although `expected` is rounded or clipped here."""
+    expected = read("bundled-1-value-kinds.csv")
+    assert_close(tsbatch.score(expected[["unique_id", "ds", "y"]]), expected)
+
+
 def history_and_future():
     rows = read("covariate-rows.csv")
     return rows[rows.y.notna()], rows[rows.y.isna()].drop(columns="y")

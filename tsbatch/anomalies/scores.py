@@ -28,6 +28,8 @@ class Residuals:
     """The smallest change that the series can show, such as 1 for counts; by default 0."""
     first_season: Bools | None = None
     """Whether the step is in the series' first season, when new highs and lows are normal."""
+    centre: Float64s | None = None
+    """What errors are measured from, if the reported median is rounded or clipped."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def score_residuals(
     grain = np.zeros(steps) if residuals.grain is None else residuals.grain
     early = np.zeros(steps, np.bool_) if residuals.first_season is None else residuals.first_season
     scores, reasons = np.empty(steps), np.zeros(steps, np.int8)
-    seen = panel.values, np.ascontiguousarray(expected.median), residuals.z, grain, early
+    centre = expected.median if residuals.centre is None else residuals.centre
+    seen = panel.values, np.ascontiguousarray(centre), residuals.z, grain, early
     _assess_all(alarms, panel.offsets, *seen, scores, reasons)
     anomaly = scores >= (DEFAULT_THRESHOLD if threshold is None else threshold)
     return Scores(expected, scores, anomaly, residuals.nll, reasons)

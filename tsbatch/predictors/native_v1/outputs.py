@@ -79,6 +79,7 @@ def write_residuals(
     nll: Float64s,
     grain: Float64s,
     first_season: Bools,
+    centre: Float64s,
 ) -> None:
     """Fill in each step's quantiles, as a column of `results`, and the rest of its `Residuals`."""
     for piece in range(pieces.shape[1]):
@@ -88,6 +89,7 @@ def write_residuals(
             distribution = read(outputs[row], rows[row], basis)
             _write_quantiles(distribution, basis, quantiles, results, at)
             grain[at], first_season[at] = basis.grain, basis.first_season
+            centre[at] = distribution.median
             z[at] = nll[at] = math.nan
             if abs(values[at]) < math.inf and not math.isnan(distribution.median):
                 z[at], nll[at] = judge(distribution, basis, values[at])

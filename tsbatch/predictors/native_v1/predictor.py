@@ -61,15 +61,14 @@ class NativeV1Predictor(Predictor[NativeState]):
 
     def advance(self, state: NativeState, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
         quantiles, values, steps = _quantiles(*levels), panel.values, len(panel.values)
-        results, first_season = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
-        z, nll, grain = np.empty(steps), np.empty(steps), np.empty(steps)
+        results, early = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
+        z, nll, grain, centre = (np.empty(steps) for _ in range(4))
+        judged = z, nll, grain, early, centre
         covariates = self._spec.standardise(panel.covariates)
         for jobs, inputs in self._rounds(state, values, covariates, panel.offsets, steps):
             outputs = yield jobs
-            write_residuals(
-                outputs, *inputs, values, quantiles, results, z, nll, grain, first_season
-            )
-        return Residuals(_prediction(results, len(levels), False), z, nll, grain, first_season)
+            write_residuals(outputs, *inputs, values, quantiles, results, *judged)
+        return Residuals(_prediction(results, len(levels), False), *judged)
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         covariates = self._spec.standardise(panel.covariates)
