@@ -9,10 +9,11 @@ from tests.networks import dense, gru
 from tsbatch import Model
 from tsbatch.anomalies.scores import Residuals
 from tsbatch.engine.jobs import Jobs
+from tsbatch.model.file import SPECS
 from tsbatch.model.network import Network
 from tsbatch.model.spec import Spec
 from tsbatch.predictors.protocol import Predictor
-from tsbatch.predictors.registry import register
+from tsbatch.predictors.registry import FAMILIES
 from tsbatch.series.prediction import Prediction
 
 
@@ -74,7 +75,8 @@ class ToyPredictor(Predictor[ToyState]):
         )
 
 
-register(ToySpec, 1, ToyPredictor)
+SPECS[ToySpec.kind] = ToySpec
+FAMILIES[ToySpec.kind, 1] = ToyPredictor
 
 
 def toy_model():

@@ -15,6 +15,7 @@ from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, refere
 from tsbatch import Engine
 from tsbatch.backends.cpu import kernel
 from tsbatch.backends.cpu.host import HAS_SPARE_ADDERS
+from tsbatch.backends.cpu.packing import COPY_FOR_PAIRING, PackedWeights
 from tsbatch.backends.plan import Span
 from tsbatch.backends.threads import ThreadPool, usable_cores
 from tsbatch.model.network import Dense
@@ -92,6 +93,13 @@ def test_accuracy_holds_when_every_unit_saturates_alike(cell, size):
     model, (rows,) = model_of(3, first, second), random_series([20])
     with Engine(model, device="cpu") as engine:
         assert_allclose(engine.run([rows])[0], reference(model, rows), atol=3e-6)
+
+
+def test_products_are_paired_only_on_a_processor_that_gains(monkeypatch):
+    for gains in True, False:
+        monkeypatch.setattr("tsbatch.backends.cpu.pairing.HAS_SPARE_ADDERS", gains)
+        body = PackedWeights(small_model(units=128)._network).operation_list.body
+        assert (COPY_FOR_PAIRING in body["code"]) == gains
 
 
 @pytest.mark.parametrize("units", [16, 48, 50])

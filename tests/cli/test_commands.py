@@ -101,6 +101,8 @@ def test_plots_show_ids_as_text(cli, command):
         ("score in.csv --summary out.csv", "Two outputs"),
         ("score in.csv --summary absent/summary.csv", "Cannot write"),
         ("score in.csv --state in.csv", "in.csv"),
+        ("score in.csv --state new.db --level 200", "percentage"),
+        ("forecast in.csv --state new.db --horizon 0", "horizon must be"),
     ],
 )
 def test_bad_input_exits_with_2_and_leaves_files_as_they_were(cli, line, message):

@@ -53,6 +53,12 @@ def test_a_newer_format_asks_for_an_upgrade(saved):
         Model.load(saved)
 
 
+def test_a_damaged_kind_is_not_taken_for_a_newer_one(saved):
+    saved.write_bytes(saved.read_bytes().replace(b"imported", b"importec"))
+    with pytest.raises(InputError, match="checksum does not match"):
+        Model.load(saved)
+
+
 def test_other_files_are_refused_and_never_unpickled(saved, tmp_path):
     safetensors.numpy.save_file({"weight": np.zeros(2, np.float32)}, saved)
     with pytest.raises(InputError, match="no tsbatch description"):

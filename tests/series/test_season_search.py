@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from tests.tasks.native import UNKNOWN, panel, wave
-from tsbatch.series.seasons import settled_seasons
+from tsbatch.series.seasons import settle_seasons
 
 
-def found(series):
-    return settled_seasons(panel(series, UNKNOWN))
+def found(series, given=UNKNOWN):
+    own = panel(series, given)
+    return settle_seasons(own.values, own.offsets[:-1], own.offsets[1:], own.seasons)
 
 
 @pytest.mark.parametrize(
@@ -44,5 +45,5 @@ def test_degenerate_series_have_none():
 
 def test_given_seasons_are_kept():
     given = np.array([(7, 365.25), UNKNOWN, (0, 0)])
-    seasons = settled_seasons(panel([wave(100, 12)] * 3, given))
+    seasons = found([wave(100, 12)] * 3, given)
     assert seasons.tolist() == [[7, 365.25], [12, 0], [0, 0]]

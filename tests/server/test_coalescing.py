@@ -64,12 +64,12 @@ def test_requests_that_wait_together_reach_the_engine_as_one(mode, submitted, mo
             "submit",
             lambda jobs, flush: seen.append(len(jobs.lengths)) or submit(jobs, flush),
         )
-        bodies = (json.dumps({"series": [hourly(40, seed)], "horizon": 2}) for seed in range(10))
-        answers = (
-            service.answer(prepare_forecast, Message(b.encode()), RequestContext()) for b in bodies
-        )
-        assert {reply.status for reply in await asyncio.gather(*answers)} == {200}
-        return seen
+        bodies = [json.dumps({"series": [hourly(40, n)], "horizon": 2}).encode() for n in range(10)]
+        answers = (service.answer(prepare_forecast, Message(b), RequestContext()) for b in bodies)
+        replies, submissions = await asyncio.gather(*answers), seen.copy()
+        for body, reply in zip(bodies, replies, strict=True):
+            assert reply == await service.answer(prepare_forecast, Message(body), RequestContext())
+        return submissions
 
     with Service(Settings(engine={"device": "cpu", "mode": mode})) as service:
         assert asyncio.run(answer_all(service)) == submitted

@@ -230,3 +230,20 @@ def test_a_partial_last_total_is_warned_of(everywhere):
 def test_a_lone_202401_continues_by_months(everywhere):
     rows = pd.DataFrame({"unique_id": ["a"], "ds": [202401], "y": [3.0]})
     assert everywhere("forecast", rows, "yyyymm", horizon=2).rows.ds.tolist() == [202402, 202403]
+
+
+@pytest.mark.parametrize("post", [of_csv, of_json])
+def test_a_streams_next_point_is_kept_though_the_rest_of_its_batch_is_far_off(server, post):
+    rows = days(600).assign(unique_id=f"resumes {post.__name__}")
+    post(server, "streams/score", rows[:30])
+    outcome = post(server, "streams/score", pd.concat([rows[30:31], rows[500:510]]))
+    assert outcome.warnings == []
+    assert server.get(f"/v1/streams/{rows.unique_id[0]}").json()["points"] == 41
+    server.delete(f"/v1/streams/{rows.unique_id[0]}")
+
+
+def test_a_json_stream_counts_on_through_numbers_like_spreadsheet_dates(server):
+    rows = days(40).assign(unique_id="counts", ds=np.arange(29_981, 30_021))
+    for piece in rows[:20], rows[20:]:
+        assert of_json(server, "streams/score", piece, strict=True).warnings == []
+    server.delete("/v1/streams/counts")

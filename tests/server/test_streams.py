@@ -1,7 +1,9 @@
+import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 from urllib.parse import quote
 
 import httpx
@@ -9,6 +11,13 @@ import pandas as pd
 import pytest
 
 from tests.server.support import CSV, SERVE, hourly, read_csv, refusal, serving
+from tsbatch import Model
+from tsbatch.server.http.errors import HttpError
+from tsbatch.server.http.messages import Message
+from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.settings import Limits
+from tsbatch.server.v1.stream_requests import prepare_append
+from tsbatch.streams.service import StreamService
 
 
 def _piece(series, start, stop):
@@ -166,6 +175,19 @@ def test_the_number_of_streams_and_their_gaps_are_limited(narrow):
     later = {"series": [hourly(5) | {"start": "2027-06-01"}]}
     assert "max_steps" in refusal(narrow.post("/v1/streams/score", json=later), 413)
     assert [one["points"] for one in narrow.get("/v1/streams").json()["streams"]] == [5, 5]
+
+
+def test_gaps_are_limited_for_a_model_with_a_window(models):
+    model = Model(models["next"]._network, replace(models["next"]._spec, window=6))
+    catalog = Catalog({"windowed": model}, Limits(max_steps=3000), model)
+    body = {"series": [{"id": "a", "values": [1, 2, 3, 4], "timestamps": [0, 1, 4000, 4001]}]}
+    request = prepare_append(catalog, Message(json.dumps(body).encode()))
+    with (
+        closing(StreamService.open(None, model)) as streams,
+        streams.store.transaction(write=True),
+        pytest.raises(HttpError, match="4,002 steps"),
+    ):
+        next(request.work(streams))
 
 
 def test_appends_survive_kills_at_random_moments(server, tmp_path):

@@ -20,7 +20,7 @@ REASONS = ("spike", "shift", "pattern", "high", "low", "stuck")
 _SPIKE, _SHIFT, _PATTERN, _HIGH, _LOW, _STUCK = range(len(REASONS))
 
 # Three signals are in the model's normal deviates, and the others in the series' own units.
-_SURPRISE, _LEAN, _UNREST, _ERROR, _DRIFT, _ABOVE, _BELOW = range(7)
+_SURPRISE, _BIAS, _VARIANCE, _ERROR, _DRIFT, _ABOVE, _BELOW = range(7)
 _REASON_OF = (_SPIKE, _SHIFT, _PATTERN, _SPIKE, _SHIFT, _HIGH, _LOW)
 _SIGNALS = len(_REASON_OF)
 _LEAST_SCALES = (1.4, 0.08, 0.35)  # of the first three: their tails are never as thin as nothing
@@ -48,7 +48,7 @@ ALARM = np.dtype(
         ("tails", _TAIL, _SIGNALS),
         ("count", "i8"),
         ("start_score", "f8"),  # that of a signal at the start of its tail
-        *((average, "f8") for average in ("level", "lean", "unrest", "drift")),
+        *((average, "f8") for average in ("level", "bias", "variance", "drift")),
         ("value", "f8"),
         ("run", "i8"),  # repeats of it
         ("longest_run", "f8"),
@@ -82,22 +82,22 @@ def assess(
         tail.block = max(tail.block, min(tail.signal, ceiling))
     if alarm.count % _BLOCK == _BLOCK - 1:
         _close_block(alarm, min(known + 1, _EXTREMES))
-    if score >= 2 * DEFAULT_THRESHOLD:  # a huge error would ring on in the average
+    if score >= 2 * DEFAULT_THRESHOLD:  # a huge error would stay in the average for long
         alarm.drift = 0.0
     score = _once_per_incident(alarm, score) if alarm.count >= WARM_UP else 0.0
-    return score, _SPIKE if is_spike else reason  # a value that is wild by itself trips them all
+    return score, _SPIKE if is_spike else reason  # a spike raises the other signals too
 
 
 @inline
 def _update_signals(alarm: Record, value: float, expected: float, z: float) -> None:
-    tails, error, tame = alarm.tails, value - expected, min(max(z, -4.0), 4.0)
+    tails, error, clipped = alarm.tails, value - expected, min(max(z, -4.0), 4.0)
     alarm.level += (expected - alarm.level) / min(alarm.count, 1000)
-    alarm.lean += (tame - alarm.lean) / 8
-    alarm.unrest += (tame * tame - alarm.unrest) / 8
+    alarm.bias += (clipped - alarm.bias) / 8
+    alarm.variance += (clipped * clipped - alarm.variance) / 8
     alarm.drift += (error - alarm.drift) / 4
     tails[_SURPRISE].signal = z * z
-    tails[_LEAN].signal = alarm.lean**2
-    tails[_UNREST].signal = alarm.unrest
+    tails[_BIAS].signal = alarm.bias**2
+    tails[_VARIANCE].signal = alarm.variance
     tails[_ERROR].signal = abs(error)
     tails[_DRIFT].signal = abs(alarm.drift)
     tails[_ABOVE].signal = max(value - alarm.level, 0.0)

@@ -23,7 +23,7 @@ _WORTH_A_GPU_PER_CORE = 4 * 10**11
 _log = logging.getLogger("tsbatch")
 
 
-class _Choice(NamedTuple):
+class _Candidate(NamedTuple):
     backend: str
     device: str
     reason: str
@@ -60,26 +60,26 @@ def open_backend(
     return opened
 
 
-def _candidates(network: Network, backend: str, device: str) -> list[_Choice]:
+def _candidates(network: Network, backend: str, device: str) -> list[_Candidate]:
     """The backends to try, best first."""
     if backend not in ("auto", "numba", "torch", "triton"):
         raise InputError(f"There is no backend {backend!r}. Choose auto, numba, torch or triton.")
     if backend == "numba" and device not in ("auto", "cpu"):
         raise InputError(f"The numba backend runs on the CPU, not on {device!r}. Use torch there.")
     if backend == "numba":
-        return [_Choice(backend, "cpu", "it was asked for")]
+        return [_Candidate(backend, "cpu", "it was asked for")]
     if backend == "auto" and device == "cpu":
-        return [_Choice("numba", device, "the CPU was asked for")]
+        return [_Candidate("numba", device, "the CPU was asked for")]
     if device != "auto":
         return [*_with_torch(network, backend, device)]
     no_gpu = why_no_gpu() or _why_torch_sees_none()
     on_gpu = [] if no_gpu else [*_with_torch(network, backend, "cuda")]
     if backend == "torch" or (backend == "triton" and no_gpu):
         return [*on_gpu, *_with_torch(network, backend, "cpu")]
-    return [*on_gpu, _Choice("numba", "cpu", no_gpu or "")]
+    return [*on_gpu, _Candidate("numba", "cpu", no_gpu or "")]
 
 
-def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Choice]:
+def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Candidate]:
     if not is_installed("torch"):
         wanted = f"device {device!r}" if backend == "auto" else f"{backend} backend"
         raise InputError(f"The {wanted} needs torch, but {NO_TORCH}")
@@ -91,21 +91,21 @@ def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Choice
         raise InputError("The triton backend needs Triton. Install it with: pip install triton")
 
     if backend == "torch":
-        yield _Choice(backend, device, "it was asked for")
+        yield _Candidate(backend, device, "it was asked for")
     elif backend == "auto" and not on_gpu:
-        yield _Choice("torch", device, "no other backend runs on that device")
+        yield _Candidate("torch", device, "no other backend runs on that device")
     elif reason := why_unsupported(network):
         if backend == "triton":
             _warn(f"Using the torch backend, since {reason}.")
-        yield _Choice("torch", device, reason)
+        yield _Candidate("torch", device, reason)
     elif backend == "triton":
-        yield _Choice(backend, device, "it was asked for")
+        yield _Candidate(backend, device, "it was asked for")
     elif interpreted or not is_installed("triton"):
         reason = "TRITON_INTERPRET is set" if interpreted else "Triton is not installed"
-        yield _Choice("torch", device, reason)
+        yield _Candidate("torch", device, reason)
     else:
-        yield _Choice("triton", device, "there is an NVIDIA GPU, and the model fits the kernel")
-        yield _Choice("torch", device, "")
+        yield _Candidate("triton", device, "there is an NVIDIA GPU, and the model fits the kernel")
+        yield _Candidate("torch", device, "")
 
 
 def _why_torch_sees_none() -> str | None:
@@ -117,7 +117,9 @@ def _why_torch_sees_none() -> str | None:
     return None if torch.cuda.is_available() else "torch finds no GPU that it can use"
 
 
-def _open(candidate: _Choice, network: Network, slots: int | None, threads: int | None) -> Backend:
+def _open(
+    candidate: _Candidate, network: Network, slots: int | None, threads: int | None
+) -> Backend:
     if candidate.backend == "numba":
         return NumbaBackend(network, slots, threads)
     if candidate.backend == "torch":

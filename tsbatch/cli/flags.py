@@ -82,7 +82,8 @@ def _flags_of(group: Any) -> Iterator[inspect.Parameter]:
         else:
             continue
         if isinstance(flag, str):  # a switch that is off by default needs no --no- form
-            flag = _flag(flag, f"--{name}") if parameter.default is False else _flag(flag)
+            switch = "--" + name.replace("_", "-")
+            flag = _flag(flag, switch) if parameter.default is False else _flag(flag)
         yield parameter.replace(annotation=Annotated[kind, flag])
 
 

@@ -1,5 +1,7 @@
 """`tsbatch forecast`"""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -42,9 +44,10 @@ def forecast(
     if state and cutoff:
         raise InputError("A stream is forecast from its last point, so --cutoff does not apply.")
     flags.refuse_state_on_dask(state, dask)
-    with Session(inputs or [], model, table, engine, output, [future], dask) as session:
-        streams = session.open_state(state, write=bool(inputs)) if state else None
-        forecast = Forecast(session.context(cutoff), horizon, level or (80, 95), mean)
+    options = replace(table, cutoff=cutoff)
+    with Session(inputs or [], model, options, engine, output, [future], dask) as session:
+        build = partial(Forecast, horizon=horizon, level=level or (80, 95), mean=mean)
+        forecast, streams = session.with_state(build, state, write=bool(inputs))
         results = session.results()
         picture = ForecastPlot(session, plot, forecast.levels) if plot else None
         known = future_source(future, table, session.notices)

@@ -1,5 +1,6 @@
 """`tsbatch score`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -38,8 +39,8 @@ def score(
 
     flags.refuse_state_on_dask(state, dask)
     with Session(inputs, model, table, engine, output, dask=dask) as session:
-        streams = session.open_state(state, write=True) if state else None
-        score = Score(session.context(), level or 99, threshold)
+        build = partial(Score, level=level or 99, threshold=threshold)
+        score, streams = session.with_state(build, state, write=True)
         results = session.results()
         ranking = session.writer(summary) if summary else None
         picture = ScorePlot(session, plot, score.levels, threshold) if plot else None

@@ -2,13 +2,13 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pyarrow as pa
 from numba.core import event
@@ -33,6 +33,8 @@ from tsbatch.tasks.operation import Context, Operation
 
 if TYPE_CHECKING:
     from tsbatch.cluster.client import Cluster
+
+Built = TypeVar("Built")
 
 _PREVIEW_ROWS = 20
 _TABLES_AT_ONCE = 2
@@ -86,10 +88,9 @@ class Session(ExitStack):
         self.enter_context(event.install_listener("numba:compile", _CompileNotice(self.notices)))
         return self
 
-    def context(self, cutoff: str | None = None) -> Context:
-        options = replace(self._table, cutoff=cutoff)
-        threads = self._engine.threads or usable_cores()
-        return Context(self.model, options, self.notices, threads=threads)
+    def context(self) -> Context:
+        threads = 1 if self._cluster else self._engine.threads or usable_cores()
+        return Context(self.model, self._table, self.notices, threads=threads)
 
     @cached_property
     def engine(self) -> EngineCore:
@@ -131,8 +132,13 @@ class Session(ExitStack):
         for table, outcome in pending:
             yield table, outcome.result()
 
-    def open_state(self, path: Path, write: bool) -> StreamService:
-        """Ask first: it decides the model, and is committed after all outputs are written."""
+    def with_state(
+        self, build: Callable[[Context], Built], path: Path | None, write: bool
+    ) -> tuple[Built, StreamService | None]:
+        """Ask first: the state decides the model, and is committed after all other outputs."""
+        operation = build(self.context())  # bad arguments must not leave a new state file behind
+        if path is None:
+            return operation, None
         if not (write or path.exists()):
             raise InputError(f"There is no state file at {path}. Give INPUT to start one.")
         self.claim(path)
@@ -141,7 +147,7 @@ class Session(ExitStack):
         self.model = streams.model
         self.enter_context(streams.store.transaction(write))
         self._shows_all = write  # rows that advanced the state cannot be asked for again
-        return streams
+        return build(self.context()), streams
 
     def results(self) -> "ResultWriter | Preview":
         """Where the main table goes. Ask before reading, so that a bad path costs no time."""

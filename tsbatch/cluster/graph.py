@@ -35,7 +35,7 @@ from tsbatch.tasks.score import Score
 
 _SAMPLED_FIELDS = 3_000_000
 # Keys other than the numbers of partitions, which start at 0.
-_COUNTS, _REST = -1, -2
+_COUNTS, _ROWS, _METADATA = -1, -2, -3
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _read(
     if not (found := read_partition(partition, number, only(schema), only(setup).settings)):
         return pack({})
     counts, rows = found
-    return pack({_COUNTS: (number, counts), _REST: rows})
+    return pack({_COUNTS: (number, counts), _ROWS: rows})
 
 
 def _counts(read: ObjectFrame) -> ObjectFrame:
@@ -119,11 +119,11 @@ def _plan(counts: ObjectFrame, schema: ObjectFrame, shared_setup: ObjectFrame) -
     setup: _Setup = only(shared_setup)
     numbered = dict(objects.unpack(counts))
     metadata, plans = plan_partitions(numbered, only(schema), setup.settings, setup.groups)
-    return pack({_REST: metadata, **plans})
+    return pack({_METADATA: metadata, **plans})
 
 
 def _metadata(plans: ObjectFrame) -> ObjectFrame:
-    return pack({0: only(objects.with_key(plans, _REST))})
+    return pack({0: only(objects.with_key(plans, _METADATA))})
 
 
 def _split(read: ObjectFrame, plans: ObjectFrame) -> ObjectFrame:

@@ -33,7 +33,7 @@ class ResultSchema:
         frame: dd.DataFrame, settings: FrameSettings, example: Callable[[SeriesTable], pd.DataFrame]
     ) -> "ResultSchema":
         """`example` gives a result of the right types for a table of one row."""
-        # Doubts that leave the types alone are left for later, when all partitions may settle them.
+        # These do not change the types, and are inferred later from all partitions.
         assumed = {"date_order": DAY_FIRST, "decimal": "."}
         requirements = replace(settings.requirements, dialect=assumed)
         options = replace(settings.options, cutoff=None)

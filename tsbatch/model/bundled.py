@@ -2,11 +2,7 @@
 
 from pathlib import Path
 
-_FOLDER = Path(__file__).parent
+NATIVE_V1 = "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6"
 
-WEIGHTS = {
-    "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6": (
-        _FOLDER / "bundled-1.safetensors"
-    ),
-}
+WEIGHTS = {NATIVE_V1: Path(__file__).with_name("bundled-1.safetensors")}
 """By fingerprint, oldest first. The last is the default model."""

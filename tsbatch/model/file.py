@@ -23,6 +23,7 @@ FORMAT = 1
 Tensors: TypeAlias = dict[str, Float32s]
 
 SPECS: dict[str, type[Spec]] = {spec.kind: spec for spec in (NativeSpec, ImportedSpec)}
+"""The kinds of model. They are listed here, since loading a file imports no predictor."""
 _LAYERS = {"dense": Dense, "activation": Activation, "lstm": LSTM, "gru": GRU}
 _KINDS = {cls: kind for kind, cls in _LAYERS.items()}
 
@@ -44,6 +45,8 @@ def read_model(path: Path) -> tuple[Network, Spec]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if description.pop("sha256") != _checksum(description, tensors):
             raise ValueError("its checksum does not match")
+        if (kind := description["spec"]["kind"]) not in SPECS:
+            raise InputError(f"{path} is a model of the unknown kind {kind!r}. Upgrade tsbatch.")
         return _build(description, tensors)
     except InputError:
         raise
@@ -79,8 +82,6 @@ def _description(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
             f"{path} has model format {description['format']}, and this version of tsbatch reads "
             f"up to format {FORMAT}. Upgrade tsbatch."
         )
-    if (kind := description["spec"]["kind"]) not in SPECS:
-        raise InputError(f"{path} is a model of the unknown kind {kind!r}. Upgrade tsbatch.")
     return description
 
 

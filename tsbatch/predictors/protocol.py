@@ -82,7 +82,7 @@ class Predictor(Protocol[State]):
         """
 
     def padding(self, state: State) -> Ints | int:
-        """The bytes at the end of each series' last row that only the other series need."""
+        """For each series, how many bytes at the end of its last array are unused."""
         return 0
 
     def find_seasons(self, values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Float64s:
@@ -122,7 +122,9 @@ class Predictor(Protocol[State]):
 
     def require(self, task: str) -> None:
         if task not in self.tasks:
-            raise InputError(f"This model cannot {task}. With it, use {' or '.join(self.tasks)}.")
+            raise InputError(
+                f"{task} is not for {self.kind} models: use {' or '.join(self.tasks)}."
+            )
 
     def check_history(self, panel: Panel, notices: Notices) -> None:
         """Called with the steps that are about to be scored, or forecast from."""

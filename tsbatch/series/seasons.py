@@ -9,17 +9,11 @@ import numpy as np
 
 from tsbatch.arrays import Float32s, Float64s, Ints
 from tsbatch.jit import inline, jit
-from tsbatch.series.panel import Panel
 
 _LONGEST = 1500
 _CLIP = 6.0
 _WINDOW = 4 * _LONGEST
 _FAMILIAR = (24, 48, 52, 60, 96, 144, 168, 288, 336, 365, 720, 1440)
-
-
-def settled_seasons(panel: Panel) -> Float64s:
-    """The panel's seasons, with those that it leaves open found from the values."""
-    return settle_seasons(panel.values, panel.offsets[:-1], panel.offsets[1:], panel.seasons)
 
 
 def settle_seasons(values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Float64s:

@@ -1,4 +1,4 @@
-"""The ASGI application. It may be a guest in its process, so it changes nothing global."""
+"""The ASGI application. It leaves the process's GC, signals and threads to whoever runs it."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -1,7 +1,7 @@
 """Appending tables to streams: read their records, advance them, and write them back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,12 +35,12 @@ _STRAYS = (
     "{count:,} points lie far from the rest of their stream and were left out (first in "
     "{stream!r}), so check the year. If the series does resume there, send two points together."
 )
-_CROWDED = (
+_SHARED_STEPS = (
     "{count:,} points fall on an earlier point's step at their stream's frequency (first in "
     "{stream!r}). They were merged with it if it came with them, and else skipped. If the "
     "frequency is wrong, delete the stream and resend it with freq."
 )
-_KEPT = (
+_OPTIONS_IGNORED = (
     "{count:,} streams keep the frequency and season that they started with, not those now given "
     "(first {stream!r}). To change them, delete the stream and resend it."
 )
@@ -49,11 +49,12 @@ _KEPT = (
 class Append:
     """Call it with each table that was read by `SavedFormat.requirements`."""
 
-    def __init__(self, store: Store, score: Score) -> None:
-        self._store, self._score = store, score
+    def __init__(self, store: Store, score: Score, check_steps: Callable[[int], None]) -> None:
+        """`check_steps` is told the steps so far, gaps included, and may refuse to take them."""
+        self._store, self._score, self._check_steps = store, score, check_steps
         self._counts: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
-        self.created = 0
+        self.created = self._steps = 0
 
     def __call__(self, table: SeriesTable) -> Task[Scores]:
         """Scores for each of the table's steps; empty for a row that was skipped."""
@@ -81,8 +82,11 @@ class Append:
             first_half = yield from self._append(batch[:middle], options)
             return Scores.joined([first_half, (yield from self._append(batch[middle:], options))])
 
+        self._steps += int(advance.grid.offsets[-1]) if attempt == 1 else 0
+        self._check_steps(self._steps)
         panel = advance.panel(predictor)
-        predictor.check_history(panel, score.notices)
+        if attempt == 1:
+            predictor.check_history(panel, score.notices)
         stored = [r.state if on else b"" for r, on in zip(records, advance.resumed, strict=True)]
         states = StreamStates(predictor, panel.seasons, stored)
         residuals = yield from predictor.advance(states.model, panel, score.levels)
@@ -91,30 +95,35 @@ class Append:
         scores = steps.map(lambda column: grid.to_rows(column, batch.rows["value"]))
 
         used = np.add.reduceat(grid.row_steps >= 0, batch.offsets[:-1], dtype=np.int64)
-        lost = self._write(batch, records, advance, states.pack(), (used > 0) & ~resent)
-        strays, crowded = advance.misplaced()
+        conflicted = self._write(batch, records, advance, states.pack(), (used > 0) & ~resent)
+        strays, sharing = advance.misplaced()
         for message, counts in {
             _SKIPPED: np.diff(batch.offsets) - advance.new_counts,
             _STRAYS: strays,
-            _CROWDED: crowded * advance.resumed,
+            _SHARED_STEPS: sharing * advance.resumed,
             _RESENT: used * resent,
-            _KEPT: advance.overruled(),
+            _OPTIONS_IGNORED: advance.ignores_options(),
         }.items():
-            self._note(message, batch.ids, counts * ~lost)
-        if lost.any():
-            return (yield from self._retry(batch, options, scores, lost, attempt + 1))
+            self._note(message, batch.ids, counts * ~conflicted)
+        if conflicted.any():
+            return (yield from self._retry(batch, options, scores, conflicted, attempt + 1))
         return scores
 
     def _retry(
-        self, batch: AppendBatch, options: TableOptions, scores: Scores, lost: Bools, attempt: int
+        self,
+        batch: AppendBatch,
+        options: TableOptions,
+        scores: Scores,
+        conflicted: Bools,
+        attempt: int,
     ) -> Task[Scores]:
         """Append again to the streams that another writer changed meanwhile."""
         if attempt > _MOST_ATTEMPTS:
-            stream = batch.ids[int(lost.argmax())]
+            stream = batch.ids[int(conflicted.argmax())]
             raise TimeoutError(f"Other writers keep changing stream {stream!r}. Try again.")
         parts = []
-        for at in range(len(lost)):
-            if lost[at]:
+        for at in range(len(conflicted)):
+            if conflicted[at]:
                 parts.append((yield from self._append(batch[at : at + 1], options, attempt)))
             else:
                 parts.append(scores[batch.offsets[at] : batch.offsets[at + 1]])
@@ -160,9 +169,9 @@ class Append:
 
         changed = np.flatnonzero(moved).tolist()
         conflicts = self._store.write({batch.ids[at]: successor(at) for at in changed})
-        lost = np.array([stream in conflicts for stream in batch.ids])
-        self.created += sum(records[at] is BLANK and not lost[at] for at in changed)
-        return lost
+        conflicted = np.array([stream in conflicts for stream in batch.ids])
+        self.created += sum(records[at] is BLANK and not conflicted[at] for at in changed)
+        return conflicted
 
     def _note(self, message: str, ids: Sequence[str], counts: Ints) -> None:
         if counts.any():

@@ -54,7 +54,7 @@ class AppendBatch:
 
 
 class Advance:
-    """Works out where a batch takes its streams. It changes nothing itself.
+    """Works out where a batch takes its streams. It writes nothing to the store.
 
     A stream is settled once its frequency and seasons are final, and then continues from its last
     step. Until then it starts again from the rows that it has kept.
@@ -80,7 +80,7 @@ class Advance:
         self.grid = self._place()
 
     def panel(self, predictor: Predictor[Any]) -> Panel:
-        """The steps to take. This also brings `headers` to where they will be afterwards."""
+        """The steps to take. Call it once: it also moves `headers` past them."""
         options, grid, headers, young = self._options, self.grid, self.headers, ~self.resumed
         values = grid.gather(self.rows["value"], options.duplicates, options.fill)
         covariates = grid.gather_columns(list(self.rows["covariates"].T), options.duplicates)
@@ -123,15 +123,15 @@ class Advance:
         shares[1:] = (row_steps[1:] == row_steps[:-1]) & (instants[1:] != instants[:-1])
         owners = np.arange(len(self.headers)).repeat(self.new_counts)
         strays = self.is_stray[self.new_rows]
-        crowded = ((row_steps < 0) | shares)[self.new_rows] & ~strays
+        sharing = ((row_steps < 0) | shares)[self.new_rows] & ~strays
         count = partial(np.bincount, minlength=len(self.headers))
-        return count(owners[strays]), count(owners[crowded])
+        return count(owners[strays]), count(owners[sharing])
 
     def placed_rows(self, stream: int) -> Records:
         own = slice(self.offsets[stream], self.offsets[stream + 1])
         return self.rows[own][self.grid.row_steps[own] >= 0]
 
-    def overruled(self) -> Bools:
+    def ignores_options(self) -> Bools:
         """The settled streams whose frequency or season is not the one that was asked for."""
         freq, seasons = self._options.frequency, self._options.seasons
         differs = np.zeros(len(self.headers), np.bool_)

@@ -1,6 +1,6 @@
 """What can be done with streams, for every front end and on any store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import groupby, islice
 from pathlib import Path
@@ -60,9 +60,11 @@ class StreamService:
         return SavedFormat.load(self.store)
 
     @contextmanager
-    def appending(self, score: Score) -> Iterator[append.Append]:
+    def appending(
+        self, score: Score, check_steps: Callable[[int], None] = lambda _: None
+    ) -> Iterator[append.Append]:
         """Append any number of tables. Warnings about them all come when the block ends."""
-        appender = append.Append(self.store, score)
+        appender = append.Append(self.store, score, check_steps)
         yield appender
         appender.report()
 

@@ -64,8 +64,8 @@ class FutureTable:
         else:
             steps = rows - known.offsets[owners].repeat(counts)
         wanted = (steps >= 0) & (steps < horizon)
-        row_steps, rows = (series * horizon + steps)[wanted], rows[wanted]
-        found = np.bincount(row_steps, minlength=len(table) * horizon)
+        places, rows = (series * horizon + steps)[wanted], rows[wanted]
+        found = np.bincount(places, minlength=len(table) * horizon)
         if (found != 1).any():
             step = int((found != 1).argmax())
             problem = "several rows" if found[step] else "no row"
@@ -75,7 +75,7 @@ class FutureTable:
             )
         aligned = np.empty((len(found), len(table.covariate_names)))
         for at, name in enumerate(table.covariate_names):
-            aligned[row_steps, at] = known.rows[f"covariate{at}"][rows]
+            aligned[places, at] = known.rows[f"covariate{at}"][rows]
             if (missing := np.isnan(aligned[:, at])).any():
                 where = _describe(table, int(missing.argmax()), horizon)
                 raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")

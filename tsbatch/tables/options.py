@@ -109,7 +109,7 @@ def options_for(scope: Scope) -> dict[str, Option]:
 
 
 class TableArguments(TypedDict, total=False):
-    """The options for a frame, restated for editors and type checkers. No code reads this."""
+    """The options for a frame, restated for editors and type checkers."""
 
     id_col: Names
     time_col: Names

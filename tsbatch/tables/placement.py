@@ -40,7 +40,10 @@ def place_rows(
     if not requirements.continued:
         return grid
     # Only their streams know these rows' true steps, so each but the strays gets its own.
+    # A row long before the others is no stray here, since it may follow its stream's last point.
     kept = grid.row_steps != STRAY
+    before = offsets_of(kept)
+    kept |= before[:-1] == before[offsets[:-1]].repeat(np.diff(offsets))
     before = offsets_of(kept)
     return Grid(grid.calendars, before[offsets], np.where(kept, before[:-1], STRAY))
 

@@ -44,8 +44,8 @@ class Backtest(Operation[Prediction]):
                 f"Too short for {self._windows} windows of {self.horizon} steps, and so tested on "
                 f"fewer or none: {table.some_of(short)}."
             )
-        nothing = np.empty((0, self.horizon, len(predictor.covariates)))  # the history holds these
-        predictor.check_forecast(cuts.steps, nothing, self.notices)
+        no_future = np.empty((0, self.horizon, len(predictor.covariates)))
+        predictor.check_forecast(cuts.steps, no_future, self.notices)
         predictor.check_history(table.panel, self.notices)
         parameters, size = (cuts, self.horizon, self.levels), len(cuts.steps) * self.horizon
         return Work(backtest_panel, predictor, table.panel, parameters, size)

@@ -14,7 +14,7 @@ from tsbatch.arrays import Float64s, Ints, ranges
 from tsbatch.jit import jit
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
-from tsbatch.series.seasons import settled_seasons
+from tsbatch.series.seasons import settle_seasons
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Windows:
     @staticmethod
     def of(panel: Panel, series: Ints, cuts: Ints, horizon: int) -> "Windows":
         """The lag is the shorter season, or 1 where there is none."""
-        lags = np.maximum(np.rint(settled_seasons(panel)[:, 0]), 1).astype(np.int64)
+        seasons = settle_seasons(panel.values, panel.offsets[:-1], panel.offsets[1:], panel.seasons)
+        lags = np.maximum(np.rint(seasons[:, 0]), 1).astype(np.int64)
         return Windows(panel, series, cuts, horizon, lags)
 
     def seasonal_naive(self, levels: Sequence[float]) -> Prediction:
@@ -91,12 +92,12 @@ def _naive(
     """The naive forecasts, their standard errors, and each history's mean absolute naive error."""
     forecasts, spreads = np.empty((len(cuts), horizon)), np.empty((len(cuts), horizon))
     scales = np.empty(len(cuts))
-    metadata, done, count, total, squares = (-1, 0), 0, 0.0, 0.0, 0.0
+    current, done, count, total, squares = (-1, 0), 0, 0.0, 0.0, 0.0
     for window in range(len(cuts)):
         history = values[offsets[series[window]] :][: cuts[window]]
         lag = lags[series[window]] if lags[series[window]] < len(history) else 1
-        if metadata != (series[window], lag):
-            metadata, done, count, total, squares = (series[window], lag), lag, 0.0, 0.0, 0.0
+        if current != (series[window], lag):
+            current, done, count, total, squares = (series[window], lag), lag, 0.0, 0.0, 0.0
         for step in range(done, len(history)):
             change = abs(history[step] - history[step - lag])
             if not math.isnan(change):

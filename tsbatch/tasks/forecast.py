@@ -45,8 +45,7 @@ class Forecast(Operation[Prediction]):
                 f"A horizon of {self.horizon:,} for {len(table):,} series is more than "
                 f"{_MOST_ROWS:,} rows at once. Lower it, or forecast fewer series."
             )
-        few = (points <= _FEW_POINTS).nonzero()[0]
-        if len(few) and len(few := few[points[few] > 0]):
+        if len(few := ((points > 0) & (points <= _FEW_POINTS)).nonzero()[0]):
             self.notices.warn(
                 f"Forecasts from {_FEW_POINTS} values or fewer are little more than a guess: "
                 f"{table.some_of(few)}."

@@ -92,7 +92,7 @@ class Operation(ABC, Generic[Result]):
 
     @abstractmethod
     def example(self, table: SeriesTable) -> pa.Table:
-        """Rows with the columns and types of `to_table`, for a table of one row."""
+        """A result with the columns and types of `to_table`, for Dask. `table` has one row."""
 
 
 def interval_columns(name: str, prediction: Prediction, levels: Sequence[float]) -> dict[str, Any]:

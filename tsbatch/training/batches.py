@@ -1,8 +1,8 @@
 """Training batches, made as in the engine: a slot takes a new series when its own ends.
 
-Each batch moves every slot on by a few steps, then forks it into the future. So no work is spent
-on padding, every batch mixes frequencies and ages, and the network's state is carried through
-series of any length.
+Each batch moves every slot on by a few steps, then forecasts from a copy of its state, called a
+fork. So no work is spent on padding, every batch mixes frequencies and ages, and the network's
+state is carried through series of any length.
 """
 
 from collections.abc import Iterator

@@ -13,6 +13,7 @@ import torch
 from tsbatch.engine.core import EngineCore
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
+from tsbatch.model.bundled import NATIVE_V1, WEIGHTS
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v1.fold import row_width
@@ -93,7 +94,7 @@ def _starting_net(settings: TrainingSettings, spec: NativeSpec) -> Net:
     with torch.random.fork_rng(devices=[]):  # the caller's own random numbers are left alone
         torch.default_generator.manual_seed(int(settings.seed))
         if settings.is_fine_tuning:
-            return Net.from_network(Model.load()._network, inputs)
+            return Net.from_network(Model.load(WEIGHTS[NATIVE_V1])._network, inputs)
         return Net(
             inputs, settings.cell, int(settings.hidden_size or 64), int(settings.layers or 1)
         )

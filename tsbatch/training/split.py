@@ -17,7 +17,7 @@ from tsbatch.training.batches import HORIZONS, STRIDE, Episode
 
 _WANTED_WINDOWS = 200
 _MOST_HELD_OUT = 0.15
-"""The share of a series, unless a single window is more."""
+"""The share of a series that may be held out, though one window always is."""
 _VALIDATION_STEPS = 400_000
 _LONGEST_HISTORY = 20_000
 _LIVE_STEPS = 8 * STRIDE

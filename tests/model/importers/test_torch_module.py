@@ -259,3 +259,13 @@ def test_diverged_weights_are_refused():
     nn.init.constant_(rnn.bias_hh_l0, np.nan)
     with pytest.raises(InputError, match="NaN"):
         Model.from_torch(rnn)
+
+
+def test_a_network_that_needs_more_precision_than_the_kernels_have_is_refused():
+    rnn, head = lstm(), nn.Linear(6, 1, bias=False)
+    with torch.no_grad():
+        for weights in rnn.parameters():
+            weights[12:18] *= 1e-5  # the candidate, whose tanh is then tiny
+        head.weight *= 1e5
+    with pytest.raises(InputError, match="failed its check"):
+        Model.from_torch(rnn, head)

@@ -85,7 +85,7 @@ def _unshared_stream(device: torch.device) -> Any:
 def full_precision() -> Iterator[None]:
     """Switch TF32 off for a moment. A graph keeps the kernels that it was captured with."""
     usual = "highest"
-    with suppress(RuntimeError):  # the program has set the newer switches instead
+    with suppress(RuntimeError):  # the program has set the newer fp32_precision switches instead
         usual = torch.get_float32_matmul_precision()
     switches: Any = torch.backends.cuda.matmul, getattr(torch.backends.mkldnn, "matmul", None)
     newer = [(each, each.fp32_precision) for each in switches if hasattr(each, "fp32_precision")]

@@ -34,7 +34,7 @@ class Conversion:
     window: int | None = None
     """The length of the windows that it was built for."""
     example_steps: int | None = None
-    """A fixed length that may only reflect the example it was exported with, and be no window."""
+    """A fixed length from the export's example, which need not be a training window."""
 
     @property
     def only_last_step(self) -> bool:

@@ -39,8 +39,8 @@ class Usage:
         return Usage(*names, scaler, output_scaler, steps, predicts)
 
 
-def spec_for(parsed: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
-    width, outputs = parsed.network.inputs, parsed.network.outputs
+def spec_for(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
+    width, outputs = conversion.network.inputs, conversion.network.outputs
     scaling = None if usage.scaler is None else read_scaler(usage.scaler, "scaler")
     inputs = usage.inputs or (scaling.columns if scaling and len(scaling.columns) == width else ())
     _check_count("inputs", inputs, width)
@@ -63,7 +63,7 @@ def spec_for(parsed: Conversion, usage: Usage, notices: Notices) -> ImportedSpec
     else:
         output_center = tuple(center[at] for at in predicted if center)
         output_scale = tuple(scale[at] for at in predicted if scale)
-    window = _window(parsed, usage.window, predicts, notices)
+    window = _window(conversion, usage.window, predicts, notices)
     return ImportedSpec(
         inputs, names, predicts, targets, window, center, scale, output_center, output_scale
     )
@@ -124,23 +124,28 @@ def _targets(
     )
 
 
-def _window(parsed: Conversion, asked: int | None, predicts: str, notices: Notices) -> int | None:
+def _window(
+    conversion: Conversion, asked: int | None, predicts: str, notices: Notices
+) -> int | None:
     if asked is not None:
-        if asked and parsed.window not in (None, asked):
-            notices.warn(f"The network was built for {parsed.window} steps, and window is {asked}.")
+        if asked and conversion.window not in (None, asked):
+            notices.warn(
+                f"The network was built for {conversion.window} steps, and window is {asked}."
+            )
         return asked or None
-    if parsed.example_steps:
+    if steps := conversion.example_steps:
         notices.warn(
-            f"The network was exported for {parsed.example_steps} steps, and will be run on whole "
-            f"series. If it was trained on windows, set window to {parsed.example_steps}; "
-            "otherwise set it to 0."
+            f"The network was exported for {steps} steps, and will be run on whole series. "
+            f"If it was trained on windows, set window to {steps}; otherwise set it to 0."
         )
-    elif parsed.window:
-        notices.inform(f"It takes {parsed.window} steps, so it will be run on windows of as many.")
-    elif predicts != "other" and parsed.only_last_step:
+    elif conversion.window:
+        notices.inform(
+            f"It takes {conversion.window} steps, so it will be run on windows of as many."
+        )
+    elif predicts != "other" and conversion.only_last_step:
         notices.warn(
             "The network gives only its last step, as those trained on windows do, and will be run "
             "on whole series. If it was trained on windows, set window to their length; otherwise "
             "set it to 0."
         )
-    return parsed.window
+    return conversion.window

@@ -63,12 +63,13 @@ class NativeV1Predictor(Predictor[NativeState]):
         quantiles, values, steps = _quantiles(*levels), panel.values, len(panel.values)
         results, early = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
         z, nll, grain, centre = (np.empty(steps) for _ in range(4))
-        judged = z, nll, grain, early, centre
         covariates = self._spec.standardise(panel.covariates)
         for jobs, inputs in self._rounds(state, values, covariates, panel.offsets, steps):
             outputs = yield jobs
-            write_residuals(outputs, *inputs, values, quantiles, results, *judged)
-        return Residuals(_prediction(results, len(levels), False), *judged)
+            write_residuals(
+                outputs, *inputs, values, quantiles, results, z, nll, grain, early, centre
+            )
+        return Residuals(_prediction(results, len(levels), False), z, nll, grain, early, centre)
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         covariates = self._spec.standardise(panel.covariates)

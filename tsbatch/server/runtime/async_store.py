@@ -7,13 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tsbatch.engine.core import EngineCore
-from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import complete
 from tsbatch.series.time.times import format_times
-from tsbatch.server.http.errors import HttpError, Reason, check_limit
-from tsbatch.server.runtime.catalog import SPLIT
+from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.runtime.prepared import StreamWork
-from tsbatch.server.settings import Limits
 from tsbatch.server.v1.schemas import Stream, StreamPage
 from tsbatch.streams.service import StreamService, UnknownStreamError
 from tsbatch.streams.tables import SavedFormat
@@ -22,9 +19,8 @@ Value = TypeVar("Value")
 
 
 class AsyncStore:
-    def __init__(self, service: StreamService, engine: EngineCore, limits: Limits) -> None:
-        self._service, self._engine, self._limits = service, engine, limits
-        self._store = service.store
+    def __init__(self, service: StreamService, engine: EngineCore) -> None:
+        self._service, self._store, self._engine = service, service.store, engine
         self._thread = ThreadPoolExecutor(1, "tsbatch-streams")
 
     def close(self) -> None:
@@ -32,16 +28,11 @@ class AsyncStore:
 
     async def complete(self, work: StreamWork, write: bool) -> Any:
         """If the caller leaves, the work is undone at its next round, should it have one."""
-        abandoned, steps = threading.Event(), 0
+        abandoned = threading.Event()
 
-        def on_round(jobs: Jobs) -> None:
-            nonlocal steps
+        def on_round(_: object) -> None:
             if abandoned.is_set():
                 raise HttpError(Reason.disconnected, Reason.disconnected.meaning)
-            if jobs.states is not None:  # windows read each step many times
-                steps += int(jobs.lengths.sum())
-            what = "With the gaps since their last points, the streams take {} steps or more"
-            check_limit(steps, self._limits.max_steps, "max_steps", what, SPLIT)
 
         try:
             return await self._in_transaction(

@@ -19,23 +19,23 @@ from tsbatch.tasks.operation import Work
 Works: TypeAlias = list[Work[Any]]
 """One for each table of a request, all with the same key."""
 StreamWork: TypeAlias = Callable[[StreamService], Task[Any]]
-Kind = TypeVar("Kind", Works, StreamWork)
+WorkType = TypeVar("WorkType", Works, StreamWork)
 
 
 @dataclass(slots=True)
-class PreparedRequest(Generic[Kind]):
+class PreparedRequest(Generic[WorkType]):
     model: str
     steps: int
     numbers: int
     """In the reply."""
-    work: Kind
+    work: WorkType
     write: Sealed[Callable[[Any, list[str]], Reply]]
     """Takes the work's results and the warnings."""
     warnings: list[str]
     """Work on streams may add to them."""
 
 
-Preparer: TypeAlias = Callable[[Catalog, Message], PreparedRequest[Kind]]
+Preparer: TypeAlias = Callable[[Catalog, Message], PreparedRequest[WorkType]]
 
 
 def write_reply(_: Catalog, write: Sealed[Any], results: object, warnings: list[str]) -> Reply:

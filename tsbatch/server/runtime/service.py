@@ -20,7 +20,7 @@ from tsbatch.server.runtime.async_store import AsyncStore
 from tsbatch.server.runtime.budget import Budget
 from tsbatch.server.runtime.catalog import Catalog, load_models
 from tsbatch.server.runtime.metrics import Metrics
-from tsbatch.server.runtime.prepared import Kind, PreparedRequest, Preparer, StreamWork, Works
+from tsbatch.server.runtime.prepared import PreparedRequest, Preparer, StreamWork, Works, WorkType
 from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
 from tsbatch.server.runtime.warm_up import warm_up, warm_up_tables
 from tsbatch.server.runtime.workers import Workers
@@ -75,7 +75,7 @@ class Service(ExitStack):
         if streams.model is not engine.model:
             engine = self.enter_context(EngineCore(streams.model, **settings.engine))
         self.catalog = Catalog(models, self.limits, streams.model)
-        self.streams = AsyncStore(streams, engine, self.limits)
+        self.streams = AsyncStore(streams, engine)
         self.callback(self.streams.close)
         room = _BODIES_AT_ONCE * max(self.limits.max_body, Limits.max_body)
         self.bodies = Budget(room, "bytes of bodies", "bodies being read or waiting")
@@ -161,8 +161,8 @@ class Service(ExitStack):
         return await self._write(request, results, message, is_small)
 
     async def _accept(
-        self, prepare: Preparer[Kind], message: Message, is_small: bool, context: RequestContext
-    ) -> tuple[PreparedRequest[Kind], ServedModel]:
+        self, prepare: Preparer[WorkType], message: Message, is_small: bool, context: RequestContext
+    ) -> tuple[PreparedRequest[WorkType], ServedModel]:
         if not (is_small and self._engines_warm.is_set()):
             context.reserve(self.bodies, UNRESERVED_BYTES)  # small bodies add up while they wait
             await self._engines_warm.wait()

@@ -34,7 +34,7 @@ from tsbatch.tables.time_format import TimeFormat
 LAYOUT = Layout(("unique_id",), ("ds",), ("y",), ())
 
 
-class _Kind(NamedTuple):
+class _TableKey(NamedTuple):
     """What the series of one table share."""
 
     freq: str | int | None
@@ -47,9 +47,9 @@ def read_series(
     series: Sequence[Series], settings: ReadSettings, horizon: int, catalog: Catalog
 ) -> RequestSeries:
     steps = catalog.check_size([len(one.values) for one in series], horizon)
-    kinds, names = _times_by_kind(series, settings.notices), settings.requirements.covariates
-    groups = [_PlacedSeries(series, kind, times, settings) for kind, times in kinds.items()]
-    if any(kind.has_timestamps for kind in kinds):  # these may leave gaps
+    keys, names = _times_by_table(series, settings), settings.requirements.covariates
+    groups = [_PlacedSeries(series, key, times, settings) for key, times in keys.items()]
+    if any(key.has_timestamps for key in keys):  # these may leave gaps
         lengths = np.concatenate([np.diff(group.grid.offsets) for group in groups])
         steps = catalog.check_size(lengths.tolist(), horizon)
     if names:
@@ -90,22 +90,26 @@ def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> Request
     return RequestSeries([table], range(len(ids)))
 
 
-def name_of(series: Series, at: int) -> str:
+def label_of(series: Series, at: int) -> str:
     return f"Series {at if series.id is None else series.id!r}"
 
 
 class _PlacedSeries:
-    """The series of one kind, placed on their steps. No memory is taken for the steps yet."""
+    """The series of one table, placed on their steps. No memory is taken for the steps yet."""
 
     def __init__(
-        self, series: Sequence[Series], kind: _Kind, times: dict[int, Any], settings: ReadSettings
+        self,
+        series: Sequence[Series],
+        key: _TableKey,
+        times: dict[int, Any],
+        settings: ReadSettings,
     ) -> None:
-        self.places, self._time_format = {at: series[at] for at in times}, kind.time_format
-        self._options = options = _with(settings.options, kind.freq, kind.season)
+        self.places, self._time_format = {at: series[at] for at in times}, key.time_format
+        self._options = options = _with(settings.options, key.freq, key.season)
         self._offsets = offsets = np.array([0, *accumulate(len(series[at].values) for at in times)])
-        self._rows = rows = _sorted_rows([*times.values()], offsets) if kind.has_timestamps else {}
-        if kind.has_timestamps:
-            self.grid = place_rows(rows, offsets, kind.time_format, options, settings.requirements)
+        self._rows = rows = _sorted_rows([*times.values()], offsets) if key.has_timestamps else {}
+        if key.has_timestamps:
+            self.grid = place_rows(rows, offsets, key.time_format, options, settings.requirements)
         else:
             calendars = Calendars(np.frombuffer(bytearray().join(times.values()), CALENDAR))
             self.grid = Grid(calendars, offsets)
@@ -127,30 +131,37 @@ class _PlacedSeries:
         return SeriesTable(ids, panel, self.grid, *read_as, rows, self._offsets, rows.get("row"))
 
 
-def _times_by_kind(series: Sequence[Series], notices: Notices) -> dict[_Kind, dict[int, Any]]:
+def _times_by_table(
+    series: Sequence[Series], settings: ReadSettings
+) -> dict[_TableKey, dict[int, Any]]:
     """Each series' `Times`, or else its calendar, by its place in the request."""
-    kinds: dict[_Kind, dict[int, Any]] = {}
+    tables: dict[_TableKey, dict[int, Any]] = {}
     parsed: dict[tuple[object, ...], tuple[TimeFormat, Any]] = {}  # series often share their times
     warnings: list[str] = []
     for at, one in enumerate(series):
         if one.timestamps is not None and len(one.timestamps) != len(one.values):
             counts = f"{len(one.values):,} values and {len(one.timestamps):,} timestamps"
-            raise InputError(f"{name_of(one, at)} has {counts}. Give one for each value.")
+            raise InputError(f"{label_of(one, at)} has {counts}. Give one for each value.")
         if one.timestamps and one.start is not None:
-            raise InputError(f"{name_of(one, at)} has both start and timestamps. Give one of them.")
+            raise InputError(
+                f"{label_of(one, at)} has both start and timestamps. Give one of them."
+            )
         key = one.freq, *(one.timestamps or ())
         try:
             if one.timestamps and key not in parsed:
                 parsed[key] = read_times(one.timestamps, one.freq, Notices(warnings.append))
             time_format, times = parsed[key] if one.timestamps else read_start(one.start, one.freq)
         except InputError as error:
-            raise InputError(f"{name_of(one, at)}: {error}") from None
+            raise InputError(f"{label_of(one, at)}: {error}") from None
         freq = 1 if one.freq is None and one.start is not None else one.freq
         season = tuple(one.season) if isinstance(one.season, list) else one.season
-        kinds.setdefault(_Kind(freq, season, time_format, bool(one.timestamps)), {})[at] = times
-    if warnings:
-        notices.warn(warnings[0])
-    return kinds
+        tables.setdefault(_TableKey(freq, season, time_format, bool(one.timestamps)), {})[at] = (
+            times
+        )
+    # A stream that counts its steps must not start to warn when they come to look like dates.
+    if warnings and not settings.requirements.continued:
+        settings.notices.warn(warnings[0])
+    return tables
 
 
 def _sorted_rows(times: list[Times], offsets: Ints) -> Rows:
@@ -168,7 +179,7 @@ def _covariates(series: Series, at: int, names: Sequence[str], horizon: int) -> 
         given = (series.covariates or {}).get(name, [])
         if len(given) < len(columns) or (horizon and len(given) > len(columns)):
             raise InputError(
-                f"{name_of(series, at)} has {len(given):,} items of covariate {name!r}, and the "
+                f"{label_of(series, at)} has {len(given):,} items of covariate {name!r}, and the "
                 f"model needs {len(columns):,}: one for each value"
                 + (" and for each step of the horizon." if horizon else ".")
             )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from tsbatch.errors import InputError
 from tsbatch.server.http.messages import Message, from_query
 from tsbatch.server.runtime.catalog import Catalog
-from tsbatch.server.runtime.prepared import Kind, PreparedRequest, Works, collect_warnings
+from tsbatch.server.runtime.prepared import PreparedRequest, Works, WorkType, collect_warnings
 from tsbatch.server.runtime.workers import Sealed
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.csv_reader import read_csv
@@ -56,7 +56,9 @@ class ParsedRequest:
         write = partial(self.reply.write, operation, series)
         return self.prepared(steps, size * numbers_per_step, works, write)
 
-    def prepared(self, steps: int, numbers: int, work: Kind, write: Any) -> PreparedRequest[Kind]:
+    def prepared(
+        self, steps: int, numbers: int, work: WorkType, write: Any
+    ) -> PreparedRequest[WorkType]:
         self._catalog.check_numbers(numbers, "reply")
         return PreparedRequest(
             self.reply.model, steps, numbers, work, Sealed(write), self._warnings

@@ -53,7 +53,7 @@ class RequestSeries:
             yield {name: array[start:stop].tolist() for name, array in arrays.items()}
 
     def to_table(self, operation: Operation[Any], results: Sequence[Any]) -> pa.Table:
-        """Each series has its place for an id, until the tables' rows have been put in order."""
+        """One table in the request's order. Places stand in for ids until it is sorted."""
         parts, first = [], 0
         for table, result in zip(self.tables, results, strict=True):
             ids = pa.table({"unique_id": list(self.places[first : first + len(table)])})

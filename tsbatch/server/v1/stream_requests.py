@@ -17,10 +17,11 @@ from tsbatch.errors import InputError
 from tsbatch.series.prediction import Prediction
 from tsbatch.server.http.errors import check_limit
 from tsbatch.server.http.messages import Message, Reply
-from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.runtime.catalog import SPLIT, Catalog
 from tsbatch.server.runtime.prepared import PreparedRequest, StreamWork
+from tsbatch.server.settings import Limits
 from tsbatch.server.v1 import schemas
-from tsbatch.server.v1.json_reader import LAYOUT, name_of
+from tsbatch.server.v1.json_reader import LAYOUT, label_of
 from tsbatch.server.v1.json_times import check_reach
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.requests import ParsedRequest, parse
@@ -49,7 +50,7 @@ def prepare_append(
     except NoRowsError:
         tables, write = [], partial(_write_no_scores, request.reply, saved.no_scores(score))
     steps = sum(table.row_count for table in tables)
-    work: StreamWork = partial(_append, score, tables, catalog.limits.max_streams)
+    work: StreamWork = partial(_append, score, tables, catalog.limits)
     return request.prepared(steps, steps * (3 + 2 * len(score.levels)), work, write)
 
 
@@ -69,7 +70,7 @@ def _check_ids_and_times(series: Sequence[schemas.Series]) -> None:
     for at, one in enumerate(series):
         if one.id is None or not one.values or (one.start is None and not one.timestamps):
             raise InputError(
-                f"{name_of(one, at)} needs an id, a value, and either timestamps or start and "
+                f"{label_of(one, at)} needs an id, a value, and either timestamps or start and "
                 "freq, so that a stream can tell new points from those it has seen."
             )
     (stream, count), *_ = Counter(str(one.id) for one in series).most_common(1)
@@ -78,15 +79,19 @@ def _check_ids_and_times(series: Sequence[schemas.Series]) -> None:
 
 
 def _append(
-    score: Score, tables: Sequence[SeriesTable], max_streams: int, streams: StreamService
+    score: Score, tables: Sequence[SeriesTable], limits: Limits, streams: StreamService
 ) -> Task[list[Scores]]:
+    def check_steps(steps: int) -> None:
+        what = "With the gaps since their last points, the streams take {} steps or more"
+        check_limit(steps, limits.max_steps, "max_steps", what, SPLIT)
+
     results = []
-    with streams.appending(score) as append:
+    with streams.appending(score, check_steps) as append:
         for table in tables:
             results.append((yield from append(table)))
     if append.created:
         what, remedy = "There would be {} streams", "Delete some first."
-        check_limit(streams.store.count(), max_streams, "max_streams", what, remedy)
+        check_limit(streams.store.count(), limits.max_streams, "max_streams", what, remedy)
     return results
 
 

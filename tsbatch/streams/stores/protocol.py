@@ -40,7 +40,7 @@ class Store(Protocol):
         """Ids in the order of their text."""
 
     def setting(self, name: str) -> Any:
-        """A JSON value, or None."""
+        """A JSON value, or None. Writers must take turns between this and `set_setting`."""
 
     def set_setting(self, name: str, value: object) -> None: ...
 

@@ -39,14 +39,16 @@ def line_blocks(
 def _utf8_chunks(
     opener: Opener, name: str, encoding: str | None, notices: Notices
 ) -> Iterator[bytes]:
-    """ASCII is the same in UTF-8 and every code page, so the first other chunk decides."""
+    """ASCII is the same in UTF-8 and every code page, so the first chunk beyond ASCII decides."""
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    head = b""
     try:
         with opener() as stream:
             for chunk in iter(partial(stream.read, BLOCK_BYTES), b""):
+                head = head or chunk[:4]
                 if decoder is None and (not chunk.isascii() or 0 in chunk):
                     chunk += stream.read(4)  # its only accent might be cut in two at its end
-                    encoding = _encoding_of(chunk, name, notices)
+                    encoding = _encoding_of(head, chunk, name, notices)
                     decoder = codecs.getincrementaldecoder(encoding)()
                 yield decoder.decode(chunk).encode() if decoder else chunk
         if decoder:
@@ -58,17 +60,18 @@ def _utf8_chunks(
         ) from None
 
 
-def _encoding_of(chunk: bytes, name: str, notices: Notices) -> str:
+def _encoding_of(head: bytes, chunk: bytes, name: str, notices: Notices) -> str:
     import chardet  # only here, so that ASCII input does not wait for it
 
-    sample = b"\n" + chunk  # or a header such as BMI would pass for the signature of an image
+    # Separators such as Ctrl-A, or a header such as BMI, would pass for a binary file.
+    sample = b"\n" + chunk.translate(None, b"\x01\x1a\x1c\x1d\x1e\x1f")
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
     if found == "Windows-1252":
         notices.warn(
             f"{name} is not UTF-8, so it was read as Western European (cp1252). "
             "If names look wrong, set encoding, such as cp1250 or cp1251."
         )
-    return found or json.detect_encoding(chunk)  # chardet names none for text full of NULs
+    return found or json.detect_encoding(head)  # chardet names none for text full of NULs
 
 
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from tsbatch.arrays import Float64s
 from tsbatch.training.batches import STRIDE, Episode
-from tsbatch.training.generator import families
+from tsbatch.training.generator import recipes
 from tsbatch.training.generator.rng import Rng
 
-Family: TypeAlias = Callable[[Rng, int, float, float], Float64s]
+Recipe: TypeAlias = Callable[[Rng, int, float, float], Float64s]
 
 
 class Preset(NamedTuple):
@@ -64,9 +64,9 @@ def _episode(rng: Rng) -> Episode:
         live += int(rng.scale(100, 1200))
     steps = warm_up + live + preset.horizon
 
-    family = _family(rng, preset)
-    values = family(rng, steps, *preset.seasons)
-    if family is not families.demand:
+    recipe = _recipe(rng, preset)
+    values = recipe(rng, steps, *preset.seasons)
+    if recipe is not recipes.demand:
         values = _measured(rng, values)
     shown = _with_faults(rng, values)
     if far and rng.chance(0.75):
@@ -74,18 +74,18 @@ def _episode(rng: Rng) -> Episode:
     return Episode(values, shown, np.empty((steps, 0)), preset.seasons, warm_up, preset.horizon)
 
 
-def _family(rng: Rng, preset: Preset) -> Family:
+def _recipe(rng: Rng, preset: Preset) -> Recipe:
     operational = 1 - preset.economic
     seasonal = preset.seasons[0] > 0
     return rng.pick(
         {
-            families.economic: preset.economic,
-            families.activity: operational * (0.55 if seasonal else 0.05),
-            families.metric: operational * (0.6 if preset.seasons[0] > 55 else 0.15),
-            families.integrated: (0.02 + 0.17 * operational) * seasonal,
-            families.demand: _DEMAND_BY_SEASON.get(preset.seasons[0], 0.03),
-            families.textbook: 0.02 + (0.15 if seasonal else 0.3) * operational,
-            families.curve: 0.04 if seasonal else 0.03 + 0.15 * operational,
+            recipes.economic: preset.economic,
+            recipes.activity: operational * (0.55 if seasonal else 0.05),
+            recipes.metric: operational * (0.6 if preset.seasons[0] > 55 else 0.15),
+            recipes.integrated: (0.02 + 0.17 * operational) * seasonal,
+            recipes.demand: _DEMAND_BY_SEASON.get(preset.seasons[0], 0.03),
+            recipes.textbook: 0.02 + (0.15 if seasonal else 0.3) * operational,
+            recipes.curve: 0.04 if seasonal else 0.03 + 0.15 * operational,
         }
     )
 

@@ -8,8 +8,8 @@ import numpy as np
 from tsbatch.arrays import Float64s
 from tsbatch.training.batches import STRIDE, Episode
 from tsbatch.training.generator.episodes import generated_episodes
-from tsbatch.training.generator.families import curve, demand
 from tsbatch.training.generator.parts import pattern
+from tsbatch.training.generator.recipes import curve, demand
 from tsbatch.training.generator.rng import Rng
 
 _SEASONS = {(0.0, 0.0): 3.0, (12, 0): 1, (7, 365.25): 1.5, (24, 168): 2}

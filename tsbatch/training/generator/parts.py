@@ -1,4 +1,4 @@
-"""Trends, seasonal patterns and disturbances, which the families of series combine."""
+"""Trends, seasonal patterns and disturbances, which the recipes for series combine."""
 
 import math
 
