@@ -42,11 +42,8 @@ def backtest(
             ours.append(windows.accuracy(prediction, levels))
             naive.append(windows.accuracy(windows.seasonal_naive(levels), levels))
     if not output.quiet:
-        rows = [
-            [
-                name,
-                *(average(np.concatenate([part[metric] for part in parts])) for metric in ours[0]),
-            ]
-            for name, parts in {"model": ours, "seasonal naive": naive}.items()
-        ]
+        rows = []
+        for name, parts in ("model", ours), ("seasonal naive", naive):
+            columns = (np.concatenate([part[metric] for part in parts]) for metric in ours[0])
+            rows.append([name, *map(average, columns)])
         show_table(["", *ours[0]], rows, stderr=True)

@@ -90,9 +90,8 @@ class Comparison:
     def show_slots(self) -> dict[str, Records]:
         series, traces = self._series[:_PICTURE_SERIES], {}
         for title, mode in {"static and dynamic": "static", "continuous": "continuous"}.items():
-            with self._open(
-                mode, min(self._flags.slots or _PICTURE_SLOTS, _PICTURE_SLOTS)
-            ) as engine:
+            slots = min(self._flags.slots or _PICTURE_SLOTS, _PICTURE_SLOTS)
+            with self._open(mode, slots) as engine:
                 traces[title] = trace(engine, series)
         longest = max(map(_ticks, traces.values()))
         stride = -(-longest // max(console(stderr=False).width - 9, 10))

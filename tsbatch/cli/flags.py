@@ -18,6 +18,7 @@ INPUTS = typer.Argument(
     show_default=False,
 )
 Inputs = Annotated[list[Path], INPUTS]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")]
 Horizon = Annotated[int, typer.Option(help="Steps to forecast.", show_default=False)]
 ModelPath = Annotated[
     Path | None, typer.Option("--model", help="A model file.", show_default="the bundled model")
@@ -68,7 +69,7 @@ class OutputFlags:
     escape_formulas: Annotated[
         bool, "Put ' before an id that a spreadsheet would run as a formula."
     ] = True
-    quiet: Annotated[bool, _flag("Show only warnings and errors.", "--quiet", "-q")] = False
+    quiet: Quiet = False
 
 
 def _flags_of(group: Any) -> Iterator[inspect.Parameter]:

@@ -62,9 +62,8 @@ class Picture:
             yield axes[:, 0]
             handles: dict[str, Any] = {}
             for plot in figure.axes:
-                handles |= {
-                    name: it for it, name in zip(*plot.get_legend_handles_labels(), strict=True)
-                }
+                artists, names = plot.get_legend_handles_labels()
+                handles.update(zip(names, artists, strict=True))
             if handles:
                 figure.legend(handles=handles.values(), loc="outside upper right", ncols=6)
             figure.savefig(self._scratch, format=self._format, dpi=110)

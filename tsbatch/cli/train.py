@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import EngineFlags, Horizon, Inputs, OutputFlags
+from tsbatch.cli.flags import EngineFlags, Horizon, Inputs, OutputFlags, Quiet
 from tsbatch.tables.options import TableOptions
 
 
@@ -34,9 +34,7 @@ def train(
         int | None, typer.Option(help="Train a new network with this many recurrent layers.")
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, or another torch device.")] = "auto",
-    quiet: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")
-    ] = False,
+    quiet: Quiet = False,
     table: TableOptions,
 ) -> None:
     """Fine-tune the bundled model on your series, or train a new LSTM or GRU."""

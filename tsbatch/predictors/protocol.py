@@ -87,11 +87,9 @@ class Predictor(Protocol[State]):
 
     def find_seasons(self, values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Float64s:
         """The seasons to `start` with, for some ranges of values and their `Panel.seasons`."""
-        return (
-            settle_seasons(values, starts, ends, given)
-            if self.uses_seasons
-            else np.zeros_like(given)
-        )
+        if not self.uses_seasons:
+            return np.zeros_like(given)
+        return settle_seasons(values, starts, ends, given)
 
     def start_for(self, panel: Panel) -> State:
         offsets = panel.offsets

@@ -58,11 +58,8 @@ class Grid:
         if column.dtype == np.bool_:
             rows = rows if values is None else rows[~np.isnan(values[rows])]
             rows = rows[np.diff(self.row_steps[rows], prepend=-1) != 0]
-        shape, blank = (
-            (*column.shape[:-1], len(self.row_steps)),
-            np.nan if column.dtype.kind == "f" else 0,
-        )
-        result = np.full(shape, blank, column.dtype)
+        blank = np.nan if column.dtype.kind == "f" else 0
+        result = np.full((*column.shape[:-1], len(self.row_steps)), blank, column.dtype)
         result[..., rows] = column[..., self.row_steps[rows]]
         return result
 
@@ -76,9 +73,8 @@ class Grid:
         usable = (row_steps >= 0) & ~np.isnan(values)
         row_steps, values = row_steps[usable], values[usable]
         if len(row_steps):
-            steps = Ragged(
-                row_steps, np.append(np.flatnonzero(np.diff(row_steps, prepend=-1)), len(row_steps))
-            )
+            starts = np.flatnonzero(np.diff(row_steps, prepend=-1))
+            steps = Ragged(row_steps, np.append(starts, len(row_steps)))
             if duplicates == "last":
                 gathered[steps.first] = values[steps.offsets[1:] - 1]
             else:

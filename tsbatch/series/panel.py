@@ -7,8 +7,6 @@ import numpy as np
 
 from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 
-_NO_FUTURE = np.empty((0, 0, 0))
-
 
 @dataclass(slots=True)
 class Panel:
@@ -26,7 +24,7 @@ class Panel:
     52.18 and 0 for weeks. 0 stands for none, and NaN for "find it from the values"."""
     covariates: Float64s
     """(steps, columns): the other columns that the model asks for, in its order."""
-    future: Float64s = field(default_factory=lambda: _NO_FUTURE)
+    future: Float64s = field(default_factory=lambda: np.empty((0, 0, 0)))
     """(series, horizon, columns): the steps to forecast, with their covariates if needed."""
     lengths: Ints = field(init=False)
 
@@ -49,12 +47,9 @@ class Panel:
         if stop - first == len(self):
             return self
         offsets = self.offsets[first : stop + 1]
-        values, covariates = (
-            each[offsets[0] : offsets[-1]] for each in (self.values, self.covariates)
-        )
-        return Panel(
-            values, offsets - offsets[0], self.seasons[series], covariates, self.future[series]
-        )
+        steps = slice(offsets[0], offsets[-1])
+        values, covariates, future = self.values[steps], self.covariates[steps], self.future[series]
+        return Panel(values, offsets - offsets[0], self.seasons[series], covariates, future)
 
     def pieces(self, starts: Ints, lengths: Ints, seasons: Float64s) -> "Panel":
         """A series for each of some ranges of steps."""
@@ -71,6 +66,4 @@ class Panel:
     def points(self) -> Ints:
         """How many of each series' steps have a value."""
         gaps = np.isnan(self.values).nonzero()[0]
-        return (
-            self.lengths - np.diff(gaps.searchsorted(self.offsets)) if len(gaps) else self.lengths
-        )
+        return self.lengths - (np.diff(gaps.searchsorted(self.offsets)) if len(gaps) else 0)

@@ -42,9 +42,8 @@ class AppendBatch:
     def of(table: SeriesTable, time_format: int) -> "AppendBatch":
         panel, times = table.panel, table.row_times[table.grid.row_steps != STRAY]
         rows, lone = stored.rows_of(times, panel.values, panel.covariates), table.time_format.finest
-        return AppendBatch(
-            table.id_texts, panel.offsets, rows, stored.kind_of(times), lone, time_format
-        )
+        kind = stored.kind_of(times)
+        return AppendBatch(table.id_texts, panel.offsets, rows, kind, lone, time_format)
 
     def __getitem__(self, streams: slice) -> "AppendBatch":
         first, stop, _ = streams.indices(len(self.ids))

@@ -59,7 +59,7 @@ class Diagnostics:
     def __init__(self, requirements: Requirements, notices: Notices) -> None:
         self._requirements, self._notices = requirements, notices
         self._counts: dict[str, int] = defaultdict(int)
-        self._examples: dict[str, list[str]] = {}
+        self._examples: dict[str, dict[str, None]] = defaultdict(dict)  # ordered sets
         self._frequencies: dict[Frequency, int] = defaultdict(int)
         self._series = self._after_cutoff = 0
 
@@ -88,25 +88,15 @@ class Diagnostics:
     def _add(self, message: str, found: Bools, describe: Callable[[int], str]) -> None:
         if len(at := found.nonzero()[0]):
             self._counts[message] += len(at)
-            examples = self._examples.setdefault(message, [])
-            examples += [
-                text
-                for text in dict.fromkeys(map(describe, at[:_EXAMPLES].tolist()))
-                if text not in examples
-            ]
+            self._examples[message] |= dict.fromkeys(map(describe, at[:_EXAMPLES].tolist()))
 
     def _warn(self, options: TableOptions) -> None:
         for message, count in self._counts.items():
-            examples = ", ".join(self._examples[message][:_EXAMPLES])
+            examples = ", ".join(list(self._examples[message])[:_EXAMPLES])
             examples += " and others" if count > _EXAMPLES else ""
-            self._notices.warn(
-                message.format(
-                    count=f"{count:,}",
-                    rows="1 row" if count == 1 else f"{count:,} rows",
-                    examples=examples,
-                    duplicates=options.duplicates,
-                )
-            )
+            rows = "1 row" if count == 1 else f"{count:,} rows"
+            found = {"count": f"{count:,}", "rows": rows, "examples": examples}
+            self._notices.warn(message.format(**found, duplicates=options.duplicates))
 
     def _note_series(self, table: SeriesTable, series: Callable[[int], str]) -> None:
         """Short requests come through here too, so a check that can find nothing is skipped."""
@@ -142,19 +132,14 @@ class Diagnostics:
         daily = (records["unit"] > WALL) | ((records["unit"] == WALL) & (records["count"] >= DAY))
         if not daily.any():
             return
-        values, lengths = table.rows["value"], table.panel.lengths
+        values, lengths, options = table.rows["value"], table.panel.lengths, table.options
         named = any(words.key(name) in words.SALES for name in table.layout.values)
-        like_sales = not (values == 0).any() and (
-            named or not ((values < 0) | (values % 1 > 0)).any()
-        )
+        like_counts = not ((values < 0) | (values % 1 > 0)).any()
+        like_sales = (named or like_counts) and not (values == 0).any()
         sparse = daily & (np.diff(table.row_offsets) < 0.8 * lengths)
-        if table.options.fill == "missing" and like_sales and (named or len(table) > 1):
+        if options.fill == "missing" and like_sales and (named or len(table) > 1):
             self._add(_SALES, sparse, series)
-        elif (
-            table.options.fill == "zero"
-            and table.options.cutoff is None
-            and self._requirements.forecast
-        ):
+        elif options.fill == "zero" and options.cutoff is None and self._requirements.forecast:
             following = table.calendars.future(lengths, 1).instants
             ends = table.calendars.times(np.arange(len(table)), lengths - 1).instants
             self._add(_ENDS, following <= ends.max(), series)
@@ -207,9 +192,8 @@ def check_ids(columns: Iterable[pa.Array], notices: Notices, near_misses: bool) 
 
 def _is_filled(ids: pa.Array) -> Bools:
     # The length of a null becomes NaN, which is not above 0.
-    return (
-        np.asarray(pc.binary_length(ids)) > 0 if is_text(ids.type) else np.asarray(ids.is_valid())
-    )
+    filled = pc.binary_length(ids) if is_text(ids.type) else ids.is_valid()
+    return np.asarray(filled) > 0
 
 
 def _span(frequency: Frequency) -> int:

@@ -95,9 +95,8 @@ def _starting_net(settings: TrainingSettings, spec: NativeSpec) -> Net:
         torch.default_generator.manual_seed(int(settings.seed))
         if settings.is_fine_tuning:
             return Net.from_network(Model.load(WEIGHTS[NATIVE_V1])._network, inputs)
-        return Net(
-            inputs, settings.cell, int(settings.hidden_size or 64), int(settings.layers or 1)
-        )
+        units, layers = int(settings.hidden_size or 64), int(settings.layers or 1)
+        return Net(inputs, settings.cell, units, layers)
 
 
 def _device(name: str) -> torch.device:

@@ -77,10 +77,7 @@ class Split:
         sizes = np.minimum(self.lengths[order], _LONGEST_HISTORY) + held_out[order]
         count = int(np.searchsorted(sizes.cumsum(), _VALIDATION_STEPS)) + 1
         order, sizes = order[:count], sizes[:count]
-        steps = ranges(panel.offsets[order + 1] - sizes, sizes)
-        sample = Panel(
-            panel.values[steps], offsets_of(sizes), panel.seasons[order], panel.covariates[steps]
-        )
+        sample = panel.pieces(panel.offsets[order + 1] - sizes, sizes, panel.seasons[order])
         windows = held_out[order] // self.horizon
         series = np.repeat(np.arange(len(order)), windows)
         cuts = sizes[series] + self.horizon * ranges(-windows, windows)

@@ -104,9 +104,8 @@ class PackedWeights:
         y = self._reserve(len(layer.bias))
         outputs, depth = layer.weight.shape
         if outputs == 1 and depth % LANES == 0:  # a tile would use one lane of each vector
-            self._emit(
-                DOT, x, y, depth=depth, weights=self._keep(layer.weight[0]), alpha=layer.bias[0]
-            )
+            weights = self._keep(layer.weight[0])
+            self._emit(DOT, x, y, depth=depth, weights=weights, alpha=layer.bias[0])
         else:
             self._affine(_Operand(x), y, layer.weight, layer.bias)
         return y

@@ -78,9 +78,8 @@ def _cell(cell: Any, part: str) -> LSTM | GRU:
         )
     kernel, recurrent, bias = map(_values, (cell.kernel, cell.recurrent_kernel, cell.bias))
     if kind == "LSTMCell":
-        return LSTM(
-            floats(kernel.T), floats(recurrent.T), bias_of(kernel.T, bias), None, activation
-        )
+        weights = floats(kernel.T), floats(recurrent.T)
+        return LSTM(*weights, bias_of(kernel.T, bias), None, activation)
     biases = np.zeros((2, kernel.shape[1]))
     if bias is not None:  # one row if the reset comes before the product, two if after
         biases[: bias.ndim] = bias

@@ -96,9 +96,8 @@ class _Timeout:
         self.has_body = self.caller_left = False
         self._receive = receive
         self._listener: asyncio.Task[None] | None = None
-        self._timer = loop.call_later(
-            min(seconds, _WATCH_AFTER), self._start, loop.time() + seconds
-        )
+        due = loop.time() + seconds
+        self._timer = loop.call_later(min(seconds, _WATCH_AFTER), self._start, due)
 
     def note_body(self) -> None:
         self.has_body = True

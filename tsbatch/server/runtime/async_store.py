@@ -74,10 +74,8 @@ class AsyncStore:
         streams = []
         for group in self._service.groups(ids):
             times, points = group.last_times, group.headers["points"].tolist()
-            for at, (stream, frequency) in enumerate(
-                zip(group.ids, group.frequencies, strict=True)
-            ):
+            for at, frequency in enumerate(group.frequencies):
                 seasons = [length for length in group.headers["seasons"][at].tolist() if length]
                 last = format_times(times[at : at + 1])[0]
-                streams.append(Stream(stream, points[at], last, frequency, seasons))
+                streams.append(Stream(group.ids[at], points[at], last, frequency, seasons))
         return streams

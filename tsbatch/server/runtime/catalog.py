@@ -43,11 +43,8 @@ class Catalog:
         return level
 
     def check_horizon(self, horizon: int) -> None:
-        if horizon > self.limits.max_horizon:
-            raise InputError(
-                f"horizon is {horizon:,}, and the limit is {self.limits.max_horizon:,} "
-                "(max_horizon)."
-            )
+        if horizon > (limit := self.limits.max_horizon):
+            raise InputError(f"horizon is {horizon:,}, and the limit is {limit:,} (max_horizon).")
 
     def check_size(self, lengths: Sequence[int], horizon: int = 0) -> int:
         """The steps that series of these lengths take."""

@@ -34,9 +34,8 @@ class CsvSeries(RequestSeries):
 
     def times_at(self, table: SeriesTable, steps: Ints) -> Iterator[Any]:
         times = table.per_series({"max_score_at": steps})["max_score_at"]
-        return (
-            None if step < 0 else _items(times[at : at + 1])[0] for at, step in enumerate(steps)
-        )
+        for at, step in enumerate(steps):
+            yield None if step < 0 else _items(times[at : at + 1])[0]
 
     def rows(self, table: SeriesTable, columns: Columns) -> Iterator[dict[str, list[Any]]]:
         """With the timestamps and values too, which only the reader knows."""

@@ -155,9 +155,8 @@ def _times_by_table(
             raise InputError(f"{label_of(one, at)}: {error}") from None
         freq = 1 if one.freq is None and one.start is not None else one.freq
         season = tuple(one.season) if isinstance(one.season, list) else one.season
-        tables.setdefault(_TableKey(freq, season, time_format, bool(one.timestamps)), {})[at] = (
-            times
-        )
+        table = _TableKey(freq, season, time_format, bool(one.timestamps))
+        tables.setdefault(table, {})[at] = times
     # A stream that counts its steps must not start to warn when they come to look like dates.
     if warnings and not settings.requirements.continued:
         settings.notices.warn(warnings[0])

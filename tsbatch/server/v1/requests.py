@@ -1,7 +1,6 @@
 """Preparing the requests to forecast, score and run."""
 
-from dataclasses import fields
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from tsbatch.errors import InputError
@@ -14,7 +13,7 @@ from tsbatch.server.v1.csv_reader import read_csv
 from tsbatch.server.v1.json_reader import read_series, read_steps
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.series import RequestSeries
-from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
+from tsbatch.tables.options import ReadSettings, Requirements, Scope, TableOptions, options_for
 from tsbatch.tables.source import listed
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.operation import Context, Operation
@@ -35,7 +34,8 @@ class ParsedRequest:
     ) -> None:
         self._catalog, self._message, self._given = catalog, message, given
         name, model = (catalog.find_for_streams if streams else catalog.find)(given.model)
-        values = {name: getattr(given, name) for name in _options_in(given.__struct_fields__)}
+        names = options_for(Scope.CSV_BODY if message.is_table else Scope.JSON)
+        values = {name: getattr(given, name) for name in names if hasattr(given, name)}
         options = TableOptions(**values) if message.is_table else _json_options(**values)
         self._warnings, notices = collect_warnings(options.strict)
         self.context = Context(model, options, notices)
@@ -60,9 +60,8 @@ class ParsedRequest:
         self, steps: int, numbers: int, work: WorkType, write: Any
     ) -> PreparedRequest[WorkType]:
         self._catalog.check_numbers(numbers, "reply")
-        return PreparedRequest(
-            self.reply.model, steps, numbers, work, Sealed(write), self._warnings
-        )
+        model = self.reply.model
+        return PreparedRequest(model, steps, numbers, work, Sealed(write), self._warnings)
 
 
 def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
@@ -84,9 +83,8 @@ def prepare_score(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
     given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
     request = ParsedRequest(catalog, message, given)
     score = Score(request.context, catalog.levels(given.level), given.threshold, given.summary)
-    return request.prepare(
-        score, request.read(score, score.requirements), 3 + 2 * len(score.levels)
-    )
+    series = request.read(score, score.requirements)
+    return request.prepare(score, series, 3 + 2 * len(score.levels))
 
 
 def prepare_run(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
@@ -102,8 +100,3 @@ def prepare_run(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
 
 def parse(message: Message, body: type[Body], query: type[Query]) -> Body | Query:
     return from_query(message.query, query) if message.is_table else message.parse(body)
-
-
-@cache
-def _options_in(schema: tuple[str, ...]) -> list[str]:
-    return [option.name for option in fields(TableOptions) if option.name in schema]

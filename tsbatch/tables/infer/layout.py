@@ -147,9 +147,8 @@ def _loosely(name: str) -> str:
 def _find_values(
     sample: Sample, free: list[str], ids: list[str], requirements: Requirements, where: str
 ) -> list[str]:
-    usual = sorted(
-        (n for n in free if key(n) in words.VALUES), key=lambda n: words.rank(n, words.VALUES)
-    )
+    usual = [name for name in free if key(name) in words.VALUES]
+    usual.sort(key=lambda name: words.rank(name, words.VALUES))
     usual = [name for name in usual if key(name) == key(usual[0])]  # Value (kW), Value (V)
     if usual and requirements.target and not (key(usual[0]) == "y" and "x" in map(key, free)):
         return usual
