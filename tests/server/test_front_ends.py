@@ -10,7 +10,17 @@ import pytest
 
 import tsbatch
 from tests.cli.conftest import cli  # noqa: F401
+from tests.networks import dense, lstm
 from tests.server.support import CSV, read_csv
+from tsbatch.engine.core import EngineCore
+from tsbatch.engine.task import complete
+from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.network import Network
+from tsbatch.server.http.messages import Message
+from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.settings import Limits
+from tsbatch.server.v1.requests import prepare_forecast
+from tsbatch.tasks.operation import together
 
 SPELLINGS = {
     "hours": lambda steps: _dates("2025-03-28", "h", steps).strftime("%Y-%m-%dT%H:%M:%S"),
@@ -247,3 +257,22 @@ def test_a_json_stream_counts_on_through_numbers_like_spreadsheet_dates(server):
     for piece in rows[:20], rows[20:]:
         assert of_json(server, "streams/score", piece, strict=True).warnings == []
     server.delete("/v1/streams/counts")
+
+
+def test_a_cutoff_in_the_url(server):
+    outcome = of_csv(server, "forecast", days(40), horizon=1, cutoff="2024-01-20")
+    assert as_times(outcome.rows.ds, "") == as_times(pd.Series(["2024-01-21"]), "")
+
+
+def test_json_chooses_which_of_a_models_targets_to_forecast():
+    spec = ImportedSpec(("heat", "flow"), predicts="next", targets=(0, 1))
+    rng = np.random.default_rng(0)
+    model = tsbatch.Model(Network(2, (lstm(rng, 2, 8), dense(rng, 8, 2))), spec)
+    rows = days(20).rename(columns={"y": "flow"}).assign(heat=np.linspace(0, 1, 20))
+    series = {"values": rows.flow.tolist(), "covariates": {"heat": rows.heat.tolist()}}
+    body = json.dumps({"series": [series], "horizon": 2, "target_col": "flow"})
+    request = prepare_forecast(Catalog({"two": model}, Limits(), model), Message(body.encode()))
+    with EngineCore(model, device="cpu") as core:
+        (prediction,) = complete(together(request.work), core)
+    expected = tsbatch.forecast(rows, 2, model=model, target_col="flow")
+    np.testing.assert_array_equal(prediction.median, expected.forecast)

@@ -1,5 +1,6 @@
 """Preparing the requests to forecast, score and run."""
 
+from dataclasses import fields
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from tsbatch.server.v1.csv_reader import read_csv
 from tsbatch.server.v1.json_reader import read_series, read_steps
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.series import RequestSeries
-from tsbatch.tables.options import ReadSettings, Requirements, Scope, TableOptions, options_for
+from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.source import listed
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.operation import Context, Operation
@@ -23,6 +24,7 @@ from tsbatch.tasks.score import Score
 Body = TypeVar("Body")
 Query = TypeVar("Query")
 
+_OPTIONS = {option.name for option in fields(TableOptions)}
 _json_options = lru_cache(maxsize=16)(TableOptions)  # JSON has few, and they seldom change
 
 
@@ -34,8 +36,7 @@ class ParsedRequest:
     ) -> None:
         self._catalog, self._message, self._given = catalog, message, given
         name, model = (catalog.find_for_streams if streams else catalog.find)(given.model)
-        names = options_for(Scope.CSV_BODY if message.is_table else Scope.JSON)
-        values = {name: getattr(given, name) for name in names if hasattr(given, name)}
+        values = {key: getattr(given, key) for key in given.__struct_fields__ if key in _OPTIONS}
         options = TableOptions(**values) if message.is_table else _json_options(**values)
         self._warnings, notices = collect_warnings(options.strict)
         self.context = Context(model, options, notices)
