@@ -197,9 +197,9 @@ def test_a_header_like_the_signature_of_a_binary_file(header, encoding):
     assert Read(f"{header},id\n1,Zoë\n2,Zoë\n".encode(encoding)).series == {"Zoë": [1, 2]}
 
 
-@pytest.mark.parametrize("control", ["\x01", "\x1a", "\x1f"])
+@pytest.mark.parametrize("control", ["\x01", "\x02", "\x1a", "\x1f"])
 def test_cp1252_with_control_characters_in_its_fields(control):
-    name = f"Zoë{control}b"
+    name = f"É{control}£"
     assert Read(f"id,y\n{name},1\n{name},2\n".encode("cp1252")).series == {name: [1, 2]}
 
 

@@ -136,7 +136,7 @@ class Session(ExitStack):
         self, build: Callable[[Context], Built], path: Path | None, write: bool
     ) -> tuple[Built, StreamService | None]:
         """Ask first: the state decides the model, and is committed after all other outputs."""
-        operation = build(self.context())  # bad arguments must not leave a new state file behind
+        operation = build(self.context())  # checks its arguments before a state file is made
         if path is None:
             return operation, None
         if not (write or path.exists()):

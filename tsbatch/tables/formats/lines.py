@@ -64,7 +64,7 @@ def _encoding_of(head: bytes, chunk: bytes, name: str, notices: Notices) -> str:
     import chardet  # only here, so that ASCII input does not wait for it
 
     # Separators such as Ctrl-A, or a header such as BMI, would pass for a binary file.
-    sample = b"\n" + chunk.translate(None, b"\x01\x1a\x1c\x1d\x1e\x1f")
+    sample = b"\n" + re.sub(rb"[\x01\x02\x1a-\x1f]", b" ", chunk)
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
     if found == "Windows-1252":
         notices.warn(
