@@ -67,6 +67,7 @@ def test_requests_that_wait_together_reach_the_engine_as_one(mode, submitted, mo
         bodies = [json.dumps({"series": [hourly(40, n)], "horizon": 2}).encode() for n in range(10)]
         answers = (service.answer(prepare_forecast, Message(b), RequestContext()) for b in bodies)
         replies, submissions = await asyncio.gather(*answers), seen.copy()
+        assert {reply.status for reply in replies} == {200}
         for body, reply in zip(bodies, replies, strict=True):
             assert reply == await service.answer(prepare_forecast, Message(body), RequestContext())
         return submissions

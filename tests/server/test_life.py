@@ -110,22 +110,28 @@ def test_a_worker_that_dies_fails_one_request_and_is_replaced(server):
     assert server.ask("forecast", **body) == expected
 
 
-def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop():
+def test_waiting_connections_are_all_accepted_in_a_few_turns_of_the_loop_without_nagle():
     runner = EagerServer(uvicorn.Config(PlainTextResponse(), lifespan="off", log_config=None))
+    connections = runner.server_state.connections
 
     async def count_turns(listener):
         serving, turns = asyncio.create_task(runner.serve([listener])), 0
-        while len(runner.server_state.connections) < 100 and turns < 1000:
+        while len(connections) < 100 and turns < 1000:
             turns += 1
             await asyncio.sleep(0)
+        accepted = [one.transport.get_extra_info("socket") for one in connections]
+        flags = [one.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY) for one in accepted]
         runner.should_exit = True
         await serving
-        return turns
+        return turns, flags
 
     with listen("127.0.0.1", 0) as listener, ExitStack() as callers:
         for _ in range(100):
             callers.enter_context(socket.create_connection(listener.getsockname()))
-        assert pytest.importorskip("uvloop").run(count_turns(listener)) < 20
+        turns, flags = pytest.importorskip("uvloop").run(count_turns(listener))
+    assert turns < 20
+    assert len(flags) == 100
+    assert all(flags)
 
 
 def test_it_listens_on_loopback_by_default():
