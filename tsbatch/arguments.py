@@ -13,11 +13,11 @@ _LARGEST_COUNT = 10**9
 
 
 def is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, (float, int, Real)) and not isinstance(value, bool)
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def as_count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < 1:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
     if int(value) > _LARGEST_COUNT:
         raise InputError(f"{name} can be at most {_LARGEST_COUNT:,}, not {int(value):,}.")

@@ -82,8 +82,9 @@ class Append:
             first_half = yield from self._append(batch[:middle], options)
             return Scores.joined([first_half, (yield from self._append(batch[middle:], options))])
 
-        self._steps += int(advance.grid.offsets[-1]) if attempt == 1 else 0
-        self._check_steps(self._steps)
+        if attempt == 1:
+            self._steps += int(advance.grid.offsets[-1])
+            self._check_steps(self._steps)
         panel = advance.panel(predictor)
         if attempt == 1:
             predictor.check_history(panel, score.notices)

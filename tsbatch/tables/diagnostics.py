@@ -1,6 +1,6 @@
 """What a user should know about how their rows became series, said once for the whole input."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -58,9 +58,9 @@ class Diagnostics:
 
     def __init__(self, requirements: Requirements, notices: Notices) -> None:
         self._requirements, self._notices = requirements, notices
-        self._counts: dict[str, int] = defaultdict(int)
+        self._counts: Counter[str] = Counter()
         self._examples: dict[str, dict[str, None]] = defaultdict(dict)  # ordered sets
-        self._frequencies: dict[Frequency, int] = defaultdict(int)
+        self._frequencies: Counter[Frequency] = Counter()
         self._series = self._after_cutoff = 0
 
     def note(self, table: SeriesTable) -> None:
@@ -134,8 +134,9 @@ class Diagnostics:
             return
         values, lengths, options = table.rows["value"], table.panel.lengths, table.options
         named = any(words.key(name) in words.SALES for name in table.layout.values)
-        like_counts = not ((values < 0) | (values % 1 > 0)).any()
-        like_sales = (named or like_counts) and not (values == 0).any()
+        like_sales = not (values == 0).any() and (
+            named or not ((values < 0) | (values % 1 > 0)).any()
+        )
         sparse = daily & (np.diff(table.row_offsets) < 0.8 * lengths)
         if options.fill == "missing" and like_sales and (named or len(table) > 1):
             self._add(_SALES, sparse, series)
@@ -146,7 +147,7 @@ class Diagnostics:
 
     def _summary(self, table: SeriesTable) -> str:
         layout, time_format = table.layout, table.time_format
-        common = sorted(self._frequencies.items(), key=lambda item: -item[1])[:4]
+        common = self._frequencies.most_common(4)
         counted = "{} ({:,} series)" if len(common) > 1 else "{}"
         frequencies = ", ".join(counted.format(time_format.name_of(freq), n) for freq, n in common)
         ids = "the file's name" if layout.by_file else "the column's name"

@@ -13,8 +13,8 @@ import torch
 from tsbatch.engine.core import EngineCore
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
-from tsbatch.model.bundled import NATIVE_V1, WEIGHTS
-from tsbatch.model.model import Model
+from tsbatch.model.bundled import NATIVE_V1
+from tsbatch.model.model import Model, bundled
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v1.fold import row_width
 from tsbatch.predictors.registry import predictor_for
@@ -65,7 +65,7 @@ def fit(
         return _Candidate(model, learner.steps, _validate(model, windows))
 
     best = candidate()
-    bundled = best.accuracy if settings.is_fine_tuning else _validate(Model.load(), _plain(windows))
+    untuned = best.accuracy if settings.is_fine_tuning else _validate(Model.load(), _plain(windows))
 
     def keep_if_better() -> None:
         nonlocal best
@@ -85,7 +85,7 @@ def fit(
         interrupted = True
         with suppress(KeyboardInterrupt):  # a second one does not wait for this
             keep_if_better()
-    accuracies = {"trained": best.accuracy, "bundled": bundled, "seasonal naive": naive}
+    accuracies = {"trained": best.accuracy, "bundled": untuned, "seasonal naive": naive}
     return best.model, Report(accuracies, len(windows.cuts), learner.steps, best.steps, interrupted)
 
 
@@ -94,7 +94,7 @@ def _starting_net(settings: TrainingSettings, spec: NativeSpec) -> Net:
     with torch.random.fork_rng(devices=[]):  # the caller's own random numbers are left alone
         torch.default_generator.manual_seed(int(settings.seed))
         if settings.is_fine_tuning:
-            return Net.from_network(Model.load(WEIGHTS[NATIVE_V1])._network, inputs)
+            return Net.from_network(bundled(NATIVE_V1)._network, inputs)
         units, layers = int(settings.hidden_size or 64), int(settings.layers or 1)
         return Net(inputs, settings.cell, units, layers)
 

@@ -7,7 +7,7 @@ each combination that it holds. Most have one.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,7 +106,7 @@ class _PlacedSeries:
     ) -> None:
         self.places, self._time_format = {at: series[at] for at in times}, key.time_format
         self._options = options = _with(settings.options, key.freq, key.season)
-        self._offsets = offsets = np.array([0, *accumulate(len(series[at].values) for at in times)])
+        self._offsets = offsets = offsets_of(np.array([len(series[at].values) for at in times]))
         self._rows = rows = _sorted_rows([*times.values()], offsets) if key.has_timestamps else {}
         if key.has_timestamps:
             self.grid = place_rows(rows, offsets, key.time_format, options, settings.requirements)

@@ -15,6 +15,7 @@ Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 BLOCK_BYTES = 8 << 20
 # Detectors are made for prose, and cannot tell more code pages apart in a table of numbers.
 _ENCODINGS = ["utf-8", "cp1252"]
+_CONTROLS_AS_SPACES = bytes.maketrans(b"\x01\x02\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 8)
 
 
 def starts_like_json(opener: Opener) -> bool:
@@ -64,7 +65,7 @@ def _encoding_of(head: bytes, chunk: bytes, name: str, notices: Notices) -> str:
     import chardet  # only here, so that ASCII input does not wait for it
 
     # Separators such as Ctrl-A, or a header such as BMI, would pass for a binary file.
-    sample = b"\n" + re.sub(rb"[\x01\x02\x1a-\x1f]", b" ", chunk)
+    sample = b"\n" + chunk.translate(_CONTROLS_AS_SPACES)
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
     if found == "Windows-1252":
         notices.warn(
