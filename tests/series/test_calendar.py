@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from tsbatch.arrays import offsets_of
 from tsbatch.errors import InputError
 from tsbatch.series.grid import AFTER_CUTOFF, STRAY, place
+from tsbatch.series.time.aliases import parse_frequency
 from tsbatch.series.time.calendar import CALENDAR, Calendars
-from tsbatch.series.time.frequency import DAY, HOUR, SECOND, parse_frequency, parse_season
+from tsbatch.series.time.frequency import DAY, HOUR, SECOND, parse_season
+from tsbatch.series.time.inference import Hints, calendars_from
 from tsbatch.series.time.times import Times, format_times, parse_times
 
 ALIASES = (
@@ -21,9 +23,9 @@ def instants(index):
     return pd.DatetimeIndex(index).to_numpy("M8[us]").view(np.int64)
 
 
-def placed(times, freq=None, **more):
+def placed(times, freq=None, sparse=False):
     times = times if isinstance(times, Times) else Times(instants(times))
-    return place(times, np.array([0, len(times)]), freq and parse_frequency(freq), **more)
+    return place(times, np.array([0, len(times)]), Hints(freq and parse_frequency(freq), sparse))
 
 
 def following(grid, horizon):
@@ -120,7 +122,9 @@ def test_no_series_is_millions_of_gaps():
 
 def test_a_cutoff_shortens_extends_or_precedes_a_series():
     days = np.array([0, 1, 2, 3, 4, 0, 1, 5, 6]) * DAY
-    grid = place(Times(days), np.array([0, 5, 7, 9]), cutoff=Times(np.array([3 * DAY + 23 * HOUR])))
+    grid = place(
+        Times(days), np.array([0, 5, 7, 9]), Hints(), Times(np.array([3 * DAY + 23 * HOUR]))
+    )
     assert grid.row_steps.tolist() == [0, 1, 2, 3, AFTER_CUTOFF, 4, 5, AFTER_CUTOFF, AFTER_CUTOFF]
     assert format_times(following(grid, 1)) == ["1970-01-05"] * 3
     assert grid.gather(np.ones(9), fill="zero").tolist() == [1, 1, 1, 1, 1, 1, 0, 0, 0]
@@ -146,7 +150,7 @@ def some_times(draw):
 @given(st.lists(some_times(), min_size=2, max_size=4), st.sampled_from([None, "D", "B", "QS", "h"]))
 def test_a_series_is_placed_alike_in_any_company(series, freq):
     offsets = offsets_of(np.array([len(times) for times in series]))
-    together = place(Times(np.concatenate(series)), offsets, freq and parse_frequency(freq))
+    together = place(Times(np.concatenate(series)), offsets, Hints(freq and parse_frequency(freq)))
     for at, times in enumerate(series):
         alone = placed(Times(times), freq)
         row_steps = together.row_steps[offsets[at] : offsets[at + 1]]
@@ -177,7 +181,7 @@ def test_a_series_is_placed_alike_in_any_company(series, freq):
     ],
 )
 def test_a_start_and_a_frequency(start, freq, expected):
-    calendars = Calendars.starting(parse_times([start]), parse_frequency(freq))
+    calendars = calendars_from(parse_times([start]), parse_frequency(freq))
     assert format_times(calendars.future(np.array([1]), 2)) == expected
 
 

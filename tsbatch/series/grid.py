@@ -12,7 +12,8 @@ from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError
 from tsbatch.series.ragged import Ragged
 from tsbatch.series.time.calendar import Calendars
-from tsbatch.series.time.frequency import DAY, Frequency
+from tsbatch.series.time.frequency import DAY
+from tsbatch.series.time.inference import Hints, infer_calendars
 from tsbatch.series.time.times import Times
 
 # A series may have this many steps, however its times are mistyped.
@@ -90,20 +91,12 @@ class Grid:
         return gathered
 
 
-def place(
-    times: Times,
-    offsets: Ints,
-    freq: Frequency | None = None,
-    sparse: bool = False,
-    cutoff: Times | None = None,
-    lone: Frequency | None = None,
-) -> Grid:
+def place(times: Times, offsets: Ints, hints: Hints, cutoff: Times | None = None) -> Grid:
     """Lay out series whose rows are in time order.
 
-    With a `cutoff`, every series ends on its last step at or before that time. `sparse` says that
-    long gaps are usual, as in sales without the days on which nothing was sold.
+    With a `cutoff`, every series ends on its last step at or before that time.
     """
-    calendars = Calendars.of(times, offsets, freq, sparse, lone)
+    calendars = infer_calendars(times, offsets, hints)
     if not len(calendars):
         return Grid(calendars, offsets, times.instants)
     rows = offsets[1:] - offsets[:-1]
@@ -116,7 +109,7 @@ def place(
             np.maximum.accumulate(own, out=own)
     ends = None if cutoff is None else _last_steps(calendars, cutoff)
     reach = rows if ends is None else steps.count(steps.values <= steps.spread(ends))
-    low, high = _main_parts(times.instants, steps, reach, far_apart(times.dated, sparse))
+    low, high = _main_parts(times.instants, steps, reach, far_apart(times.dated, hints.sparse))
     firsts, lasts = steps.values[steps.starts + low], steps.values[steps.starts + high - 1]
     if ends is not None:
         firsts, lasts = np.minimum(firsts, ends), ends
@@ -134,7 +127,7 @@ def place(
     return Grid(calendars.from_step(firsts), starts, row_steps)
 
 
-def padding(times: Times, offsets: Ints, present: Bools) -> Bools:
+def padding(times: Times, offsets: Ints, present: Bools, hints: Hints) -> Bools:
     """The blank rows of series that have a longer step than the table they share with others.
 
     A quarterly column of a monthly table is a quarterly series, not a monthly one with gaps.
@@ -144,18 +137,16 @@ def padding(times: Times, offsets: Ints, present: Bools) -> Bools:
     sparse = (counts >= _ROWS_FOR_OWN_STEP) & (4 * counts <= 3 * rows.lengths)
     if sparse.any():
         own = present & sparse.repeat(rows.lengths)
-        steps = np.diff(place(times[own], offsets_of(counts[sparse])).offsets)
+        steps = np.diff(place(times[own], offsets_of(counts[sparse]), hints).offsets)
         places = Ragged(np.flatnonzero(own), offsets_of(counts[sparse]))
         longer = 4 * steps <= 3 * (places.last - places.first + 1)
         sparse[sparse] = longer & (4 * counts[sparse] >= 3 * steps)
     return ~present & sparse.repeat(rows.lengths)
 
 
-def place_in_order(
-    times: Times, offsets: Ints, freq: Frequency | None = None, lone: Frequency | None = None
-) -> Grid:
+def place_in_order(times: Times, offsets: Ints, hints: Hints) -> Grid:
     """Make each row one step, whatever its time. The calendars continue from the last rows."""
-    calendars = Calendars.of(times, offsets, freq, lone=lone)
+    calendars = infer_calendars(times, offsets, hints)
     last = calendars.steps(np.arange(len(calendars)), times[offsets[1:] - 1])
     return Grid(calendars.from_step(last + 1 - np.diff(offsets)), offsets)
 
@@ -207,6 +198,10 @@ def _last_steps(calendars: Calendars, cutoff: Times) -> Ints:
     reached = calendars.times(series, steps)
     late = np.where(calendars.on_wall, reached.wall > end.wall, reached.instants > end.instants)
     return steps - late
+
+
+def mostly_gaps(points: Ints, steps: Ints) -> Bools:
+    return (points > 0) & (steps > 100 * points)
 
 
 def far_apart(dated: bool, sparse: bool) -> int:

@@ -39,8 +39,18 @@ class Ragged:
     def count(self, flags: Bools) -> Ints:
         return np.add.reduceat(flags, self.starts, dtype=np.int64)
 
+    def changes(self, per_item: Ints) -> Bools:
+        """Which items differ from the one before them, or are the first of their series."""
+        changes = np.ones(len(per_item), np.bool_)
+        np.not_equal(per_item[1:], per_item[:-1], out=changes[1:])
+        changes[self.starts] = True
+        return changes
+
+    def take(self, series: Ints | Bools) -> "Ragged":
+        return self._pick(self.starts[series], self.lengths[series])
+
     def only(self, series: Bools) -> "Ragged":
-        return self if series.all() else self._pick(self.starts[series], self.lengths[series])
+        return self if series.all() else self.take(series)
 
     def head(self, count: int) -> "Ragged":
         return self._pick(self.starts, np.minimum(self.lengths, count))

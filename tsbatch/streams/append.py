@@ -9,7 +9,7 @@ from tsbatch.anomalies.scores import Scores, score_residuals
 from tsbatch.arrays import Bools, Ints
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
-from tsbatch.series.grid import Grid
+from tsbatch.series.grid import Grid, mostly_gaps
 from tsbatch.streams.batch import Advance, AppendBatch
 from tsbatch.streams.record import BLANK, HEADER, KIND_NAMES, NEVER, StreamRecord, Words, headers_of
 from tsbatch.streams.state import StreamStates
@@ -39,6 +39,15 @@ _SHARED_STEPS = (
     "{count:,} points fall on an earlier point's step at their stream's frequency (first in "
     "{stream!r}). They were merged with it if it came with them, and else skipped. If the "
     "frequency is wrong, delete the stream and resend it with freq."
+)
+_DOUBTFUL = (
+    "{count:,} streams changed their sampling rate, or have lately had hardly any rows at some "
+    "times of the week (first {stream!r}). Their forecasts will have steps that their rows now "
+    "lack. To choose the steps, delete the stream and resend it with freq."
+)
+_MOSTLY_GAPS = (
+    "{count:,} streams have a value on under 1% of their steps (first {stream!r}). Check the "
+    "times. If the frequency is wrong, delete the stream and resend it with freq."
 )
 _OPTIONS_IGNORED = (
     "{count:,} streams keep the frequency and season that they started with, not those now given "
@@ -103,6 +112,9 @@ class Append:
             _STRAYS: strays,
             _SHARED_STEPS: sharing * advance.resumed,
             _RESENT: used * resent,
+            _DOUBTFUL: advance.has_doubtful_calendar(),
+            _MOSTLY_GAPS: mostly_gaps(panel.points, panel.lengths)
+            & mostly_gaps(advance.headers["points"], advance.headers["steps"]),
             _OPTIONS_IGNORED: advance.ignores_options(),
         }.items():
             self._note(message, batch.ids, counts * ~conflicted)

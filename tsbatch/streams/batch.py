@@ -13,7 +13,8 @@ from tsbatch.predictors.protocol import Predictor
 from tsbatch.series.grid import STRAY, Grid, far_apart, place, wide_gap
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import Calendars
-from tsbatch.series.time.frequency import NUMBERS, SECOND, Frequency
+from tsbatch.series.time.frequency import DAY, NUMBERS, SECOND, WEEK, Frequency
+from tsbatch.series.time.inference import Hints
 from tsbatch.series.time.times import Times
 from tsbatch.streams import record as stored
 from tsbatch.streams.record import WHOLE_NUMBERS, StreamRecord, headers_of
@@ -23,6 +24,7 @@ from tsbatch.tables.table import SeriesTable
 ROWS_FOR_FREQUENCY = 16
 ROWS_FOR_SEASON = 400
 """A stream's rows are kept, and read again with each batch, until there are this many."""
+_TIME_FOR_SCHEDULE = 5 * WEEK
 LONGEST_GAP = 5_000_000
 
 
@@ -94,7 +96,8 @@ class Advance:
 
         rows = np.diff(self.offsets)
         headers["frequency_given"] |= options.frequency is not None
-        has_frequency = (rows >= ROWS_FOR_FREQUENCY) | headers["frequency_given"]
+        has_frequency = (rows >= ROWS_FOR_FREQUENCY) & ~self._awaits_schedule()
+        has_frequency |= headers["frequency_given"]
         has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
         seasons[:] = predictor.find_seasons(values, grid.offsets[:-1], grid.offsets[1:], seasons)
         headers["settled"] |= has_frequency & has_seasons
@@ -135,10 +138,31 @@ class Advance:
         freq, seasons = self._options.frequency, self._options.seasons
         differs = np.zeros(len(self.headers), np.bool_)
         if freq and (freq.unit == NUMBERS or self._batch.kind != WHOLE_NUMBERS):
-            differs |= np.array(self.grid.calendars.names()) != freq.name
+            differs |= ~self.grid.calendars.follow(freq)
         if seasons:
             differs |= (self.headers["seasons"] != seasons).any(axis=1)
         return differs & self.resumed
+
+    def has_doubtful_calendar(self) -> Bools:
+        """The streams that this batch settled on a calendar which their latest rows do not fit."""
+        calendars = self.headers["calendar"]
+        doubtful: Bools = calendars["rate_changed"] | calendars["has_rare_steps"]
+        doubtful &= self.headers["settled"] & ~self.resumed
+        return doubtful
+
+    def _awaits_schedule(self) -> Bools:
+        """The streams whose gaps may yet turn out to be nights or days off."""
+        calendars, rows, steps = (
+            self.grid.calendars,
+            np.diff(self.offsets),
+            np.diff(self.grid.offsets),
+        )
+        if self._batch.kind == WHOLE_NUMBERS or self._options.fill == "zero":
+            return np.zeros(len(rows), np.bool_)
+        has_gaps = (steps > rows) | (calendars.records["cycle"] > 0)
+        is_short = (rows < ROWS_FOR_SEASON) & (steps * calendars.spans < _TIME_FOR_SCHEDULE)
+        awaits: Bools = has_gaps & is_short & (calendars.spans <= DAY)
+        return awaits
 
     def _place(self) -> Grid:
         counts, times = np.diff(self.offsets), stored.times_of(self.rows, self._batch.kind)
@@ -164,8 +188,8 @@ class Advance:
             calendars.records["utc_offset"][counts > 0] = latest // SECOND
 
         if not fixed.all():
-            rules = self._options.frequency, self._options.fill == "zero", None, self._batch.lone
-            grid = place(times[~own], offsets_of(counts[~fixed]), *rules)
+            hints = Hints(self._options.frequency, self._options.fill == "zero", self._batch.lone)
+            grid = place(times[~own], offsets_of(counts[~fixed]), hints)
             calendars.records[~fixed] = grid.calendars.records
             lengths[~fixed] = np.diff(grid.offsets)
             steps[~own] = grid.row_steps - grid.offsets[:-1].repeat(counts[~fixed])

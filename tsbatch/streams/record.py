@@ -32,6 +32,8 @@ HEADER = np.dtype(
     ]
 )
 _DIGEST_SIZE = 16
+_CALENDAR_1_SIZE = 40
+_HEADER_1_SIZE = HEADER.itemsize - CALENDAR.itemsize + _CALENDAR_1_SIZE
 
 
 class StreamRecord(NamedTuple):
@@ -43,6 +45,17 @@ class StreamRecord(NamedTuple):
     """A digest of its latest batch, then the header and the rows or state from before it."""
     version: int | None = None
     """The store's mark of the record that was read, which this one is or is to replace."""
+
+    def upgraded(self) -> "StreamRecord":
+        """In format 1 a calendar lacks its last fields, for which zero means "as before"."""
+        if len(self.header) != _HEADER_1_SIZE:
+            return self
+
+        def widened(data: bytes, at: int) -> bytes:
+            return data[:at] + bytes(HEADER.itemsize - _HEADER_1_SIZE) + data[at:]
+
+        undo = widened(self.undo, _DIGEST_SIZE + _CALENDAR_1_SIZE)
+        return self._replace(header=widened(self.header, _CALENDAR_1_SIZE), undo=undo)
 
     def rewound(self, batch: Records) -> "StreamRecord | None":
         """The stream before its latest batch, if that is what `batch` ends with."""

@@ -2,14 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tsbatch.arrays import Bools
+from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import Notices
-from tsbatch.series.grid import AFTER_CUTOFF, STRAY, lone_ends, unfinished
+from tsbatch.series.grid import AFTER_CUTOFF, STRAY, lone_ends, mostly_gaps, unfinished
+from tsbatch.series.sentinels import likely_sentinels
 from tsbatch.series.time.frequency import DAY, ELAPSED, NUMBERS, WALL, Frequency
 from tsbatch.tables import words
 from tsbatch.tables.options import Requirements, TableOptions
@@ -22,6 +24,23 @@ _EMPTY = "{count} series had no usable value, so the results are empty: {example
 _GUESSED = (
     "{count} series had a single time, which shows no frequency: {examples}. "
     "Set freq if the times that follow are wrong."
+)
+_RATE_CHANGED = (
+    "{count} series changed to another sampling rate: {examples}. Any finer rows were merged by "
+    "duplicates. Set freq to choose the step."
+)
+_RARE_STEPS = (
+    "{count} series had lately no or hardly any rows at some times of the week: {examples}. Those "
+    "times are forecast too. To skip them, leave out any rows that they have, or name the working "
+    "days in freq, as in 'Mon Tue Sat'. A freq such as D or h confirms them."
+)
+_MOSTLY_GAPS = (
+    "{count} series had a value on under 1% of the steps: {examples}. Check the times, and set "
+    "freq to a longer step, or fill to zero if an absent row means 0."
+)
+_SENTINELS = (
+    '{count} series had a number that is far from the others and often means "missing": '
+    "{examples}. It was taken as a value. If it is none, add it to na_values."
 )
 _STRAYS = "{rows} lay far from the rest of a series, so check the year. Left out: {examples}."
 _LONE_ENDS = (
@@ -70,6 +89,7 @@ class Diagnostics:
             self._after_cutoff += int((grid.row_steps == AFTER_CUTOFF).sum())
             self._add(_STRAYS, grid.row_steps == STRAY, table.describe_row)
             self._add(_REPEATS, grid.repeats(), table.describe_row)
+        self._note_sentinels(table)
         if not self._requirements.continued:
             self._note_series(table, lambda at: quoted(table.name_of(at)))
         elif "time" in table.rows:  # each row has a step of its own, so the grid shows no repeats
@@ -98,38 +118,59 @@ class Diagnostics:
             found = {"count": f"{count:,}", "rows": rows, "examples": examples}
             self._notices.warn(message.format(**found, duplicates=options.duplicates))
 
+    def _note_sentinels(self, table: SeriesTable) -> None:
+        for name, column in table.rows.items():
+            if name.startswith(("value", "covariate")):
+                for series, number in likely_sentinels(column, table.row_offsets).items():
+                    self._counts[_SENTINELS] += 1
+                    example = f"{number:.10g} in {quoted(table.name_of(series))}"
+                    self._examples[_SENTINELS][example] = None
+
     def _note_series(self, table: SeriesTable, series: Callable[[int], str]) -> None:
         """Short requests come through here too, so a check that can find nothing is skipped."""
         layout, fills = table.layout, table.options.fill == "zero"
+        points = table.panel.points
         if layout.values:
-            self._add(_EMPTY, table.panel.points == 0, series)
+            self._add(_EMPTY, points == 0, series)
         if self._requirements.consecutive:
             return
         if self._notices.wants_info:
             frequencies, which = table.calendars.frequencies()
             for frequency, count in zip(frequencies, np.bincount(which).tolist(), strict=True):
                 unit = WALL if frequency.unit == ELAPSED else frequency.unit  # they have one name
-                self._frequencies[Frequency(unit, frequency.count)] += count
+                self._frequencies[replace(frequency, unit=unit)] += count
         if layout.time and self._requirements.forecast:
-            self._add(_GUESSED, table.calendars.guessed, series)
+            self._note_calendars(table, series)
+        gappy = mostly_gaps(points, table.panel.lengths)
         if layout.time and not table.grid.is_one_to_one:
-            self._note_ends(table, series)
+            gappy[self._note_ends(table, series)] = False
+        self._add(_MOSTLY_GAPS, gappy, series)
         if fills:
-            frequencies, which = table.calendars.frequencies()
-            spans = np.array([_span(frequency) for frequency in frequencies])[which]
+            spans = table.calendars.spans
             self._add(_LONGER_STEPS, spans > np.median(spans), series)
         if layout.values and (fills or not table.grid.is_one_to_one):
             self._note_sales(table, series)
 
-    def _note_ends(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+    def _note_calendars(self, table: SeriesTable, series: Callable[[int], str]) -> None:
+        def with_step(at: int) -> str:
+            return f"{series(at)} (taken as {table.time_format.name_of(calendars.frequency(at))})"
+
+        calendars = table.calendars
+        self._add(_GUESSED, calendars.guessed, series)
+        self._add(_RATE_CHANGED, calendars.records["rate_changed"], with_step)
+        self._add(_RARE_STEPS, calendars.records["has_rare_steps"], series)
+
+    def _note_ends(self, table: SeriesTable, series: Callable[[int], str]) -> Ints:
+        """Returns the series whose gaps a mistyped year may explain."""
         times = table.row_times
-        self._add(_LONE_ENDS, lone_ends(table.grid, times, table.row_series), table.describe_row)
+        lone = lone_ends(table.grid, times, table.row_series)
+        self._add(_LONE_ENDS, lone, table.describe_row)
         if table.options.frequency and table.options.duplicates == "sum":
             self._add(_UNFINISHED, unfinished(table.grid, times), series)
+        return table.row_series[lone]
 
     def _note_sales(self, table: SeriesTable, series: Callable[[int], str]) -> None:
-        records = table.calendars.records
-        daily = (records["unit"] > WALL) | ((records["unit"] == WALL) & (records["count"] >= DAY))
+        daily = table.calendars.on_wall & (table.calendars.spans >= DAY)
         if not daily.any():
             return
         values, lengths, options = table.rows["value"], table.panel.lengths, table.options
@@ -195,10 +236,6 @@ def _is_filled(ids: pa.Array) -> Bools:
     # The length of a null becomes NaN, which is not above 0.
     filled = pc.binary_length(ids) if is_text(ids.type) else ids.is_valid()
     return np.asarray(filled) > 0
-
-
-def _span(frequency: Frequency) -> int:
-    return frequency.count * (1, 1, 1, DAY, 30 * DAY)[frequency.unit]
 
 
 def _season_text(options: TableOptions, frequency: Frequency) -> str:

@@ -61,6 +61,7 @@ class FutureTable:
         if known.layout.time:
             times = Times(known.rows["time"], known.rows.get("utc_offset"))[rows]
             steps = table.calendars.steps(series, times) - table.panel.lengths[series]
+            steps[table.calendars.is_closed(series, times)] = -1
         else:
             steps = rows - known.offsets[owners].repeat(counts)
         wanted = (steps >= 0) & (steps < horizon)

@@ -12,7 +12,8 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_frequency, parse_season
+from tsbatch.series.time.aliases import parse_frequency
+from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_season
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
 

@@ -6,6 +6,7 @@ from tsbatch.arrays import Ints, offsets_of
 from tsbatch.errors import InputError
 from tsbatch.series.grid import PADDING, STRAY, Grid, padding, place, place_in_order
 from tsbatch.series.panel import Panel
+from tsbatch.series.time.inference import Hints
 from tsbatch.series.time.times import Times
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.rows import Rows
@@ -27,16 +28,20 @@ def place_rows(
     if requirements.consecutive:
         if cutoff is not None:
             raise InputError("This model takes rows as they come, so cutoff does not apply.")
-        return place_in_order(times, offsets, freq, time_format.finest)
-    settings = freq, options.fill == "zero", cutoff, time_format.finest
+        return place_in_order(
+            times, offsets, Hints(freq, lone=time_format.finest, latest_rate=True)
+        )
+    # Only a forecast from the very end needs the latest rate more than the earlier rows' detail.
+    latest_rate = requirements.forecast and cutoff is None
+    hints = Hints(freq, options.fill == "zero", time_format.finest, latest_rate)
     may_be_padded = is_wide and times.dated and freq is None
-    if may_be_padded and (blank := padding(times, offsets, ~np.isnan(rows["value"]))).any():
-        grid = place(times[~blank], offsets_of(~blank)[offsets], *settings)
+    if may_be_padded and (blank := padding(times, offsets, ~np.isnan(rows["value"]), hints)).any():
+        grid = place(times[~blank], offsets_of(~blank)[offsets], hints, cutoff)
         row_steps = np.full(len(blank), PADDING)
         row_steps[~blank] = grid.row_steps
         grid = Grid(grid.calendars, grid.offsets, row_steps)
     else:
-        grid = place(times, offsets, *settings)
+        grid = place(times, offsets, hints, cutoff)
     if not requirements.continued:
         return grid
     # Only their streams know these rows' true steps, so each but the strays gets its own.

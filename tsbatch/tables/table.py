@@ -119,6 +119,15 @@ class SeriesTable:
         assert self.row_positions is not None
         return self.row_positions[self.input_order]
 
+    def check_reach(self, horizon: int) -> None:
+        """Refuse a horizon whose times could not be written."""
+        limit, name = self.time_format.limit
+        if (passing := self.calendars.pass_time(self.panel.lengths + horizon, limit)).any():
+            raise InputError(
+                f"The times of {self.some_of(passing.nonzero()[0])} would pass the limit, {name}. "
+                "Lower the horizon, or check the times."
+            )
+
     def per_future_step(self, horizon: int, columns: Columns) -> pa.Table:
         series = np.arange(len(self)).repeat(horizon)
         steps = (self.panel.lengths[:, None] + np.arange(horizon)).ravel()

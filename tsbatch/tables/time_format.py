@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsbatch.arrays import Bools, Float64s, Ints
+from tsbatch.series.time.aliases import parse_frequency
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.series.time.frequency import (
     DAY,
@@ -17,9 +18,8 @@ from tsbatch.series.time.frequency import (
     NUMBERS,
     SECOND,
     Frequency,
-    parse_frequency,
 )
-from tsbatch.series.time.times import Times, format_times, offset_text
+from tsbatch.series.time.times import LARGEST_NUMBER, Times, format_times, offset_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +33,8 @@ VARYING = "varying"
 """The zone of times that came with several UTC offsets, and no name for the place."""
 DECIMAL_SCALE = 10**9
 MICROSECONDS_PER = {"s": SECOND, "ms": 1000, "us": 1}
+_YEAR_10000 = int(np.datetime64("10000", "us").view(np.int64))
+_LAST_NANOSECOND = 2**63 // 1000
 _DIGIT_SPANS = (HOUR, MINUTE, SECOND)
 
 
@@ -63,6 +65,17 @@ class TimeFormat:
             return Frequency(NUMBERS, DECIMAL_SCALE)
         steps = {"yyyy": "Y", "yyyymm": "M", "yyyyww": "W"}
         return parse_frequency(steps[self.unit]) if self.unit in steps else None
+
+    @property
+    def limit(self) -> tuple[int, str]:
+        """The first time that cannot be written, and its name."""
+        if not self.dated:
+            return LARGEST_NUMBER, "2^61"
+        return (
+            (_LAST_NANOSECOND, "April 2262")
+            if self.unit == "ns"
+            else (_YEAR_10000, "the year 9999")
+        )
 
     def frequency(self, given: Frequency | None) -> Frequency | None:
         """A user's frequency in the units of these times."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tsbatch.arrays import Bools, Ints
+from tsbatch.arrays import Bools, Ints, Records
 from tsbatch.series.ragged import Ragged
 from tsbatch.series.time.cadence import day_rules
 from tsbatch.series.time.civil import day_in, month_of
-from tsbatch.series.time.frequency import DAY, HOUR, MONTH, MONTH_END, WEEK
+from tsbatch.series.time.frequency import DAY, HOUR, MONTH, MONTH_END, WEEK, Frequency
 from tsbatch.series.time.spacing import roundest, usual_phase
 
 _NEAR = 15  # how many times at each end of a series show its phase
@@ -44,19 +44,47 @@ def anchor_off_grid(
 
 
 def anchor_months(
-    wall: Ragged, usual_gaps: Ints, counts: Ints, ends_on: int | None
+    wall: Ragged, usual_gaps: Ints, counts: Ints, freq: Frequency | None
 ) -> tuple[Ints, Ints, Ints]:
     """The origin, the slack in months, and the rule for the day."""
-    months = month_of(wall.first // DAY)
-    usual, jitter = usual_phase(wall.tail(_NEAR), np.full_like(counts, DAY))
-    time_of_day = usual % DAY
-    if jitter.any():
-        time_of_day = roundest(time_of_day, 2 * jitter) % DAY
-    rules, slacks = day_rules(wall)[0], (counts - 1) // 2
-    if (gathered := (usual_gaps > 0) & (usual_gaps < counts * MONTH * 3 // 4)).any():
-        at_end = ends_on == MONTH_END
-        rules = np.where(gathered, MONTH_END if at_end else 1, rules)
-        slacks = np.where(gathered, (counts - 1) * at_end, slacks)
-        months = np.where(gathered, months - months % counts + slacks, months)
-        time_of_day *= ~gathered
-    return day_in(months, rules) * DAY + time_of_day, slacks, rules
+    months, rules, slacks = month_of(wall.first // DAY), day_rules(wall)[0], (counts - 1) // 2
+    gathered = aligned = _are_finer(usual_gaps, counts * MONTH)
+    at_end = freq is not None and freq.ends_on == MONTH_END
+    month, rule = (11, MONTH_END) if at_end else (0, 1)
+    if freq and freq.anchor:
+        month, rule = freq.anchor.month, freq.anchor.day
+        aligned = gathered | (not freq.is_default)
+    if aligned.any():
+        rules = np.where(aligned, rule, rules)
+        slacks = np.where(aligned, (counts - 1) * at_end, slacks)
+        months = np.where(aligned, months + slacks - (months + slacks - month) % counts, months)
+    return day_in(months, rules) * DAY + _time_of_day(wall) * ~gathered, slacks, rules
+
+
+def anchor_schedule(records: Records, wall: Ragged, usual_gaps: Ints, freq: Frequency) -> None:
+    """Make `records` follow `freq`. Only the time of day is the rows' own."""
+    assert freq.anchor is not None
+    origin, records["day"] = freq.anchor
+    records["unit"], records["count"], records["cycle"] = freq.unit, freq.count, freq.cycle
+    records["runs"][:, : len(freq.runs)] = freq.runs
+    gathered = _are_finer(usual_gaps, freq.intervals.min() * freq.count)
+    time_of_day = _time_of_day(wall) * ~gathered * (freq.count >= DAY)
+    records["origin"] = origin + time_of_day
+    records["slack"] = schedule_slack(freq, time_of_day) * ~gathered
+    records["ends"] = gathered & (freq.ends_on is not None)
+
+
+def schedule_slack(freq: Frequency, times_of_day: Ints) -> Ints:
+    """A row goes to its nearest span, or to the nearest period if the steps are periods."""
+    slacks = slack_around(times_of_day, np.array([freq.count]), np.array([freq.count == DAY]))
+    is_weekly = freq.cycle * freq.count == WEEK
+    return slacks if is_weekly else slacks + (freq.intervals.min() - 1) // 2 * freq.count
+
+
+def _are_finer(usual_gaps: Ints, steps: Ints) -> Bools:
+    return (usual_gaps > 0) & (usual_gaps < steps * 3 // 4)
+
+
+def _time_of_day(wall: Ragged) -> Ints:
+    usual, jitter = usual_phase(wall.tail(_NEAR), np.full_like(wall.lengths, DAY))
+    return (roundest(usual % DAY, 2 * jitter) if jitter.any() else usual) % DAY

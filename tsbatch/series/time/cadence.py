@@ -35,6 +35,8 @@ from tsbatch.series.time.spacing import (
 )
 
 ABOUT_A_DAY = 20 * HOUR
+RATE_ROWS = 13
+"""The last rows of a series that show its latest rate."""
 _FEW = 5  # fewer gaps than this may fit a long step by chance
 
 
@@ -70,7 +72,7 @@ def date_steps(
         counts[unseen] = np.where((divisors % WEEK == 0) & (divisors > 0), WEEK, DAY)[unseen]
     units = np.where(on_wall & (counts >= ABOUT_A_DAY), WALL, ELAPSED)
     if (daily := on_wall & (counts == DAY)).any():
-        daily[daily] = _skips_weekends(wall.only(daily), sparse)
+        daily[daily] = skips_weekends(wall.only(daily), sparse)
         units[daily], counts[daily] = WEEKDAYS, 1
     if not spans.all():
         likely = np.select([months % 12 == 0, (months % 3 == 0) & (gaps.lengths > 1)], [12, 3], 1)
@@ -78,7 +80,7 @@ def date_steps(
     return units, counts
 
 
-def _skips_weekends(wall: Ragged, sparse: bool) -> Bools:
+def skips_weekends(wall: Ragged, sparse: bool) -> Bools:
     # A row that is due at midnight may come just before it.
     early = HOUR * (np.minimum(wall.first % DAY, wall.last % DAY) < HOUR)
     days = Ragged((wall.values + wall.spread(early)) // DAY, wall.offsets)
@@ -89,6 +91,29 @@ def _skips_weekends(wall: Ragged, sparse: bool) -> Bools:
         skips &= weekdays <= days.last - days.first  # a weekend has come
         skips &= (seen >= 20) | ((5 * seen >= 4 * weekdays) & (not sparse))
     return skips
+
+
+def changed_rate(times: Ragged, gaps: Ragged, steps: Ints) -> Bools:
+    """The series whose last rows are evenly spaced, but not by their step."""
+    changed: Bools = (times.lengths > RATE_ROWS) & (
+        _differ(gaps.first, steps) | _differ(gaps.last, steps)
+    )
+    if changed.any():
+        times, steps = times.only(changed), steps[changed]
+        latest = gaps_between(times.tail(RATE_ROWS))
+        rates = np.maximum(median(latest), 1)
+        even = latest.count(8 * abs(latest.values - latest.spread(rates)) <= latest.spread(rates))
+        # A burst of rows is no new rate until it has lasted for some of the old steps.
+        rows = 3 * steps // rates
+        lasted = (rows < times.lengths) & (
+            times.last - times.at(times.lengths - 1 - rows) <= 4 * steps
+        )
+        changed[changed] = (even >= 10) & _differ(rates, steps) & lasted & (steps // rates < 100)
+    return changed
+
+
+def _differ(gaps: Ints, steps: Ints) -> Bools:
+    return abs(gaps - steps) > np.minimum(gaps, steps) // 3
 
 
 def _months_apart(wall: Ragged, gaps: Ragged, divisors: Ints) -> Ints:
@@ -110,10 +135,11 @@ def day_rules(wall: Ragged) -> tuple[Ints, Bools]:
     days = recent.values // DAY
     months = month_of(days)
     dates = Ragged(days - first_day_of(months) + 1, recent.offsets)
-    nth = NTH_WEEKDAY + np.minimum((dates.last - 1) // 7, 3) * 7 + weekday_of(recent.last // DAY)
+    weekday = NTH_WEEKDAY + weekday_of(recent.last // DAY)
+    nth, last = weekday + np.minimum((dates.last - 1) // 7, 3) * 7, weekday + 4 * 7
     best, most = dates.last, np.zeros_like(dates.lengths)
     before = dates.at(dates.lengths - 2)
-    for candidate in (MONTH_END, dates.last, before, LAST_WEEKDAY, FIRST_WEEKDAY, nth):
+    for candidate in (MONTH_END, dates.last, before, LAST_WEEKDAY, FIRST_WEEKDAY, nth, last):
         rules = np.broadcast_to(candidate, best.shape)
         hits = recent.count(day_in(months, recent.spread(rules)) == days)
         best, most = np.where(hits > most, rules, best), np.maximum(hits, most)

@@ -1,41 +1,46 @@
 """A series' calendar: the few integers that turn a time into a step, and a step into a time."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tsbatch.arrays import Bools, Float64s, Ints, Records
-from tsbatch.errors import InputError
-from tsbatch.series.ragged import Ragged
-from tsbatch.series.time.anchors import anchor_months, anchor_off_grid, slack_around
-from tsbatch.series.time.cadence import ABOUT_A_DAY, date_steps, keeps_wall_time, number_steps
-from tsbatch.series.time.civil import day_in, first_day_of, month_of, nth_weekday, weekdays_until
+from tsbatch.series.time.civil import day_in, month_of, nth_weekday, weekdays_until
 from tsbatch.series.time.frequency import (
     DAY,
     ELAPSED,
-    MONTH_END,
     MONTHS,
     NUMBERS,
+    SCHEDULED,
     SECOND,
+    UNIT_SPANS,
     WALL,
     WEEKDAYS,
     Frequency,
 )
-from tsbatch.series.time.spacing import common_divisor, gaps_between, median
+from tsbatch.series.time.schedule import MOST_RUNS, Schedules, for_series
 from tsbatch.series.time.times import Times
 
 CALENDAR = np.dtype(
     [
         ("unit", "<i8"),  # what is counted: see tsbatch.series.time.frequency
-        ("count", "<i8"),  # units in a step
+        ("count", "<i8"),  # units in a step, or in a span of a schedule
         ("origin", "<i8"),  # the time of step 0: in UTC for ELAPSED, else on the local clock
         ("slack", "<i8"),  # how long before its time a step begins; in months for MONTHS
         ("utc_offset", "<i4"),  # the latest one known, in seconds
-        ("day", "<i2"),  # the rule for the day of the month: see tsbatch.series.time.civil
+        ("day", "<i2"),  # the rule for the day of the month, or the start of a retail year
         ("zoned", "?"),
         ("guessed", "?"),  # the series had a single time, and no frequency was given
+        # State format 1 ends here.
+        ("rate_changed", "?"),  # its latest rows are spaced otherwise than the rest
+        ("has_rare_steps", "?"),  # some times of the week are steps, but seldom have a row
+        ("ends", "?"),  # the closed spans of its schedule belong to the step after them
+        ("cycle", "<i4"),  # a schedule: see tsbatch.series.time.schedule
+        ("runs", "<i4", (MOST_RUNS, 2)),
     ]
 )
+_FREQUENCY = np.dtype([(name, CALENDAR[name]) for name in ("unit", "count", "cycle", "runs")])
 
 
 @dataclass(frozen=True)
@@ -51,51 +56,6 @@ class Calendars:
         records["count"] = 1
         return Calendars(records)
 
-    @staticmethod
-    def starting(times: Times, freq: Frequency) -> "Calendars":
-        """Series i has its step 0 at `times[i]`."""
-        freq = _applicable(freq, times) or Frequency(NUMBERS, 1)
-        records = _blank(len(times), times, slice(None))
-        unit, wall = freq.unit, times.wall
-        if unit in (ELAPSED, WALL):
-            unit = WALL if freq.count >= ABOUT_A_DAY else ELAPSED
-        records["unit"], records["count"] = unit, freq.count
-        records["origin"] = times.instants if unit == ELAPSED else wall
-        if unit == MONTHS:
-            days, months = wall // DAY, month_of(wall // DAY)
-            at_end = month_of(days + 1) > months
-            records["day"] = np.where(at_end, MONTH_END, days - first_day_of(months) + 1)
-            records["slack"] = (freq.count - 1) // 2
-        elif unit == WEEKDAYS or (unit, freq.count) == (WALL, DAY):
-            records["slack"] = slack_around(wall, np.array([DAY]), np.array([True]))
-        else:
-            records["slack"] = freq.count // 2
-        if unit == WEEKDAYS:  # a start on a weekend means the Monday after it
-            records["origin"] = nth_weekday(weekdays_until(wall // DAY - 1) + 1) * DAY + wall % DAY
-        return Calendars(records)
-
-    @staticmethod
-    def of(
-        times: Times,
-        offsets: Ints,
-        freq: Frequency | None = None,
-        sparse: bool = False,
-        lone: Frequency | None = None,
-    ) -> "Calendars":
-        """Find each series' calendar from its times, which are in rising order.
-
-        Each series' first row is at step 0 or next to it. `sparse` says that most steps may have
-        no row, so that a few rows far apart are no sign of a long step. `lone` is the frequency
-        of a series with a single time; by default a day, or 1.
-        """
-        if (offsets[1:] == offsets[:-1]).any():
-            raise InputError("A series has no timestamps. Give one for each value.")
-        records = _inferred(times, offsets, _applicable(freq, times), sparse)
-        if lone and (guessed := records["guessed"].copy()).any():
-            records[guessed] = Calendars.starting(times[offsets[:-1][guessed]], lone).records
-            records["guessed"] = guessed
-        return Calendars(records)
-
     def __len__(self) -> int:
         return len(self.records)
 
@@ -108,16 +68,45 @@ class Calendars:
         """Which series keep their local time of day across a clock change."""
         return self.records["unit"] > ELAPSED
 
+    @property
+    def spans(self) -> Ints:
+        """The usual time from one step to the next, or the span of a schedule."""
+        spans: Ints = self.records["count"] * UNIT_SPANS[self.records["unit"]]
+        return spans
+
+    def frequency(self, series: int) -> Frequency:
+        record = self.records[series]
+        unit, count, cycle = int(record["unit"]), int(record["count"]), int(record["cycle"])
+        if not cycle:
+            return Frequency(unit, count)
+        runs = tuple((start, length) for start, length in record["runs"].tolist() if length)
+        return Frequency(unit, count, cycle=cycle, runs=runs)
+
     def frequencies(self) -> tuple[list[Frequency], Ints]:
         """The distinct frequencies, and which of them each series has."""
+        if len(self) == 1:
+            return [self.frequency(0)], np.zeros(1, np.int64)
         keys = self.records["count"] * 8 + self.records["unit"]
-        distinct, which = (keys, [0]) if len(keys) == 1 else np.unique(keys, return_inverse=True)
-        return [Frequency(key % 8, key // 8) for key in distinct.tolist()], np.asarray(which)
+        if self.records["cycle"].any():
+            keys = self.records[list(_FREQUENCY.names or ())].astype(_FREQUENCY)
+            keys = keys.view(f"V{_FREQUENCY.itemsize}")
+        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        return list(map(self.frequency, firsts)), which
 
     def names(self) -> list[str]:
         frequencies, which = self.frequencies()
         names: list[str] = np.array([frequency.name for frequency in frequencies])[which].tolist()
         return names
+
+    def follow(self, freq: Frequency) -> Bools:
+        """Which calendars `freq` could have given."""
+        if freq.runs and freq.is_default:
+            return np.equal(self.spans, freq.count)
+        follows: Bools = np.array(self.names()) == freq.name
+        if freq.unit == MONTHS and freq.anchor and not freq.is_default:
+            months = month_of(self.records["origin"] // DAY) - freq.anchor.month
+            follows &= (months % freq.count == 0) & (self.records["day"] == freq.anchor.day)
+        return follows
 
     def seasons(self) -> Float64s:
         frequencies, which = self.frequencies()
@@ -129,15 +118,18 @@ class Calendars:
         wall = times.wall
         own = wall if times.utc_offsets is None else np.where(unit == ELAPSED, times.instants, wall)
         units = own - origin + slack
-        if (self.records["unit"] > WALL).any():
-            if (weekdays := unit == WEEKDAYS).any():
-                days = (wall - origin % DAY + slack) // DAY
-                counted = weekdays_until(days) - weekdays_until(origin // DAY)
-                units = np.where(weekdays, counted, units)
-            if (monthly := unit == MONTHS).any():
-                counted = month_of(wall // DAY) - month_of(origin // DAY) + slack
-                units = np.where(monthly, counted, units)
-        return units // count
+        if not (self.records["unit"] > WALL).any():
+            return units // count
+        if (weekdays := unit == WEEKDAYS).any():
+            days = (wall - origin % DAY + slack) // DAY
+            units = np.where(weekdays, weekdays_until(days) - weekdays_until(origin // DAY), units)
+        if (monthly := unit == MONTHS).any():
+            counted = month_of(wall // DAY) - month_of(origin // DAY) + slack
+            units = np.where(monthly, counted, units)
+        steps = units // count
+        for items, schedules, first in self._schedules(series):
+            steps[items] = schedules.numbers(wall[items]) - first
+        return steps
 
     def times(self, series: Ints, steps: Ints) -> Times:
         """The time of step `steps[i]` of `series[i]`, at the series' latest UTC offset."""
@@ -155,101 +147,55 @@ class Calendars:
             if (monthly := unit == MONTHS).any():
                 found = day_in(month_of(days) + units * monthly, rule)
                 instants = np.where(monthly, found * DAY + time_of_day, instants)
+            for items, schedules, first in self._schedules(series):
+                instants[items] = schedules.times(first + steps[items])
         if not self.records["zoned"][0]:
             return Times(instants)
         offsets = self.records["utc_offset"][series] * np.int64(SECOND)
         return Times(instants - offsets * self.on_wall[series], offsets)
+
+    def is_closed(self, series: Ints, times: Times) -> Bools:
+        """Which times lie outside their series' working days or opening hours."""
+        unit, spans = self.records["unit"][series], self.spans[series]
+        closes = ((unit == WEEKDAYS) | (unit == SCHEDULED)) & (spans <= DAY)
+        earlier = replace(times, instants=times.instants - spans)
+        closed: Bools = closes & (self.steps(series, times) == self.steps(series, earlier))
+        return closed
 
     def future(self, lengths: Ints, horizon: int) -> Times:
         """The times of the `horizon` steps that follow each series' first `lengths` steps."""
         steps = lengths[:, None] + np.arange(horizon)
         return self.times(np.arange(len(self)).repeat(horizon), steps.ravel())
 
+    def pass_time(self, steps: Ints, limit: int) -> Bools:
+        """The series whose first `steps` steps do not all come before the time `limit`."""
+        # No step is longer than this, so most calls are settled without calendar arithmetic.
+        longest = 3.0 * self.spans * np.maximum(self.records["cycle"], 1)
+        near: Bools = self.records["origin"] + longest * steps >= limit
+        if len(series := near.nonzero()[0]):
+            last = self.steps(series, Times(np.full(len(series), limit - 1)))
+            last -= self.times(series, last).wall >= limit
+            near[series] = steps[series] > last + 1
+        return near
+
     def from_step(self, steps: Ints) -> "Calendars":
         """The same calendars, counted from these steps."""
         if not steps.any():
             return self
+        return self.with_origins(self.times(np.arange(len(self)), steps))
+
+    def with_origins(self, times: Times) -> "Calendars":
         records = self.records.copy()
-        times = self.times(np.arange(len(self)), steps)
         records["origin"] = np.where(records["unit"] == ELAPSED, times.instants, times.wall)
         return Calendars(records)
 
     def _fields(self, series: Ints, *names: str) -> list[Ints]:
-        """Some fields for each of `series`; just one item, to be broadcast, where all agree."""
-        fields = [self.records[name] for name in names]
-        return [f[:1] if len(f) <= 1 or (f == f[0]).all() else f.take(series) for f in fields]
+        return [for_series(self.records[name], series) for name in names]
 
-
-def _applicable(freq: Frequency | None, times: Times) -> Frequency | None:
-    """Where times are step numbers, a frequency such as "h" only tells the seasons."""
-    if freq and times.dated and freq.unit == NUMBERS:
-        raise InputError(f"The times are dates, so freq needs a unit, such as {freq.count}D.")
-    return freq if times.dated or (freq and freq.unit == NUMBERS) else None
-
-
-def _blank(series: int, times: Times, last_rows: Ints | slice) -> Records:
-    records = np.zeros(series, CALENDAR)
-    if times.utc_offsets is not None:
-        records["zoned"], records["utc_offset"] = True, times.utc_offsets[last_rows] // SECOND
-    return records
-
-
-def _inferred(times: Times, offsets: Ints, freq: Frequency | None, sparse: bool) -> Records:
-    records = _blank(len(offsets) - 1, times, offsets[1:] - 1)
-    if not len(records):
-        return records
-    local, on_wall, forced = _local_times(times, offsets, freq)
-    gaps = gaps_between(local)
-    divisors = common_divisor(gaps)
-    if freq:
-        units, counts = np.full_like(divisors, freq.unit), np.full_like(divisors, freq.count)
-        if freq.unit in (ELAPSED, WALL):
-            units = np.where(on_wall & (freq.count >= ABOUT_A_DAY), WALL, ELAPSED)
-    else:
-        records["guessed"] = divisors == 0
-        if times.dated:
-            units, counts = date_steps(local, gaps, divisors, on_wall, sparse)
-        else:
-            units, counts = number_steps(gaps, divisors, sparse)
-    units[forced & (units == ELAPSED)] = WALL
-
-    ends_on = freq.ends_on if freq else None
-    monthly, weekdays = units == MONTHS, units == WEEKDAYS
-    steps = np.where(weekdays, DAY, counts)
-    daily = (steps == DAY) & (units > ELAPSED)
-    origins = local.first
-    slacks = slack_around(origins, steps, daily)
-    if (off := (divisors % steps != 0) & ~monthly).any():
-        origins[off], slacks[off] = anchor_off_grid(
-            local.only(off), median(gaps)[off], steps[off], daily[off], ends_on
-        )
-    if monthly.any():
-        origins[monthly], slacks[monthly], records["day"][monthly] = anchor_months(
-            local.only(monthly), median(gaps)[monthly], counts[monthly], ends_on
-        )
-    if weekdays.any():
-        days = origins // DAY
-        origins += (nth_weekday(weekdays_until(days)) - days) * weekdays * DAY
-    if times.utc_offsets is not None:
-        origins -= records["utc_offset"] * np.int64(SECOND) * (units == ELAPSED)
-    records["unit"], records["count"] = units, counts
-    records["origin"], records["slack"] = origins, slacks
-    return records
-
-
-def _local_times(
-    times: Times, offsets: Ints, freq: Frequency | None
-) -> tuple[Ragged, Bools, Bools]:
-    """Times on the local clock, or on one that was never changed for series that keep their
-    spacing. Also which series may follow the local clock, and which were seen to."""
-    wall = Ragged(times.wall, offsets)
-    every = np.ones(len(wall.lengths), np.bool_)
-    if times.utc_offsets is None or (freq and freq.unit > WALL):
-        return wall, every, ~every
-    shifts = wall.spread(times.utc_offsets[offsets[1:] - 1]) - times.utc_offsets
-    changed = wall.count(shifts != 0) > 0
-    if not changed.any():
-        return wall, every, changed
-    keeps = keeps_wall_time(Ragged(times.instants, offsets), wall, freq.count if freq else None)
-    local = wall.values + shifts * wall.spread(~keeps)
-    return Ragged(local, offsets), keeps | ~changed, keeps & changed
+    def _schedules(self, series: Ints) -> Iterator[tuple[Ints, Schedules, Ints]]:
+        """For each unit with a schedule: its items, their arithmetic and the number of step 0."""
+        units = self.records["unit"]
+        for unit in range(SCHEDULED, units.max() + 1):
+            if len(items := np.flatnonzero(units[series] == unit)):
+                schedules = Schedules(self.records, series[items])
+                yield items, schedules, schedules.numbers(self.records["origin"][series[items]])

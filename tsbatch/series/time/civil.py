@@ -7,7 +7,7 @@ from tsbatch.arrays import Ints
 # A rule picks a day in each month. 1 to 31 are that day, or the last one in a shorter month.
 LAST_WEEKDAY = 32
 FIRST_WEEKDAY = 33
-NTH_WEEKDAY = 40  # plus 7 x the week (0 to 3) plus the weekday
+NTH_WEEKDAY = 40  # plus 7 x the week (0 to 3, or 4 for the last) plus the weekday
 
 
 def month_of(days: Ints) -> Ints:
@@ -29,12 +29,13 @@ def day_in(months: Ints, rules: Ints) -> Ints:
     if rules.max(initial=0) < LAST_WEEKDAY:
         return days
     week, weekday = np.divmod(rules - NTH_WEEKDAY, 7)
+    nth = first + 7 * week + (weekday - weekday_of(first)) % 7
     chosen: Ints = np.select(
         [rules == LAST_WEEKDAY, rules == FIRST_WEEKDAY, rules >= NTH_WEEKDAY],
         [
             nth_weekday(weekdays_until(last)),
             nth_weekday(weekdays_until(first - 1) + 1),
-            first + 7 * week + (weekday - weekday_of(first)) % 7,
+            nth - 7 * (nth > last),
         ],
         days,
     )

@@ -1,13 +1,16 @@
-"""Frequencies: how they are written, and which seasons they imply."""
+"""Frequencies: what they count, how they are named, and which seasons they imply."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from tsbatch.arrays import Ints, ranges
 from tsbatch.errors import InputError
+from tsbatch.series.time.civil import month_of, weekday_of
 
 # Dates are counted in microseconds, which reach 290,000 years either side of 1970.
 SECOND = 1_000_000
@@ -23,11 +26,29 @@ ELAPSED = 1  # microseconds that passed, whatever the clock on the wall did
 WALL = 2  # microseconds on the local clock, so that midnight stays midnight
 WEEKDAYS = 3
 MONTHS = 4
+# These three have a schedule: see tsbatch.series.time.schedule.
+SCHEDULED = 5  # spans on the local clock
+MONTH_DAYS = 6  # days, of which every month is taken to have 31
+RETAIL_WEEKS = 7  # weeks, of which every year is taken to have 52
 
+UNIT_SPANS = np.array([1, 1, 1, DAY, MONTH, 1, 1, 1])
+"""The microseconds in each unit of a frequency's `count`."""
 MONTH_END = 31
-_DAY_NAMES = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _SPANS = {"W": WEEK, "D": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": 1000, "us": 1}
-_LONGEST = 1000 * 366 * DAY
+
+
+class Anchor(NamedTuple):
+    """Where the steps lie, for a frequency such as YE-JUN that does not leave that to the rows."""
+
+    time: int
+    """Of any one step, on the local clock."""
+    day: int
+    """As in a calendar's record."""
+
+    @property
+    def month(self) -> int:
+        return int(month_of(np.array(self.time // DAY)))
 
 
 @dataclass(frozen=True)
@@ -37,11 +58,30 @@ class Frequency:
     ends_on: int | None = None
     """The weekday (Monday is 0) or MONTH_END that labels a period into which finer rows are
     gathered. Without it a period is labelled by its start."""
+    cycle: int = 0
+    runs: tuple[tuple[int, int], ...] = ()
+    """A schedule: the start and length of each run of steps among `cycle` spans of `count`."""
+    anchor: Anchor | None = None
+    is_default: bool = False
+    """Rows that lie elsewhere overrule the anchor and schedule. pandas calls every working week
+    C, and Q-MAR names quarters but no day within them."""
+
+    @cached_property
+    def places(self) -> Ints:
+        """The place of each step in a schedule's cycle."""
+        return ranges(*np.array(self.runs).T)
+
+    @property
+    def intervals(self) -> Ints:
+        """The spans from each of `places` to the next."""
+        return np.diff(self.places, append=self.places[0] + self.cycle)
 
     @property
     def name(self) -> str:
         if self.unit == NUMBERS:
             return str(self.count)
+        if self.runs:
+            return self._schedule_name()
         sizes = {WEEKDAYS: {"B": 1}, MONTHS: {"Y": 12, "Q": 3, "M": 1}}.get(self.unit, _SPANS)
         symbol, size = next((s, size) for s, size in sizes.items() if self.count % size == 0)
         return symbol if self.count == size else f"{self.count // size}{symbol}"
@@ -51,6 +91,14 @@ class Frequency:
         """The two shortest calendar cycles that span two steps or more; 0 for none."""
         if self.unit == NUMBERS:
             return float("nan"), float("nan")
+        steps = [round(length, 2) for length in self._cycles() if length >= 2]
+        shorter, longer, *_ = [*dict.fromkeys(steps), 0.0, 0.0]
+        return shorter, longer
+
+    def _cycles(self) -> list[float]:
+        """In steps, from the shortest."""
+        if self.runs:
+            return self._schedule_cycles()
         cycles: tuple[float, ...]
         if self.unit == MONTHS:
             cycles = (12,)
@@ -60,60 +108,28 @@ class Frequency:
             cycles = (HOUR, DAY) if self.count > SECOND else (MINUTE, HOUR)
         else:
             cycles = (DAY, WEEK, 365.25 * DAY)
-        steps = [round(cycle / self.count, 2) for cycle in cycles if cycle >= 2 * self.count]
-        shorter, longer, *_ = [*steps, 0.0, 0.0]
-        return shorter, longer
+        return [cycle / self.count for cycle in cycles]
 
+    def _schedule_cycles(self) -> list[float]:
+        steps = float(len(self.places))
+        if self.unit == MONTH_DAYS:
+            return [steps, 12 * steps]
+        if self.count == WEEK:
+            return [steps, steps * 52 / self.cycle]
+        # A day is a season only if the open days all have the same hours.
+        hours = self.places % (DAY // self.count)
+        daily = len(np.unique(hours))
+        is_season = (hours == np.roll(hours, daily)).all()
+        return [float(daily * is_season), steps, round(steps * 365.25 / 7)]
 
-_ALIASES = {
-    alias: frequency
-    for aliases, frequency in {
-        "us microsecond": Frequency(ELAPSED, 1),
-        "l milli millisecond": Frequency(ELAPSED, 1000),
-        "s sec second": Frequency(ELAPSED, SECOND),
-        "t min minute minutely": Frequency(ELAPSED, MINUTE),
-        "h hr hour hourly": Frequency(ELAPSED, HOUR),
-        "d day daily": Frequency(WALL, DAY),
-        "w week weekly": Frequency(WALL, WEEK),
-        "b business weekday": Frequency(WEEKDAYS, 1),
-        "m ms bms mo month monthly": Frequency(MONTHS, 1),
-        "me bm bme": Frequency(MONTHS, 1, MONTH_END),
-        "q qs bqs quarter quarterly": Frequency(MONTHS, 3),
-        "qe bq bqe": Frequency(MONTHS, 3, MONTH_END),
-        "y ys a as bys year yearly annual": Frequency(MONTHS, 12),
-        "ye bye": Frequency(MONTHS, 12, MONTH_END),
-    }.items()
-    for alias in aliases.split()
-}
-
-
-def parse_frequency(freq: object) -> Frequency:
-    """Read a pandas alias or offset, a word such as "hourly", a timedelta or a whole number."""
-    if hasattr(freq, "total_seconds"):
-        return _parse(f"{round(freq.total_seconds() * SECOND)}us")
-    return _parse(str(getattr(freq, "freqstr", freq)).strip())
-
-
-@lru_cache(maxsize=256)
-def _parse(text: str) -> Frequency:
-    match = re.fullmatch(r"(\d{0,18})\s*([a-z]*)(?:-([a-z]{3}))?", text, re.IGNORECASE | re.ASCII)
-    digits, word, anchor = match.groups("") if match else ("", "", "")
-    multiple = int(digits or 1)
-    if digits and multiple and not word:
-        return Frequency(NUMBERS, multiple)
-    if digits and word == "m":
-        raise InputError(f"freq {text!r} is ambiguous. Write {digits}min or {digits}MS (months).")
-    word = "milli" if word == "ms" else word.lower()  # as in pandas, MS is the month's start
-    base = _ALIASES.get(word) or _ALIASES.get(word.removesuffix("s"))
-    if base is None or not 0 < multiple * base.count <= (12_000 if base.unit > WALL else _LONGEST):
-        raise InputError(
-            f"Cannot read freq {text!r}. Use a frequency such as 30s, 15min, h, D, B (weekdays), "
-            "W, MS (months), QS or YS, or a whole number where times are numbers."
-        )
-    count = multiple * base.count
-    if base.unit == WALL and anchor.upper() in _DAY_NAMES:
-        return Frequency(WALL, count, _DAY_NAMES.index(anchor.upper()))
-    return Frequency(base.unit, count, base.ends_on)
+    def _schedule_name(self) -> str:
+        if self.unit == MONTH_DAYS:
+            return f"days {'/'.join(map(str, self.places + 1))} of the month"
+        if self.count == WEEK:
+            return f"{'-'.join(map(str, np.sort(self.intervals)))} weeks"
+        if self.count == DAY:
+            return " ".join(DAY_NAMES[day] for day in np.sort(weekday_of(self.places)))
+        return f"{Frequency(WALL, self.count).name} at {len(self.places):,} times of the week"
 
 
 def parse_season(season: Any) -> tuple[float, float]:

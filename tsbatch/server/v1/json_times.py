@@ -9,8 +9,10 @@ from functools import lru_cache
 import numpy as np
 
 from tsbatch.errors import InputError, Notices
+from tsbatch.series.time.aliases import parse_frequency
 from tsbatch.series.time.calendar import CALENDAR, Calendars
-from tsbatch.series.time.frequency import DAY, MONTHS, NUMBERS, WEEKDAYS, parse_frequency
+from tsbatch.series.time.frequency import DAY, MONTHS, NUMBERS, WEEKDAYS
+from tsbatch.series.time.inference import calendars_from
 from tsbatch.series.time.times import LARGEST_NUMBER, Times, format_times, parse_times
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.parse.number_times import NumberTimes
@@ -44,7 +46,7 @@ def read_start(start: str | int | None, freq: str | int | None) -> tuple[TimeFor
     if start is None:
         return TimeFormat(), Calendars.counting(1).records.tobytes()
     time_format, times = read_times([start], freq or 1, Notices())
-    return time_format, Calendars.starting(times, frequency).records.tobytes()
+    return time_format, calendars_from(times, frequency).records.tobytes()
 
 
 def calendars_of(table: SeriesTable) -> list[bytes]:

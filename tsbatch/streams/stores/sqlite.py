@@ -71,7 +71,7 @@ class SqliteStore:
             is_whole = type(stream) is str and all(type(field) is bytes for field in fields)
             if not is_whole or checksum != _checksum(stream, fields):
                 raise self._damaged(f"stream {stream!r} fails its checksum")
-            found[stream] = StreamRecord._make([*fields, checksum])
+            found[stream] = StreamRecord._make([*fields, checksum]).upgraded()
         return [found.get(stream, BLANK) for stream in ids]
 
     def write(self, records: Mapping[str, StreamRecord]) -> set[str]:
