@@ -15,7 +15,7 @@ from tsbatch.errors import InputError, Notices
 from tsbatch.series.time.times import Times
 from tsbatch.tables.formats.frames import Frame
 from tsbatch.tables.formats.inputs import opened
-from tsbatch.tables.infer.layout import Layout, find_column
+from tsbatch.tables.infer.layout import Layout, find_columns
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.parse.ids import keys_of
 from tsbatch.tables.parse.row_reader import RowReader
@@ -135,8 +135,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
     def has(*columns: str) -> bool:
         return bool(columns) and all(key(column) in present for column in columns)
 
-    for name in history.covariates:
-        find_column(name, names, "the model's covariate", _NAME)
+    find_columns(history.covariates, names, "the model's covariate", _NAME)
     ids = next((ids for ids in (history.ids, (history.id_name,)) if has(*ids)), ())
     if not ids and any(map(has, history.ids)):
         ids = history.ids  # reading it names the column that is missing
@@ -145,7 +144,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
     strangers = [name for name in names if key(name) not in used and not is_unnamed(name)]
     for role, own, theirs in (("time", time, history.time), ("id", ids, history.ids)):
         if strangers and theirs and not own:  # perhaps it is there under another name
-            find_column(theirs[0], names, f"the {role}", _NAME)
+            find_columns(theirs[:1], names, f"the {role}", _NAME)
     return Layout(ids, time, (), history.covariates, tuple(names))
 
 

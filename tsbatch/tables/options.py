@@ -5,6 +5,7 @@ the service's fields are all made from `TableOptions`.
 """
 
 import codecs
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
@@ -18,6 +19,8 @@ from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_season
 Names: TypeAlias = Hashable | Sequence[Hashable]
 
 NUMERIC_TIMES = ("number", "excel", "s", "ms", "us", "ns")
+# A comma before three digits may set off thousands, so such a text matches only as it is spelled.
+_NUMBER = re.compile(r"[-+]?(inf|(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)(e[-+]?\d+)?)", re.IGNORECASE)
 
 
 class Scope(IntEnum):
@@ -63,6 +66,10 @@ class TableOptions:
         str, "A pattern such as %d/%m/%y, or number, excel, s, ms, us or ns."
     )
     decimal: str | None = _option(str, "The decimal mark: . or ,", choices=(".", ","))
+    na_values: Any = _option(
+        list[str], "A number or text that means missing, such as -999. Repeat for several."
+    )
+    """One value or several. They are kept as a tuple of texts, which can be hashed."""
     separator: str | None = _option(str, "Between columns: a character, or tab.", Scope.CSV_BODY)
     encoding: str | None = _option(str, "The text encoding, such as cp1250.", Scope.CSV_BODY)
     sheet: str | None = _option(str, "The sheet of a workbook.", Scope.FILE)
@@ -87,6 +94,18 @@ class TableOptions:
             parse_frequency(self.freq)
         if self.season is not None:
             parse_season(self.season)
+        if isinstance(self.na_values, Mapping | bytes):
+            raise InputError(
+                "na_values must be a number, a text or a list of them, such as [-999, 'n.v.']. "
+                "They hold for all columns."
+            )
+        object.__setattr__(self, "na_values", as_names(self.na_values) or None)
+
+    @cached_property
+    def na_numbers(self) -> tuple[float, ...]:
+        """Those of `na_values` that are numbers, even if they were given as text."""
+        texts = [text.strip() for text in self.na_values or ()]
+        return tuple(float(text.replace(",", ".")) for text in texts if _NUMBER.fullmatch(text))
 
     @cached_property
     def implied_seasons(self) -> tuple[float, float] | None:
@@ -122,6 +141,7 @@ class TableArguments(TypedDict, total=False):
     dayfirst: bool | None
     time_format: str | None
     decimal: str | None
+    na_values: Any
     strict: bool
 
 

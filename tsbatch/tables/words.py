@@ -28,7 +28,17 @@ VALUES = _words("y value target values val wert valor valeur valore")
 SALES = _words("sales demand quantity qty units unitssold unitsales sold orders revenue")
 MEASURES = (*SALES, *_words("weeklysales count cnt amount volume load consumption reading"))
 ROW_NUMBERS = _words("index idx row rowid rownumber no nr instant")
+_CODES = _words("ean gtin upc isbn zip plz")
 EVENTS = _words("order transaction txn invoice receipt payment booking ticket event")
+# Which of an arrival and a departure comes first depends on the trade, so their order decides.
+STARTS = _words(
+    "start started starting begin beginning from since in checkin open opened pickup arrival "
+    "departure von ab beginn anfang début debut inicio desde"
+)
+ENDS = _words(
+    "end ended ending to until till through stop finish finished out checkout close closed "
+    "dropoff return bis ende fin hasta"
+)
 TIME_PARTS = {
     "year": _words("year yr jahr año ano année annee anno jaar"),
     "quarter": _words("quarter qtr"),
@@ -42,7 +52,8 @@ TIME_PARTS = {
 MISSING = (
     *("", "-", "--", "---", "\u2013", "\u2014", ".", "..", "?", "\\n", "#n/a", "#na", "#n/a n/a"),
     *("#nv", "<na>", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "(null)", "none", "nil"),
-    *("missing", "no data"),
+    *("missing", "no data", "nodata", "unknown", "unavailable", "not available", "undefined"),
+    *("not applicable", "#n/d", "n. a.", "k.a.", "k. a."),
 )
 
 _RESULT = re.compile(r"(forecast|expected)(-(lo|hi)-[\d.]+)?|anomaly|anomaly_score|cutoff")
@@ -50,6 +61,7 @@ _UNNAMED = re.compile(r"column \d+|Unnamed: \d+|__index_level_\d+__")
 _ID = re.compile(r"[\W_]id$|(?-i:[a-z]I[dD])$|^id[\W_][a-z]{3}", re.IGNORECASE)
 _PART_OF = {name: part for part, names in TIME_PARTS.items() for name in names}
 _TIME_WORD = re.compile(r"(^|[\W_])(date|(date)?time|timestamp|epoch|ts)($|[\W_])|_at$")
+_TIME_STEM = re.compile("timestamp|date|datum|fecha|time|uhrzeit|zeit|hora|heure|hour|minute")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -77,7 +89,28 @@ def rank(name: str, preferred: Sequence[str]) -> int:
 
 def time_part(name: str) -> str:
     """Which key of TIME_PARTS a column is named after, if any."""
+    if side(name) and (part := _PART_OF.get(without_side(name))) in ("hour", "minute"):
+        return str(part)
     return _PART_OF.get(key(name), "")
+
+
+@lru_cache(maxsize=1 << 16)
+def subject(name: str) -> tuple[str, ...]:
+    """What a column is the date or time of: ("check", "in") for CheckInDate."""
+    return tuple(re.findall(r"[^\W_]+", _TIME_STEM.sub(" ", _spaced(name))))
+
+
+@lru_cache(maxsize=1 << 16)
+def side(name: str) -> int:
+    """-1 if a column is named after the start of a span, 1 after its end, and else 0."""
+    found = set(subject(name))
+    return -1 if found.intersection(STARTS) else 1 if found.intersection(ENDS) else 0
+
+
+def without_side(name: str) -> str:
+    """The same for the start and the end of one span."""
+    pieces = re.findall(r"[^\W_]+", _TIME_STEM.sub(r" \g<0> ", _spaced(name)))
+    return "".join(piece for piece in pieces if piece not in (*STARTS, *ENDS))
 
 
 def is_id(name: str) -> bool:
@@ -89,6 +122,14 @@ def is_id(name: str) -> bool:
 
 def is_code(name: str) -> bool:
     return bool(re.search(r"[\W_](nbr|no|number|code|key)$", _spaced(name.strip())))
+
+
+def mentions_code(name: str) -> bool:
+    return is_code(name) or key(name).endswith("code") or key(name) in _CODES
+
+
+def names_weeks(name: str) -> bool:
+    return time_part(name) == "week" or key(name).endswith(("week", "woche", "semaine", "semana"))
 
 
 def mentions_time(name: str) -> bool:

@@ -19,6 +19,10 @@ class Dialect:
     by_file: bool = False
     date_order: str | None = None
     decimal: str | None = None
+    weeks: bool = False
+    """Times such as 2024-05 are weeks."""
+    step_digits: int = 0
+    """The length of the largest time, if times are plain numbers."""
 
     @staticmethod
     def of(stored: Mapping[str, Any] | None) -> "Dialect":

@@ -1,17 +1,24 @@
 """Which columns tell a table's series apart."""
 
+from tsbatch.errors import InputError
 from tsbatch.tables import words
 from tsbatch.tables.infer.sample import Kind, Sample
+from tsbatch.tables.source import listed
 from tsbatch.tables.words import key
+
+# Ids are tried in combinations, so the work grows faster than their number.
+_MOST_IDS = 32
+_DIGITS_OF_A_CODE = 8
+_DIGITS_OF_NO_MEASUREMENT = 17  # more than a float holds
 
 
 def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool) -> list[str]:
     if exact := [name for name in free if key(name) == "uniqueid"]:
         return exact[:1]
-    has_target |= any(key(name) in (*words.VALUES, *words.MEASURES) for name in sample.names)
+    has_target |= not sample.keys.isdisjoint((*words.VALUES, *words.MEASURES))
     time_of_day = [name for name in free if words.time_part(name) in ("hour", "minute")]
     time_of_day += [name for name in free if sample.is_time_of_day(name)]
-    time = [*time, *time_of_day] if time else []
+    time = [*time, *time_of_day[:_MOST_IDS]] if time else []
     labels = [
         name
         for name in free
@@ -20,23 +27,60 @@ def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool)
     ]
     texts = [name for name in labels if sample.kind(name) == Kind.TEXT]
     ids = [name for name in labels if _is_named_as_id(sample, name, time, has_target)]
+    _check_count(ids)
     ids = _without_surplus(sample, ids, time)
-    others = [name for name in labels if name not in ids and (name in texts or has_target)]
-    if time and others:
+    if time and (others := [name for name in labels if name not in ids]):
+        if not has_target:  # then numbers are series, unless they look like codes
+            others = [name for name in others if _is_label(sample, name)]
         ids += _further_ids(sample, others, ids, time)
     ids = ids or [name for name in texts if _may_be_the_only_id(sample, name, time)][:1]
-    return sorted(ids, key=sample.names.index)
+    return sorted(ids, key=sample.positions.__getitem__)
 
 
 def overlooked_id(sample: Sample, ignored: list[str], values: list[str]) -> str | None:
     """A column of a few recurring words before the values, in a table without an id."""
-    before = sample.names[: sample.names.index(values[0])]
     for name in ignored:
-        is_words = name in before and sample.kind(name) == Kind.TEXT
+        is_before = sample.positions[name] < sample.positions[values[0]]
+        is_words = is_before and sample.kind(name) == Kind.TEXT
         calendar = words.time_part(name) or "day" in key(name) or key(name) == "dow"
         if is_words and not calendar and 1 < sample.distinct([name]) <= len(sample) // 5:
             return name
     return None
+
+
+def is_surely_code(sample: Sample, name: str, ids: list[str]) -> bool:
+    """Whether whole numbers name something, though the table needs them for no id."""
+    if sample.digits(name) >= _DIGITS_OF_NO_MEASUREMENT:
+        return True
+    return words.mentions_code(name) and _is_constant(sample, name, ids)
+
+
+def may_be_code(sample: Sample, name: str, ids: list[str]) -> bool:
+    """Whether whole numbers never change in a series. A count that stays at 0 is no code."""
+    if not ids:
+        return sample.digits(name) >= _DIGITS_OF_A_CODE and _is_constant(sample, name, ids)
+    is_constant = _is_constant(sample, name, ids)
+    return is_constant and (sample.digits(name) > 3 or sample.distinct([name]) > 1)
+
+
+def _is_constant(sample: Sample, name: str, ids: list[str]) -> bool:
+    if sample.kind(name) != Kind.WHOLE:
+        return False
+    same = all(rows.distinct([*ids, name]) == rows.distinct(ids) for rows in (sample.head, sample))
+    return same and len(sample) >= 3 * sample.distinct(ids)
+
+
+def _is_label(sample: Sample, name: str) -> bool:
+    is_code = words.mentions_code(name) or sample.digits(name) >= _DIGITS_OF_A_CODE
+    return is_code or sample.kind(name) == Kind.TEXT
+
+
+def _check_count(ids: list[str]) -> None:
+    if len(ids) > _MOST_IDS:
+        raise InputError(
+            f"More columns look like ids than the limit of {_MOST_IDS}: {listed(ids, shown=3)}. "
+            "Set id_col, or name the series in target_col."
+        )
 
 
 def _is_named_as_id(sample: Sample, name: str, time: list[str], has_target: bool) -> bool:
@@ -80,7 +124,7 @@ def _without_surplus(sample: Sample, ids: list[str], time: list[str]) -> list[st
 def _further_ids(sample: Sample, others: list[str], ids: list[str], time: list[str]) -> list[str]:
     """Further columns that explain why times repeat."""
     found: list[str] = []
-    while repeats := len(sample) - sample.distinct([*ids, *found, *time]):
+    while others and (repeats := len(sample) - sample.distinct([*ids, *found, *time])):
         scores = {}
         for name in others:
             left = len(sample) - sample.distinct([*ids, *found, *time, name])
@@ -89,6 +133,7 @@ def _further_ids(sample: Sample, others: list[str], ids: list[str], time: list[s
         if not scores:
             break
         found.append(max(scores, key=scores.__getitem__))
+        _check_count([*ids, *found])
     return found
 
 
@@ -110,4 +155,4 @@ def _may_be_the_only_id(sample: Sample, name: str, time: list[str]) -> bool:
         return False
     if named or not time:
         return True
-    return sample.names.index(name) < sample.names.index(time[0]) and sample.is_grouped(name)
+    return sample.positions[name] < sample.positions[time[0]] and sample.is_grouped(name)

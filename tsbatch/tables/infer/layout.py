@@ -1,20 +1,22 @@
 """Which columns of a table are its ids, its time and its values."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables import words
-from tsbatch.tables.infer.id_columns import find_ids, overlooked_id
+from tsbatch.tables.infer.id_columns import find_ids, is_surely_code, may_be_code, overlooked_id
 from tsbatch.tables.infer.sample import NUMERIC, Kind, Sample
 from tsbatch.tables.infer.time_columns import (
     find_time,
     finer_parts,
+    other_ends,
     overlooked_part,
     overlooked_time,
 )
 from tsbatch.tables.options import Requirements, TableOptions, as_names
-from tsbatch.tables.parse.dates import is_month_name
+from tsbatch.tables.parse.dates import month_number
 from tsbatch.tables.source import listed, quoted
 from tsbatch.tables.words import key
 
@@ -56,24 +58,27 @@ def find_layout(
     sample: Sample, options: TableOptions, requirements: Requirements, where: str, notices: Notices
 ) -> Layout:
     def resolve(names: Sequence[str], role: str) -> list[str]:
-        return [find_column(name, sample.names, role, where) for name in names]
+        return find_columns(names, sample.names, role, where)
 
     ids = resolve(as_names(options.id_col), "id_col")
     time = resolve(as_names(options.time_col), "time_col")
     values = resolve(as_names(options.target_col), "target_col")
     covariates = resolve(requirements.covariates, "the model's input")
-    named = [*ids, *time, *values]
-    if twice := [name for name in named if named.count(name) > 1]:
+    if twice := [name for name, count in Counter([*ids, *time, *values]).items() if count > 1]:
         raise InputError(f"Column {quoted(twice[0])} can be only one of id, time and target.")
 
     def free() -> list[str]:
         taken = {*ids, *time, *values, *covariates}
         return [name for name in sample.names if name not in taken]
 
+    def candidates() -> list[str]:
+        ends = other_ends(free(), time)
+        return [name for name in free() if name not in ends]
+
     if options.time_col is None:
         time = find_time(sample, free())
     if options.id_col is None:
-        ids = find_ids(sample, free(), time, has_target=bool(values))
+        ids = find_ids(sample, candidates(), time, has_target=bool(values))
     if options.time_col is None:
         time += finer_parts(sample, free(), ids, time)
         if not time and not ids and len(sample.names) > 1:
@@ -86,7 +91,9 @@ def find_layout(
     elif not values:
         if requirements.training and covariates:
             _refuse_target_as_covariate(sample, free(), covariates, ids, requirements, where)
-        values = _find_values(sample, free(), ids, requirements, where)
+        values = _find_values(sample, candidates(), ids, requirements, where)
+        if requirements.target and len(values) > 1:
+            values = _without_codes(sample, values, ids, notices)
     if not requirements.target and not covariates:
         values, covariates = [], values
     ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
@@ -115,7 +122,7 @@ def _warn_of_guesses(
         )
     if options.target_col is not None:
         return
-    if sum(map(is_month_name, values)) >= 6:
+    if sum(month_number(name) > 0 for name in values) >= 6:
         notices.warn(
             "Each month's column was taken as a series of its own. For one monthly series, give "
             "each month a row, in columns year, month and value. Otherwise set target_col."
@@ -125,19 +132,27 @@ def _warn_of_guesses(
         if mixed:
             notices.warn(
                 f"Ignored for holding more text than numbers: {listed(mixed)}. To read such a "
-                "column as a series, empty its cells of text. Set target_col to say which to read."
+                "column as a series, name its text in na_values. Set target_col to say which to "
+                "read."
             )
 
 
-def find_column(name: str, names: Sequence[str], role: str, where: str) -> str:
-    if name in names:
-        return name
-    alike = [other for other in names if _loosely(other) == _loosely(name)]
-    if len(alike) != 1:
-        raise InputError(
-            f"{where} has no column {quoted(name)} for {role}. It has {listed(names, shown=20)}."
-        )
-    return alike[0]
+def find_columns(wanted: Sequence[str], names: Sequence[str], role: str, where: str) -> list[str]:
+    """Each wanted column's own name, which may differ in letter case and spaces."""
+    exact, loose = set(names), defaultdict(list)
+    if not exact.issuperset(wanted):
+        for name in names:
+            loose[_loosely(name)].append(name)
+    found = []
+    for name in wanted:
+        alike = [name] if name in exact else loose[_loosely(name)]
+        if len(alike) != 1:
+            raise InputError(
+                f"{where} has no column {quoted(name)} for {role}. "
+                f"It has {listed(names, shown=20)}."
+            )
+        found += alike
+    return found
 
 
 def _loosely(name: str) -> str:
@@ -177,6 +192,21 @@ def _find_values(
     return likely or numeric[-1:]
 
 
+def _without_codes(
+    sample: Sample, values: list[str], ids: list[str], notices: Notices
+) -> list[str]:
+    values = [name for name in values if not is_surely_code(sample, name, ids)] or values
+    is_code = {name: may_be_code(sample, name, ids) for name in values}
+    codes = [name for name in values if is_code[name]]
+    if not 0 < len(codes) < len(values):
+        return values
+    notices.warn(
+        f"Ignored as codes, since they never change within a series: {listed(codes)}. "
+        "Set target_col to say which columns to read."
+    )
+    return [name for name in values if not is_code[name]]
+
+
 def _refuse_id_or_time_as_covariate(
     sample: Sample,
     free: list[str],
@@ -186,7 +216,7 @@ def _refuse_id_or_time_as_covariate(
     options: TableOptions,
 ) -> None:
     """Inference skips covariates, so repeat it with them to see if one is the id or the time."""
-    columns = [name for name in sample.names if name in (*free, *covariates, *ids)]
+    columns = sorted({*free, *covariates, *ids}, key=sample.positions.__getitem__)
     has_dates = any(sample.kind(name) == Kind.DATE for name in covariates)
     if options.time_col is None and (has_dates or not time):
         time = find_time(sample, [*time, *columns])
@@ -212,7 +242,7 @@ def _refuse_target_as_covariate(
     requirements: Requirements,
     where: str,
 ) -> None:
-    columns = [name for name in sample.names if name in free or name in covariates]
+    columns = sorted({*free, *covariates}, key=sample.positions.__getitem__)
     targets = _find_values(sample, columns, ids, requirements, where)
     if set(targets) <= set(covariates):
         raise InputError(
@@ -224,5 +254,4 @@ def _refuse_target_as_covariate(
 def _is_row_number(sample: Sample, name: str) -> bool:
     if key(name) in words.ROW_NUMBERS:
         return sample.kind(name) == Kind.WHOLE
-    headed = not all(map(words.is_unnamed, sample.names))
-    return words.is_unnamed(name) and headed and sample.kind(name) == Kind.WHOLE
+    return words.is_unnamed(name) and sample.has_header and sample.kind(name) == Kind.WHOLE

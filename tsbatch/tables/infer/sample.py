@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsbatch.arrays import Float64s
+from tsbatch.tables import words
+from tsbatch.tables.options import TableOptions
 from tsbatch.tables.parse.dates import MONTH_DOT_YEAR, looks_like_date, looks_like_time_of_day
 from tsbatch.tables.parse.ids import distinct_rows
-from tsbatch.tables.parse.numbers import is_missing, is_numeric, looks_like_number
+from tsbatch.tables.parse.missing import is_missing, is_placeholder, without_na_values
+from tsbatch.tables.parse.numbers import is_numeric, looks_like_number
+from tsbatch.tables.parse.remarks import has_remark, have_remarks
 from tsbatch.tables.source import Batch, is_text
 
 _VALUES_CHECKED = 25
+_NO_OPTIONS = TableOptions()
 
 
 class Kind(Enum):
@@ -32,14 +38,31 @@ NUMERIC = (Kind.WHOLE, Kind.DECIMAL)
 
 
 class Sample:
-    def __init__(self, batch: Batch, is_whole: bool) -> None:
-        self.batch, self.is_whole = batch, is_whole
+    def __init__(self, batch: Batch, is_whole: bool, options: TableOptions = _NO_OPTIONS) -> None:
+        self.batch, self.is_whole, self.options = batch, is_whole, options
         self.names: list[str] = batch.table.column_names
+        self.positions = {name: at for at, name in enumerate(self.names)}
         self._kinds: dict[str, Kind] = {}
         self._counts: dict[tuple[str, ...], int] = {}
+        self._values: dict[str, list[Any]] = {}
+        self._last_codes: dict[tuple[str, ...], pa.Array] = {}
 
     def __len__(self) -> int:
         return len(self.batch)
+
+    @cached_property
+    def head(self) -> "Sample":
+        """The first rows, which are enough to refute most guesses."""
+        batch = Batch(self.batch.table.slice(0, 5000), self.batch.numbers[:5000], self.batch.place)
+        return self if len(batch) == len(self) else Sample(batch, False, self.options)
+
+    @cached_property
+    def has_header(self) -> bool:
+        return not all(map(words.is_unnamed, self.names))
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return set(map(words.key, self.names))
 
     def kind(self, name: str) -> Kind:
         if name not in self._kinds:
@@ -55,7 +78,8 @@ class Sample:
         if not names:
             return 1
         if (key := tuple(names)) not in self._counts:
-            _, columns = distinct_rows([self.batch.column(name) for name in names])
+            others = [self._combined(key[:-1])] if len(key) > 1 else []
+            _, columns = distinct_rows([*others, self.batch.column(key[-1])])
             self._counts[key] = len(columns[0])
         return self._counts[key]
 
@@ -66,11 +90,19 @@ class Sample:
         return not column.null_count and changes + 1 == self.distinct([name])
 
     def has_time_of_day(self, name: str) -> bool:
-        texts = _some_values(self.batch.column(name))
-        return any(re.search(r"\d:\d", str(t).replace("00:00:00", "")) for t in texts)
+        return any(re.search(r"\d:\d", str(t).replace("00:00:00", "")) for t in self._some(name))
 
     def has_numbers(self, name: str) -> bool:
-        return any(looks_like_number(str(field)) for field in _some_values(self.batch.column(name)))
+        fields = map(str, self._some(name))
+        return any(looks_like_number(f) or (has_remark(f) and re.search(r"\d", f)) for f in fields)
+
+    def digits(self, name: str) -> int:
+        """How many digits a column's whole numbers have, if all have as many; else 0."""
+        if self.kind(name) != Kind.WHOLE:
+            return 0
+        fields = [str(value).strip().removesuffix(".0") for value in self._some(name)]
+        lengths = {len(field) if field.isdigit() else 0 for field in fields}
+        return lengths.pop() if len(lengths) == 1 else 0
 
     def counts_up(self, name: str) -> bool:
         """Whether a column rises, mostly by one and the same amount."""
@@ -87,6 +119,21 @@ class Sample:
         except pa.ArrowException:
             return None
 
+    def _combined(self, names: tuple[str, ...]) -> pa.Array:
+        """Several columns as one. The last is kept, since many others are tried beside it."""
+        if len(names) == 1:
+            return self.batch.column(names[0])
+        if names not in self._last_codes:
+            codes, _ = distinct_rows([self.batch.column(name) for name in names])
+            self._last_codes = {names: pa.array(codes)}
+        return self._last_codes[names]
+
+    def _some(self, name: str) -> list[Any]:
+        if name not in self._values:
+            column = without_na_values(self.batch.column(name), self.options)
+            self._values[name] = _some_values(column)
+        return self._values[name]
+
     def _find_kind(self, name: str) -> Kind:
         kind = self.batch.table[name].type
         if pa.types.is_temporal(kind):
@@ -98,7 +145,7 @@ class Sample:
         column = self.batch.column(name)
         if not is_text(column.type) and not is_numeric(column.type):
             return Kind.DATE if pa.types.is_timestamp(column.type) else Kind.OTHER
-        values = _some_values(column)
+        values = self._some(name)
         if not is_text(column.type):
             return Kind.WHOLE if all(value % 1 == 0 for value in values) else Kind.DECIMAL
         fields = [str(value).strip() for value in values]
@@ -117,12 +164,28 @@ class Sample:
 
 
 def _some_values(column: pa.Array) -> list[Any]:
-    """A few values from all over a column, none of them missing."""
-    rows = np.linspace(0, len(column) - 1, min(len(column), _VALUES_CHECKED)).astype(np.int64)
-    missing = is_missing(column.take(rows))
-    if missing.sum() > len(rows) // 2:
-        present = np.flatnonzero(~is_missing(column))
-        rows = present[:: len(present) // _VALUES_CHECKED + 1]
-    else:
-        rows = rows[~missing]
-    return column.take(rows).to_pylist()  # type: ignore[no-any-return]
+    """A few values from all over a column, none of them missing.
+
+    A field such as <1 or x may be a value or an id, so those count only if there are no others.
+    """
+    few = _spread(column)
+    values = [value for value in few if _is_present(value)]
+    if 2 * len(_plain(values)) < len(few) < len(column):
+        present = ~is_missing(column)
+        plain = present & ~have_remarks(column) if is_text(column.type) else present
+        values = _spread(column.filter(plain if plain.any() else present))
+    return _plain(values) or values
+
+
+def _spread(column: pa.Array) -> list[Any]:
+    if len(column) > _VALUES_CHECKED:
+        column = column.take(np.linspace(0, len(column) - 1, _VALUES_CHECKED).astype(np.int64))
+    return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def _is_present(value: Any) -> bool:
+    return not is_placeholder(str(value))  # None and NaN are spelled like placeholders
+
+
+def _plain(values: list[Any]) -> list[Any]:
+    return [value for value in values if not has_remark(str(value))]

@@ -10,7 +10,7 @@ from tsbatch.tables import words
 from tsbatch.tables.infer.sample import NUMERIC, Kind, Sample
 from tsbatch.tables.parse.number_times import digit_pattern
 from tsbatch.tables.source import Batch
-from tsbatch.tables.words import key, rank, time_part
+from tsbatch.tables.words import key, rank, side, subject, time_part
 
 _SURELY_TIMES = ("ds", "timestamp", "datetime", "date", "time")
 _BEFORE = {"quarter": "-Q", "month": "-", "week": "-W", "day": "-", "hour": " ", "minute": ":"}
@@ -21,9 +21,9 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
     if by_name and key(by_name[0]) == "ds":
         return by_name[:1]
     if dates := [name for name in by_name if sample.kind(name) == Kind.DATE]:
-        # If the names rank alike, take the one that varies most, to skip a date of export.
         best = [name for name in dates if rank(name, words.TIMES) == rank(dates[0], words.TIMES)]
-        return best if len(best) == 1 else [max(best, key=lambda name: sample.distinct([name]))]
+        return best if len(best) == 1 else [_main_date(sample, best)]
+    by_name.sort(key=lambda name: (rank(name, words.TIMES), side(name) > 0))
     named = [name for name in by_name if key(name) in words.TIMES or words.mentions_time(name)]
     named = [n for n in named if sample.kind(n) != Kind.TIME_OF_DAY and key(n) != "data"]
     parts = {time_part(name): name for name in free}
@@ -42,6 +42,12 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
         elif surely and sample.counts_up(name):
             return [name]
     return [name for name in free if len(sample.names) > 1 and _holds_digit_dates(sample, name)][:1]
+
+
+def other_ends(free: list[str], time: list[str]) -> set[str]:
+    """Columns such as end_time, where the time is start_time. They may hold numbers too."""
+    spans = {words.without_side(name) for name in time if side(name)} - {""}
+    return {name for name in free if spans and side(name) and words.without_side(name) in spans}
 
 
 def overlooked_part(sample: Sample, ids: list[str], time: list[str]) -> str | None:
@@ -66,11 +72,15 @@ def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
 
 def finer_parts(sample: Sample, free: list[str], ids: list[str], time: list[str]) -> list[str]:
     """A time of day, or an hour and a minute, that goes with a date."""
-    found = [name for name in free if sample.is_time_of_day(name)][:1]
-    parts = {time_part(n): n for n in free if time_part(n) and sample.kind(n) == Kind.WHOLE}
-    if not found and "hour" in parts:
-        found = [parts[part] for part in ("hour", "minute") if part in parts]
-    if not (found and time and (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")):
+    if not time:
+        return []
+    found = _own_time_of_day(sample, free, time[0])
+    parts = [name for name in free if time_part(name) and sample.kind(name) == Kind.WHOLE]
+    parts.sort(key=lambda name: (side(name) == side(time[0]), -side(name)))
+    by_part = {time_part(name): name for name in parts}
+    if not found and "hour" in by_part:
+        found = [by_part[part] for part in ("hour", "minute") if part in by_part]
+    if not (found and (sample.kind(time[0]) == Kind.DATE or time_part(time[-1]) == "day")):
         return []
     if len(time) == 1 and sample.has_time_of_day(time[0]):
         return []
@@ -87,9 +97,30 @@ def time_column(batch: Batch, names: Sequence[str]) -> pa.Array:
         text = pc.utf8_trim_whitespace(batch.column(name).cast(pa.string()))
         text = pc.replace_substring_regex(text, r"^[QqWw](\d)|( 00:00:00)?(\.0+)?$", r"\1")
         part = time_part(name)
+        if part == "hour":  # 0730
+            text = pc.replace_substring_regex(text, r"^(\d\d?)(\d\d)$", r"\1:\2")
         pieces += [_BEFORE.get(part, " "), pc.utf8_lpad(text, 2, "0") if part == "minute" else text]
     joined = pc.binary_join_element_wise(*pieces[1:], "")
     return pc.replace_substring_regex(joined, r"( \d\d?)$", r"\1:00")
+
+
+def _main_date(sample: Sample, dates: list[str]) -> str:
+    """The one that varies most, to skip a date of export; or the start, if that is a span's end."""
+    most = max(dates, key=lambda name: sample.distinct([name]))
+    starts = [name for name in dates if side(most) and side(name) < 0]
+    return next((n for n in starts if 2 * sample.distinct([n]) >= sample.distinct([most])), most)
+
+
+def _own_time_of_day(sample: Sample, free: list[str], date: str) -> list[str]:
+    """The time of day that is named most like a date, and never one that is another date's."""
+    times = [name for name in free if sample.is_time_of_day(name)]
+    dates = [name for name in free if times and sample.kind(name) == Kind.DATE]
+    subjects = set(map(subject, dates))
+    sides = set(map(side, dates)) - {0, side(date)}
+    own = [name for name in times if subject(name) == subject(date)]
+    unclaimed = [n for n in times if subject(n) not in subjects and side(n) not in sides]
+    unclaimed.sort(key=lambda name: (side(date) != 0 and side(name) != side(date), side(name)))
+    return (own or unclaimed)[:1]
 
 
 def _holds_digit_dates(sample: Sample, name: str) -> bool:
@@ -112,7 +143,7 @@ def _runs_like_time(sample: Sample, name: str) -> bool:
     numbers = sample.numbers(name)
     if numbers is None or len(numbers) < 2:
         return numbers is not None
-    clear = key(name) != "t" or any(key(other) in words.VALUES for other in sample.names)
+    clear = key(name) != "t" or not sample.keys.isdisjoint(words.VALUES)
     if sample.kind(name) == Kind.WHOLE and key(name) in words.TIMES and clear:
         return True
     rises, falls = (numbers[1:] > numbers[:-1]).mean(), (numbers[1:] < numbers[:-1]).mean()

@@ -18,6 +18,8 @@ from tsbatch.series.time.times import Times
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = "dmy", "mdy", "ymd"
 MONTH_DOT_YEAR = r"(0[1-9]|1[0-2])\.(19|20)\d\d"
+_YEAR, _WEEK = r"((?:19|20)\d\d)", r"([0-4]?\d|5[0-3])"
+_YEAR_AND_WEEK = re.compile(f"{_YEAR}[-/]{_WEEK}|{_WEEK}[-/]{_YEAR}")
 _EPOCH = date(1970, 1, 1).toordinal()
 
 _MONTH_NAMES = (
@@ -64,7 +66,7 @@ _REWRITES = (
 
 def looks_like_date(field: str) -> bool:
     field = field[:80].strip().lower()
-    if is_fiscal_year(field):
+    if is_fiscal_year(field) or _YEAR_AND_WEEK.fullmatch(field):
         return True
     for pattern, replacement in _REWRITES:
         field = re.sub(pattern, replacement, field)
@@ -72,14 +74,31 @@ def looks_like_date(field: str) -> bool:
     return bool(match and not match["date"].isdigit() and days_by_order(match["date"]))
 
 
-def is_month_name(text: str) -> bool:
-    return text.strip(" .").lower() in _MONTHS
+def month_number(name: str) -> int:
+    """1 for January, and 0 for a name that is no month's."""
+    return _MONTHS.get(name.strip(" .").lower(), 0)
 
 
 def is_fiscal_year(text: str) -> bool:
     """Such as 2005/06, which alone may as well be a month."""
     years = re.fullmatch(r"((?:19|20)\d\d)[-/](\d\d|\d{4})", text)
     return bool(years and str(int(years[1]) + 1).endswith(years[2]))
+
+
+def are_weeks(dates: list[str], is_named_so: bool) -> bool:
+    """Whether dates such as 2020-05 are weeks. One past 12 among months may be a slip."""
+    found = [match for text in dates if (match := _YEAR_AND_WEEK.fullmatch(text))]
+    if 2 * len(found) <= len(dates):
+        return False
+    numbers = {int(match[2] or match[3]) for match in found}
+    past_december = sum(number > 12 for number in numbers) >= min(len(numbers), 2)
+    return is_named_so or (past_december and 2 * sum(map(is_fiscal_year, dates)) <= len(dates))
+
+
+def as_week(text: str) -> str:
+    """2020-05 as 2020w05."""
+    match = _YEAR_AND_WEEK.fullmatch(text)
+    return match.expand(r"\1\4w\2\3") if match else text
 
 
 def may_lack_years(dates: list[str]) -> bool:

@@ -27,10 +27,16 @@ _YEAR_AND_MONTH = rf"^\s*([12]\d{{3}}\.(0[1-9]|1[0-2])|{MONTH_DOT_YEAR})\s*$"
 
 
 class NumberTimes:
-    """The first numbers of a column settle what all of them stand for."""
+    """The first numbers of a column settle what all of them stand for.
 
-    def __init__(self, name: str, options: TableOptions, notices: Notices) -> None:
+    `step_digits` is the length of the plain numbers that earlier tables had as times, or 0.
+    """
+
+    def __init__(
+        self, name: str, options: TableOptions, notices: Notices, step_digits: int = 0
+    ) -> None:
         self._name, self._options, self._notices = name, options, notices
+        self.step_digits = step_digits
         self._fractions_of: str | None = None  # "excel", or the unit of an epoch
 
     def read(self, column: pa.Array, known: TimeFormat | None) -> tuple[TimeFormat, Times, Bools]:
@@ -43,6 +49,7 @@ class NumberTimes:
         whole = (given if is_integer else floats).astype(np.int64)
         exact = finite if is_integer else finite & (whole == floats)
         time_format = known or self._format_for(whole, bool(exact.all()))
+        self.step_digits = 0 if time_format.dated else max(self.step_digits, _digits(whole))
         if time_format.kind == "decimal":
             valid = finite & (abs(floats) * DECIMAL_SCALE < LARGEST_NUMBER)
             instants = np.rint(floats * valid * DECIMAL_SCALE).astype(np.int64)
@@ -65,7 +72,9 @@ class NumberTimes:
 
     def _format_for(self, numbers: Ints, whole: bool) -> TimeFormat:
         meaning, freq = self._options.time_format, self._options.frequency
-        if meaning is None and not (freq and freq.unit == NUMBERS):
+        # A count passes through what looks like years, spreadsheet dates and 202401.
+        counts_on = self.step_digits and _digits(numbers) <= max(self.step_digits + 1, 5)
+        if meaning is None and not counts_on and not (freq and freq.unit == NUMBERS):
             if whole and (pattern := digit_pattern(numbers, words.key(self._name))):
                 return TimeFormat("digits", unit=pattern)
             meaning = self._likely_meaning(numbers, whole)
@@ -97,6 +106,10 @@ class NumberTimes:
         if typical < 1e8 or name in _STEPS[1:]:
             return "number"
         return ("s", "ms", "us", "ns")[min(int(math.log10(typical) - 8) // 3, 3)]
+
+
+def _digits(numbers: Ints) -> int:
+    return len(str(numbers.max(initial=0)))
 
 
 def as_numbers(texts: pa.Array) -> pa.Array | None:

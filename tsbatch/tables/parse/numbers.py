@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Bools, Float64s
 from tsbatch.errors import InputError, Notices
+from tsbatch.tables.options import TableOptions
+from tsbatch.tables.parse.missing import is_missing, without_na_values
+from tsbatch.tables.parse.remarks import without_remarks
 from tsbatch.tables.source import Batch, Source, as_type, is_text, quoted
-from tsbatch.tables.words import MISSING
 
 
 def _pattern(decimal: str, group: str) -> str:
@@ -51,36 +53,31 @@ def is_numeric(kind: pa.DataType) -> bool:
     )
 
 
-def is_missing(column: pa.Array) -> Bools:
-    if not is_text(column.type):
-        if column.null_count or pa.types.is_floating(column.type):
-            return np.asarray(pc.is_null(column, nan_is_null=True))
-        return np.zeros(len(column), np.bool_)
-    spelled = pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), pa.array(MISSING))
-    return np.asarray(pc.or_(spelled, column.is_null()))
-
-
 class NumberReader:
     """Reads one source's value columns. They share a decimal mark, which any of them may show.
 
-    `usual` is the mark of earlier tables, for when this one does not tell.
+    `usual` is the mark of earlier tables, for when this one does not tell. In a table that was
+    melted, the column `headings` says which of the file's columns each value stood in.
     """
 
     def __init__(
         self,
         source: Source,
         names: Sequence[str],
-        decimal: str | None,
+        options: TableOptions,
         usual: str | None,
         notices: Notices,
+        headings: str | None = None,
     ) -> None:
         self._source, self._names, self._usual, self._notices = source, names, usual, notices
-        self.decimal = decimal
+        self._options, self._headings, self.decimal = options, headings, options.decimal
+        self._warned: set[str] = set()
 
     def read(self, batch: Batch, name: str, is_covariate: bool = False) -> Float64s:
-        column = batch.column(name)
+        column = without_na_values(batch.column(name), self._options)
         if is_text(column.type):
             numbers = self._parse(batch, name, column, is_covariate)
+            numbers = without_na_values(numbers, self._options)
         elif is_numeric(column.type) or pa.types.is_boolean(column.type):
             numbers = as_type(column, pa.float64(), safe=False)
         else:
@@ -90,8 +87,8 @@ class NumberReader:
             row = int(infinite.argmax())
             raise batch.error(
                 row,
-                f"{quoted(column[row])} in column {quoted(name)} is infinite. Correct it, or "
-                "leave it empty to make it a missing value.",
+                f"{self._field(batch, name, row)} is infinite. Correct it, or name it in "
+                "na_values to make it a missing value.",
             )
         return values
 
@@ -102,6 +99,14 @@ class NumberReader:
         if (numbers := _parse_plain(column, decimal)) is not None:
             return numbers
         present = pc.if_else(is_missing(column), None, pc.utf8_trim_whitespace(column))
+        if (numbers := _parse_plain(present, decimal)) is not None:
+            return numbers
+        present, warnings = without_remarks(present)
+        for row, warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                reading = warning.format(number=present[row])
+                self._notices.warn(f"{batch.where(row)}: {self._field(batch, name, row)} {reading}")
         if (numbers := _parse_plain(present, decimal)) is not None:
             return numbers
         encoded = present.dictionary_encode()
@@ -115,16 +120,21 @@ class NumberReader:
                     row,
                     f"column {quoted(name)} holds categories such as {quoted(column[row])}, but a "
                     "covariate must be a number. Give each category a column of 0 and 1, as "
-                    "pandas.get_dummies does.",
+                    "pandas.get_dummies does. If it means a missing value, name it in na_values.",
                 )
             raise batch.error(
                 row,
-                f"{quoted(column[row])} in column {quoted(name)} is not a number like the others "
-                f"(the decimal mark is {decimal!r}). Correct it, leave it empty to make it a "
-                "missing value, or set decimal or target_col.",
+                f"{self._field(batch, name, row)} is not a number like the others (the decimal "
+                f"mark is {decimal!r}). Correct it, name it in na_values to make it a missing "
+                "value, or set decimal or target_col.",
             )
         digits = pc.replace_substring_regex(texts, "[, ']" if decimal == "." else "[. ']", "")
         return pc.replace_substring(digits, ",", ".").cast(pa.float64()).take(encoded.indices)
+
+    def _field(self, batch: Batch, name: str, row: int) -> str:
+        """A field and its column, as the user's file has them."""
+        column = batch.column(self._headings)[row] if self._headings and name == "y" else name
+        return f"{quoted(batch.column(name)[row])} in column {quoted(column)}"
 
     def _find_decimal(self, batch: Batch) -> str:
         unsure = None
@@ -135,7 +145,8 @@ class NumberReader:
                 for column in map(rows.column, self._names):
                     if not is_text(column.type) or not _has_marks(column):
                         continue
-                    texts = _tidied(column.fill_null(""))
+                    fields = pc.utf8_trim_whitespace(without_na_values(column, self._options))
+                    texts = _tidied(without_remarks(fields)[0].fill_null(""))
                     point, comma = (_matches(texts, pattern) for pattern in _PATTERNS.values())
                     votes["."] += int((point & ~comma).sum())
                     votes[","] += int((comma & ~point).sum())

@@ -15,13 +15,19 @@ import pyarrow.compute as pc
 from tsbatch.errors import Notices
 from tsbatch.tables import words
 from tsbatch.tables.infer.dialect import Dialect
-from tsbatch.tables.infer.layout import Layout, find_column, find_layout
+from tsbatch.tables.infer.layout import Layout, find_columns, find_layout
 from tsbatch.tables.infer.sample import Sample
 from tsbatch.tables.infer.time_columns import time_column
-from tsbatch.tables.infer.times_in_columns import has_times_in_columns, melted, melted_source
+from tsbatch.tables.infer.times_in_columns import (
+    has_times_in_columns,
+    headings_name,
+    melted,
+    melted_source,
+)
 from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.parse.ids import Ids, id_column
-from tsbatch.tables.parse.numbers import NumberReader, is_missing
+from tsbatch.tables.parse.missing import is_missing
+from tsbatch.tables.parse.numbers import NumberReader
 from tsbatch.tables.parse.time_reader import TimeReader, missing_times
 from tsbatch.tables.prefetch import prefetched
 from tsbatch.tables.rows import Rows
@@ -44,14 +50,12 @@ class RowReader:
         self._sources, self._options, self._notices = list(sources), options, notices
         source, sample = self._start(self._all_batches())
         dialect = Dialect.of(requirements.dialect)
+        self._headings: str | None = None
         if layout is None:
             inferred = options.time_col is None and options.target_col is None
-            if inferred and has_times_in_columns(sample):
-                notices.inform("The column names are times, so each row was taken as a series.")
-                self._sources = list(map(melted_source, sources))
-                melted_by_id = dict(zip(map(id, sources), self._sources, strict=True))
-                read = self._batches  # opening the files again would repeat their notices
-                source, sample = self._start((melted_by_id[id(s)], melted(b)) for s, b in read)
+            is_known = dialect.for_columns(sample.names).time
+            if inferred and not is_known and has_times_in_columns(sample):
+                source, sample = self._melt(sample)
             dialect = dialect.for_columns(sample.names)
             completed = dialect.applied_to(options)
             layout = find_layout(sample, completed, requirements, source.name, notices)
@@ -60,7 +64,7 @@ class RowReader:
         self._dialect = replace(dialect, columns=sample.names)
         self.reads_text = source.is_text
         self.ids = Ids()
-        self.times = TimeReader(" and ".join(layout.time), options, notices, dialect.date_order)
+        self.times = TimeReader(" and ".join(layout.time), options, notices, dialect)
         self.count = 0
 
     @property
@@ -73,6 +77,8 @@ class RowReader:
             values=layout.values,
             by_file=layout.by_file,
             date_order=self.times.order,
+            weeks=self.times.has_weeks,
+            step_digits=self.times.step_digits,
         )
 
     def __iter__(self) -> Iterator[Rows]:
@@ -88,8 +94,10 @@ class RowReader:
                 current = source
                 renamed = replace(source, batches=partial(self._renamed_batches, source))
                 numeric = [*layout.values, *layout.covariates]
-                given, usual = self._options.decimal, self._dialect.decimal
-                numbers = NumberReader(renamed, numeric, given, usual, self._notices)
+                usual = self._dialect.decimal
+                numbers = NumberReader(
+                    renamed, numeric, self._options, usual, self._notices, self._headings
+                )
                 self.times.begin(partial(self._whole_time_column, source))
             batch = self._without_filler(self._renamed(batch, source))
             if len(batch):
@@ -102,7 +110,18 @@ class RowReader:
             raise NoRowsError(f"{self._sources[0].name} has no rows of data.")
         self._batches: _Batches = _resumed(ahead, batches)
         (source, first), *later = ahead
-        return source, Sample(first, is_whole=all(other is not source for other, _ in later))
+        is_whole = all(other is not source for other, _ in later)
+        return source, Sample(first, is_whole, self._options)
+
+    def _melt(self, sample: Sample) -> tuple[Source, Sample]:
+        """Start again, with a row for each value."""
+        self._headings = headings_name(sample.names)
+        rows = "a series" if self._headings == "ds" else "a year"
+        self._notices.inform(f"The column names are times, so each row was taken as {rows}.")
+        by_id = {id(source): melted_source(source, self._options) for source in self._sources}
+        self._sources = list(by_id.values())
+        read = self._batches  # opening the files again would repeat their notices
+        return self._start((by_id[id(s)], melted(batch, self._options)) for s, batch in read)
 
     def _all_batches(self) -> _Batches:
         for source in self._sources:
@@ -132,9 +151,7 @@ class RowReader:
                     f"{source.name}: column {quoted(extra[0])} is not in the first file and was "
                     "ignored. Set target_col, or read the files one by one."
                 )
-        own = set(names)
-        role = "one that the table before it has"
-        found = [n if n in own else find_column(n, names, role, source.name) for n in wanted]
+        found = find_columns(wanted, names, "one that the table before it has", source.name)
         return replace(batch, table=batch.table.select(found).rename_columns(list(wanted)))
 
     def _is_one_series(self, names: Sequence[str]) -> bool:

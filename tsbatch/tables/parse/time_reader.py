@@ -1,11 +1,9 @@
 """Reading a table's times, in whichever type or spelling they come."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +12,17 @@ import pyarrow.compute as pc
 from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.time.frequency import DAY, SECOND
-from tsbatch.series.time.times import Times, offset_text, parse_times
+from tsbatch.series.time.times import Times, offset_text
+from tsbatch.tables import words
+from tsbatch.tables.infer.dialect import Dialect
 from tsbatch.tables.options import NUMERIC_TIMES, TableOptions
 from tsbatch.tables.parse.dates import (
     DAY_FIRST,
     MONTH_FIRST,
     YEAR_FIRST,
     SplitTimes,
+    are_weeks,
+    as_week,
     change_of_order,
     days_by_order,
     fitting_orders,
@@ -29,8 +31,10 @@ from tsbatch.tables.parse.dates import (
     may_lack_years,
     spelling,
 )
+from tsbatch.tables.parse.missing import is_missing
 from tsbatch.tables.parse.number_times import NumberTimes, as_numbers
-from tsbatch.tables.parse.numbers import is_missing, is_numeric
+from tsbatch.tables.parse.numbers import is_numeric
+from tsbatch.tables.parse.patterns import read_pattern
 from tsbatch.tables.source import Batch, as_type, is_text, quoted
 from tsbatch.tables.time_format import VARYING, TimeFormat, in_zone
 
@@ -55,13 +59,12 @@ _LONE_FISCAL_YEAR = (
 class TimeReader:
     """The first batch shows what kind of times a table has. All others must agree with it."""
 
-    def __init__(
-        self, name: str, options: TableOptions, notices: Notices, usual_order: str | None
-    ) -> None:
+    def __init__(self, name: str, options: TableOptions, notices: Notices, usual: Dialect) -> None:
         self._name, self._options, self._notices = name, options, notices
         self._time_format: TimeFormat | None = None
-        self._numbers = NumberTimes(name, options, notices)
-        self.order = {None: usual_order, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
+        self._numbers = NumberTimes(name, options, notices, usual.step_digits)
+        self.order = {None: usual.date_order, True: DAY_FIRST, False: MONTH_FIRST}[options.dayfirst]
+        self.has_weeks = usual.weeks
         self._order_is_stale = self._is_settled = False
         self._spellings: set[str] = set()  # of the dates that the order was settled for
         self._has_fiscal_years = False
@@ -71,6 +74,10 @@ class TimeReader:
     @property
     def time_format(self) -> TimeFormat:
         return self._time_format or TimeFormat()
+
+    @property
+    def step_digits(self) -> int:
+        return self._numbers.step_digits
 
     def begin(self, whole_column: Callable[[], Iterator[pa.Array]]) -> None:
         """Start on a file. `whole_column` is read only if day and month must be told apart."""
@@ -100,7 +107,8 @@ class TimeReader:
             raise batch.error(
                 row,
                 f"cannot read {quoted(column[row])} in column {quoted(self._name)} as a time like "
-                "the others. Correct it, or set time_col or time_format, such as '%d/%m/%Y %H:%M'.",
+                "the others. Correct it, or set time_col or time_format, such as '%d/%m/%Y %H:%M' "
+                "or, for weeks, '%Y-%W'.",
             )
         if time_format.kind == "datetime":
             zoned = times.utc_offsets is not None
@@ -115,7 +123,9 @@ class TimeReader:
         batch = Batch(pa.table({}), np.zeros(1, np.int64), "cutoff")
         column, own = pa.array([text]), self.time_format
         with suppress(InputError):
-            if own.kind != "datetime" and (number := as_numbers(column)):
+            if (spelled := self._by_pattern(column)) and spelled[1].all():
+                times, valid = spelled
+            elif own.kind != "datetime" and (number := as_numbers(column)):
                 _, times, valid = self._numbers.read(number, own)
             else:
                 times, valid = self._read_dates(batch, column)
@@ -154,13 +164,12 @@ class TimeReader:
         return time_format if known.zone == time_format.zone else replace(time_format, zone=VARYING)
 
     def _read_text(self, batch: Batch, column: pa.Array) -> tuple[Times, Bools]:
-        pattern = self._options.time_format
-        if pattern is None and (times := _read_iso(column)):
+        if self._options.time_format is None and (times := _read_iso(column)):
             return _all_valid(times)
         encoded = pc.utf8_trim_whitespace(column).dictionary_encode()
         rows = np.asarray(encoded.indices)
-        if pattern and "%" in pattern:
-            times, valid = _read_pattern(encoded.dictionary, pattern)
+        if spelled := self._by_pattern(encoded.dictionary):
+            times, valid = spelled
         else:
             numbers = np.asarray(pc.match_substring_regex(encoded.dictionary, r"^[-+]?\d+$"))
             if 2 * numbers.sum() > len(numbers) and not numbers.all():  # a word among numbers
@@ -170,8 +179,12 @@ class TimeReader:
             times, valid = self._read_dates(distinct, encoded.dictionary)
         return times[rows], valid[rows]
 
+    def _by_pattern(self, texts: pa.Array) -> tuple[Times, Bools] | None:
+        pattern = self._options.time_format or ""
+        return read_pattern(texts.to_pylist(), pattern) if "%" in pattern else None
+
     def _read_dates(self, batch: Batch, texts: pa.Array) -> tuple[Times, Bools]:
-        parts = self._with_fiscal_years(batch, texts, SplitTimes.split(texts))
+        parts = self._with_fiscal_years(batch, texts, self._with_weeks(SplitTimes.split(texts)))
         if may_lack_years(parts.dates):
             self._warn_once(batch, texts, 0, _NO_YEARS)
         if parts.needs_order and (self.order is None or self._order_is_stale):
@@ -198,6 +211,12 @@ class TimeReader:
         for column in self._whole_column():
             if is_text(column.type):
                 yield SplitTimes.split(pc.utf8_trim_whitespace(column.drop_null()).unique()).dates
+
+    def _with_weeks(self, parts: SplitTimes) -> SplitTimes:
+        if self._time_format is None and are_weeks(parts.dates, words.names_weeks(self._name)):
+            self.has_weeks = True
+            self._notices.inform(f"Times such as {parts.dates[0]} were taken as ISO weeks.")
+        return replace(parts, dates=list(map(as_week, parts.dates))) if self.has_weeks else parts
 
     def _with_fiscal_years(self, batch: Batch, texts: pa.Array, parts: SplitTimes) -> SplitTimes:
         if not self._has_fiscal_years:
@@ -265,17 +284,6 @@ def _read_iso(texts: pa.Array) -> Times | None:
             if parts.valid.all() and parts.zoned.all():
                 return Times(instants, parts.utc_offsets[np.asarray(endings.indices)])
     return None
-
-
-def _read_pattern(texts: pa.Array, pattern: str) -> tuple[Times, Bools]:
-    moments, valid = [], np.ones(len(texts), np.bool_)
-    for at, text in enumerate(texts.to_pylist()):
-        try:
-            moments.append(datetime.strptime(text, pattern).isoformat())
-        except (ValueError, re.error):
-            valid[at] = False
-            return Times(np.zeros(len(texts), np.int64)), valid
-    return parse_times(moments), valid
 
 
 def _instants(column: pa.Array, kind: pa.DataType) -> Ints:
