@@ -1,6 +1,7 @@
 """An ordinary file gives the same series as a clean one, and a faulty one names its line."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -8,6 +9,7 @@ import lzma
 import zipfile
 from datetime import datetime
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
@@ -123,6 +125,45 @@ def test_a_fault_is_reported_with_its_line(line, message, blocks):
 
 def test_a_quoted_line_break_may_span_blocks(blocks):
     assert Read(long_file('"' + "b\n" * 30 + 'c",2024-01-01,1')).series["b\n" * 30 + "c"] == [1]
+
+
+NOTE = "first, of; all\n\n# second\n" + 'a "third", 3\n' * 5
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_every_row_may_take_several_lines(separator, ending, blocks):
+    file = io.StringIO()
+    rows = [["a\nb", 2000 + row, row, NOTE] for row in range(40)]
+    header = ["id", "year", "load\n(kW)", "note\n(free text)"]
+    csv.writer(file, delimiter=separator, lineterminator="\n").writerows([header, *rows])
+    text = file.getvalue()
+    read = Read(text.replace("\n", ending))
+    assert (read.series, read.warnings) == ({"a\nb": list(range(40))}, [])
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: 'x'"):
+        Read(text + separator.join(["c", "2000", "x", "\n"]))
+
+
+def test_an_inch_mark_does_not_close_the_quote_at_a_blocks_end(monkeypatch):
+    start = "ds,y,note\n" + "".join(f"{row},1,\n" for row in range(200)) + '200,1,12"\n201,1,"a\n'
+    monkeypatch.setattr(lines, "BLOCK_BYTES", len(start))
+    assert Read(start + '7,8,b"\n202,1,\n').series == {"y": [1] * 203}
+
+
+@pytest.mark.parametrize(("opening", "closing"), [('"', '"'), ('"big', 'pipe 12"')])
+def test_stray_quotes_that_join_rows_are_named(opening, closing, blocks):
+    notes = ["ok", opening, "ok", closing, "ok"]
+    text = "ds,y,note\n" + "".join(f"{row},1,{note}\n" for row, note in enumerate(notes))
+    assert Read(text).warned("lines 3 to 5 look like rows")
+
+
+@pytest.mark.parametrize("line", [1, 2, 150])
+@pytest.mark.parametrize("count", [200, 30_000])
+def test_a_quote_that_never_closes_is_named(line, count):
+    rows = ["ds,y,note", *(f"{row},1,ok" for row in range(count))]
+    rows[line - 1] = ',"'.join(rows[line - 1].rsplit(",", 1))
+    with pytest.raises(InputError, match=f"line {line}: a quote is not closed"):
+        Read("\n".join(rows))
 
 
 def test_ids_are_text():
@@ -277,6 +318,17 @@ def test_a_partitioned_parquet_folder(tmp_path):
     table = pa.table({"store": ["a/b", "a/b", "c"], "ds": [1, 2, 1], "y": [1.0, 2, 3]})
     pa.parquet.write_to_dataset(table, tmp_path, partition_cols=["store"])
     assert Read([tmp_path]).series == {"a/b": [1, 2], "c": [3]}
+
+
+@pytest.mark.parametrize("ids", [["b", "a"], [b"b", b"a"], ["x" * 300 + "b", "x" * 300 + "a"]])
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_parquet_ids_over_several_row_groups(ids, use_dictionary, tmp_path):
+    table = pa.table({"who": np.repeat(ids, 4), "ds": [1, 2, 3, 4] * 2, "y": range(8)})
+    path = tmp_path / "table.parquet"
+    pa.parquet.write_table(table, path, row_group_size=3, use_dictionary=use_dictionary)
+    read = Read([path], id_col="who" if isinstance(ids[0], bytes) else None)
+    assert read.series == {ids[0]: [0, 1, 2, 3], ids[1]: [4, 5, 6, 7]}
+    assert read.table.labels.type == table["who"].type
 
 
 def test_a_workbook_with_notes_a_title_and_a_failed_formula(tmp_path):

@@ -16,6 +16,7 @@ from tsbatch.tables.diagnostics import Diagnostics
 from tsbatch.tables.formats.frames import Frame
 from tsbatch.tables.formats.inputs import Input, opened
 from tsbatch.tables.infer.layout import Layout
+from tsbatch.tables.limits import check_id_bytes
 from tsbatch.tables.metadata import TableMetadata
 from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.parse.ids import keys_of
@@ -121,9 +122,11 @@ class _Builder:
         positions = rows["row"]
         if columns > 1:
             positions = rows["series"] % columns * self._metadata.count + positions
-        own = [column.take(series // columns) for column in self._metadata.ids]
+        # A forecast's rows lie in the future. Other results repeat an id for each input row.
+        repeats = np.ones_like(series) if self._requirements.forecast else np.diff(offsets)
+        own = [_taken(column, series // columns, repeats) for column in self._metadata.ids]
         yield SeriesTable(
-            ids=_id_table(layout, own, series % columns),
+            ids=_id_table(layout, own, series % columns, repeats),
             panel=gather_panel(rows, grid, len(layout.covariates), self._options),
             grid=grid,
             time_format=self._metadata.times.time_format,
@@ -144,11 +147,18 @@ class _Builder:
         return place_rows(rows, offsets, time_format, *rules, is_wide=len(layout.values) > 1)
 
 
-def _id_table(layout: Layout, own: list[pa.Array], columns: Ints) -> pa.Table:
+def _taken(ids: pa.Array, which: Ints, repeats: Ints) -> pa.Array:
+    """Each series' id, if there is room to repeat it so often."""
+    first, last = int(which.min()), int(which.max())
+    check_id_bytes(ids[first : last + 1], np.bincount(which - first, repeats).astype(np.int64))
+    return ids.take(which)
+
+
+def _id_table(layout: Layout, own: list[pa.Array], columns: Ints, repeats: Ints) -> pa.Table:
     parts = list(own) if layout.ids or layout.by_file else []
     if len(layout.values) > 1 or not parts:
         names = layout.values if len(layout.values) > 1 else [layout.value_name]
-        parts.append(pa.array(names).take(columns))
+        parts.append(_taken(pa.array(names), columns, repeats))
     table = {layout.id_name: parts[0] if len(parts) == 1 else keys_of(parts, "/")}
     if len(parts) > 1:
         named = zip(layout.ids, own, strict=False)

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tsbatch.arrays import Bools, Ints
 from tsbatch.errors import InputError, Notices
 
 _TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+_LONGEST_FIELD = 100  # no number or time is longer
 
 
 class NoRowsError(InputError):
@@ -27,13 +30,24 @@ class Batch:
         return len(self.numbers)
 
     def column(self, name: str) -> pa.Array:
-        """A column in one piece, with dictionary encoding undone."""
+        """A column in one piece, with dictionary encoding undone.
+
+        A long text from a dictionary is abridged, since every row would get a copy of it.
+        """
+        column = self.encoded_column(name)
+        if not pa.types.is_dictionary(column.type):
+            return column
+        values = column.dictionary
+        values = as_type(values, pa.large_string()) if is_text(values.type) else values
+        return _abridged(values).take(column.indices)
+
+    def encoded_column(self, name: str) -> pa.Array:
+        """A column in one piece, which keeps its dictionary if it has one."""
         column = self.table[name]
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        if pa.types.is_dictionary(column.type) and is_text(kind):
-            column = column.cast(pa.dictionary(pa.int32(), pa.large_string()))
-        if pa.types.is_null(kind) or (is_text(kind) and column.type != pa.string()):
-            kind = pa.large_string()
+        if pa.types.is_dictionary(column.type):
+            kind = pa.dictionary(pa.int32(), _computable(column.type.value_type))
+        else:
+            kind = _computable(column.type)
         column = as_type(column, kind)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
@@ -62,6 +76,27 @@ class Source:
 
 def is_text(kind: pa.DataType) -> bool:
     return kind.id in _TEXT_TYPES
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    """Whether values are text or binary, and so of any length."""
+    return is_text(kind) or kind in (pa.binary(), pa.large_binary())
+
+
+def _computable(kind: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take string views, or a column without a type."""
+    return pa.large_string() if kind in (pa.null(), pa.string_view()) else kind
+
+
+def _abridged(values: pa.Array) -> pa.Array:
+    """Long values become their start and their position, so that they still differ."""
+    if not is_bytes(values.type):
+        return values
+    too_long = pc.greater(pc.binary_length(values), _LONGEST_FIELD).fill_null(False)
+    if not too_long.true_count:
+        return values
+    short = [f"{str(values[at])[:60]}... {at}" for at in np.flatnonzero(too_long)]
+    return pc.replace_with_mask(values, too_long, pa.array(short, values.type))
 
 
 def as_type(column: pa.Array, kind: pa.DataType, safe: bool = True) -> pa.Array:

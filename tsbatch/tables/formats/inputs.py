@@ -17,12 +17,13 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, TypeAlias
 from urllib.parse import unquote
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.formats.delimited import Delimited
-from tsbatch.tables.formats.json_lines import json_batches
+from tsbatch.tables.formats.json_text import json_batches
 from tsbatch.tables.formats.lines import Opener, starts_like_json
 from tsbatch.tables.formats.parquet import parquet_batches
 from tsbatch.tables.formats.workbook import workbook_batches
@@ -41,7 +42,15 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
 }
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
-_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
+_READ_ERRORS = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    pa.ArrowInvalid,
+    ParseError,
+)
 
 
 @dataclass
@@ -126,7 +135,7 @@ def _body(data: bytes, options: TableOptions) -> Source:
     # A request's size limit would mean nothing if the body could unpack to any size.
     if data.startswith((*_UNPACKERS, _ZIP, _OLD_EXCEL, _PARQUET)):
         raise InputError("The request body is compressed or binary. Send it as plain CSV.")
-    return _text("the request body", "", partial(io.BytesIO, data), options)
+    return _text("the request body", "", partial(io.BytesIO, data), len(data), options)
 
 
 def _file(name: str, path: Path, options: TableOptions, inputs: OpenInputs) -> Source:
@@ -142,7 +151,8 @@ def _file(name: str, path: Path, options: TableOptions, inputs: OpenInputs) -> S
         elif magic.startswith(_OLD_EXCEL) or (magic.startswith(_ZIP) and _is_workbook(path)):
             source = Source(name, label, partial(workbook_batches, path, name, options), True)
         else:
-            source = _text(name, label, partial(_unpacking, path, name, magic, advance), options)
+            opener = partial(_unpacking, path, name, magic, advance)
+            source = _text(name, label, opener, size, options)
 
     def batches(notices: Notices) -> Iterator[Batch]:
         with _reporting_errors(name):
@@ -152,11 +162,11 @@ def _file(name: str, path: Path, options: TableOptions, inputs: OpenInputs) -> S
     return replace(source, batches=batches)
 
 
-def _text(name: str, label: str, opener: Opener, options: TableOptions) -> Source:
+def _text(name: str, label: str, opener: Opener, stored: int, options: TableOptions) -> Source:
     if starts_like_json(opener):
-        return Source(name, label, partial(json_batches, opener, name, options), True)
+        return Source(name, label, partial(json_batches, opener, name, stored, options), True)
     text = Delimited(opener, name, options)
-    return Source(name, label, text.batches, True, lambda: text.separator)
+    return Source(name, label, text.batches, True, lambda: text.separator or None)
 
 
 def _is_workbook(path: Path) -> bool:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import IO, TypeAlias
 
 from tsbatch.errors import InputError, Notices
+from tsbatch.tables.limits import LONGEST_LINE
 
 Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -16,25 +17,41 @@ BLOCK_BYTES = 8 << 20
 # Detectors are made for prose, and cannot tell more code pages apart in a table of numbers.
 _ENCODINGS = ["utf-8", "cp1252"]
 _CONTROLS_AS_SPACES = bytes.maketrans(b"\x01\x02\x1a\x1b\x1c\x1d\x1e\x1f", b" " * 8)
+# Brackets alone are not enough: a header may be [time],[value].
+_JSON_START = re.compile(
+    r"""(\s*(//|\#|```).*\n)*\s*
+    ( \{\s*["}] | \[\s*[\[\]{] | \[\s*(-?[\d.eE+-]+|null|NaN|"[^"\n]*")\s*(,|\]\s*\Z) )""",
+    re.VERBOSE,
+)
+
+
+class _LongLine(Exception):
+    pass
 
 
 def starts_like_json(opener: Opener) -> bool:
     with opener() as stream:
         head = stream.read(4096)
     text = head.decode(json.detect_encoding(head), "ignore")
-    return bool(re.match(r'(\s*(//|#|```).*\n)*\s*(\[\s*)?\{\s*"', text))
+    return bool(_JSON_START.match(text))
 
 
 def line_blocks(
-    opener: Opener, name: str, encoding: str | None, notices: Notices
+    opener: Opener, name: str, encoding: str | None, notices: Notices, longest: int = LONGEST_LINE
 ) -> Iterator[tuple[bytes, int]]:
     """Blocks in which every line ends in a line feed, each with its first line's number."""
     line = 1
-    for block in _whole_lines(_utf8_chunks(opener, name, encoding, notices)):
-        if line == 1:
-            block = block.removeprefix(codecs.BOM_UTF8)
-        yield block.replace(b"\0", b""), line  # fixed-width exports pad with NUL
-        line += block.count(b"\n")
+    try:
+        for block in _whole_lines(_utf8_chunks(opener, name, encoding, notices), longest):
+            if line == 1:
+                block = block.removeprefix(codecs.BOM_UTF8)
+            yield block.replace(b"\0", b""), line  # fixed-width exports pad with NUL
+            line += block.count(b"\n")
+    except _LongLine:
+        raise InputError(
+            f"{name}, line {line} passes the limit of {longest >> 20:,} MB for a line. "
+            "Write each row of the table on a line of its own."
+        ) from None
 
 
 def _utf8_chunks(
@@ -75,8 +92,8 @@ def _encoding_of(head: bytes, chunk: bytes, name: str, notices: Notices) -> str:
     return found or json.detect_encoding(head)  # chardet names none for text full of NULs
 
 
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    block, rest, after_return = b"", b"", False
+def _whole_lines(chunks: Iterator[bytes], longest: int) -> Iterator[bytes]:
+    block, rest, after_return = b"", bytearray(), False
     for chunk in chunks:
         if after_return:  # a Windows line end was split between two chunks
             chunk = chunk.removeprefix(b"\n")
@@ -84,10 +101,13 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
         if b"\r" in chunk:
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         end = chunk.rfind(b"\n") + 1
+        too_long = len(rest) + (chunk.index(b"\n") if end else len(chunk)) > longest
+        if block and (end or too_long):
+            yield block
+        if too_long:
+            raise _LongLine
         if end:
-            if block:
-                yield block
-            block, rest = rest + memoryview(chunk)[:end], b""
-        rest += chunk[end:]
+            block, rest = b"".join([rest, memoryview(chunk)[:end]]), bytearray()
+        rest += memoryview(chunk)[end:]
     if block or rest:  # a last line without a line end gets no block of its own
-        yield block + rest + b"\n" if rest else block
+        yield b"".join([block, rest, b"\n"]) if rest else block

@@ -1,18 +1,17 @@
 """Spreadsheets. Their values become text, so that they are read as a CSV export would be."""
 
-import re
-import zipfile
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 from tsbatch.errors import InputError, Notices
-from tsbatch.tables.formats.header import HEAD_ROWS, find_header, text_batch, without_footer
+from tsbatch.tables.formats.fields import text_batch
+from tsbatch.tables.formats.footer import without_footer
+from tsbatch.tables.formats.header import HEAD_ROWS, find_header
+from tsbatch.tables.formats.xlsx import check_archive, check_extent, failed_formula, sheet_xml
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.parse.numbers import looks_like_number
 from tsbatch.tables.source import Batch, listed, quoted
-
-_ERROR = re.compile(rb'<c r="(\w+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>(#(?!N/A)[\w/!?]+)')
 
 
 def workbook_batches(
@@ -20,7 +19,11 @@ def workbook_batches(
 ) -> Iterator[Batch]:
     sheet, rows = _read_sheet(path, name, options.sheet, notices)
     where = f"{name}, sheet {quoted(sheet)}"
-    _warn_of_failed_formulas(path, name, notices)
+    if failure := failed_formula(sheet_xml(path, sheet)):
+        notices.warn(
+            f"{name} has failed formulas, such as {failure}. Such cells were taken as missing "
+            "values."
+        )
     blank = next((at for at, row in enumerate(rows) if any(row)), 0)
     header = find_header(rows[: blank + HEAD_ROWS], where, notices)
     numbers = range(header.first_row + 1, len(rows) + 1)
@@ -36,6 +39,7 @@ def _read_sheet(
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
     except ImportError:
         raise InputError(f"To read {name}, run: pip install python-calamine") from None
+    check_archive(path, name)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             if wanted is not None and wanted not in book.sheet_names:
@@ -45,8 +49,15 @@ def _read_sheet(
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             found, found_rows = "", []
             for sheet in shown if wanted is None else [wanted]:
-                values = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-                rows = [list(map(_text, row)) for row in (values[:HEAD_ROWS] if found else values)]
+                try:
+                    check_extent(sheet_xml(path, sheet), f"{name}, sheet {quoted(sheet)}")
+                except InputError:
+                    if not found:
+                        raise
+                    continue  # it is only looked at for the warning below
+                cells = book.get_sheet_by_name(sheet)
+                values = cells.to_python(skip_empty_area=False, nrows=HEAD_ROWS if found else None)
+                rows = [list(map(_text, row)) for row in values]
                 if wanted is None and sum(any(map(looks_like_number, r)) for r in rows[:500]) < 2:
                     continue
                 if found:
@@ -61,21 +72,6 @@ def _read_sheet(
     if not found:
         raise InputError(f"No sheet of {name} holds rows of numbers. Set sheet to choose one.")
     return found, found_rows
-
-
-def _warn_of_failed_formulas(path: Path, name: str, notices: Notices) -> None:
-    """The library reads a failed formula as an empty field."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.namelist():
-            is_sheet = member.startswith("xl/worksheets/")
-            if is_sheet and (failure := _ERROR.search(archive.read(member))):
-                notices.warn(
-                    f"{name} has failed formulas, such as {failure[2].decode()} in cell "
-                    f"{failure[1].decode()}. Such cells were taken as missing values."
-                )
-                return
 
 
 def _text(value: object) -> str:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Ints
 from tsbatch.errors import InputError
+from tsbatch.tables.limits import check_id_bytes
 from tsbatch.tables.source import Batch, quoted
 
 
@@ -22,7 +23,7 @@ class Ids:
         self.count = 0
 
     def encode(self, columns: Sequence[pa.Array], from_text: bool) -> Ints:
-        codes, distinct = distinct_rows(columns)
+        codes, distinct = _distinct_ids(columns)
         if from_text and (tidy := [_tidied(column) for column in distinct]) != distinct:
             merged, distinct = distinct_rows(tidy)
             codes = merged[codes]
@@ -52,9 +53,10 @@ class Ids:
 
 
 def id_column(batch: Batch, name: str) -> pa.Array:
-    column = batch.column(name)
-    if pa.types.is_nested(column.type):
-        raise InputError(f"Column {quoted(name)} holds {column.type}, which cannot be an id.")
+    column = batch.encoded_column(name)
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_nested(kind):
+        raise InputError(f"Column {quoted(name)} holds {kind}, which cannot be an id.")
     return column.storage if isinstance(column, pa.ExtensionArray) else column
 
 
@@ -82,6 +84,21 @@ def distinct_rows(columns: Sequence[pa.Array]) -> tuple[Ints, list[pa.Array]]:
         codes = np.asarray(pairs.dictionary_encode().indices).astype(np.int64)
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     return codes, [column.take(firsts) for column in columns]
+
+
+def _distinct_ids(columns: Sequence[pa.Array]) -> tuple[Ints, list[pa.Array]]:
+    """`distinct_rows`, with an id copied from its dictionary only once for each series."""
+    if not any(pa.types.is_dictionary(column.type) for column in columns):
+        return distinct_rows(columns)
+    encoded = [column.dictionary_encode() for column in columns]
+    codes, indices = distinct_rows([column.indices for column in encoded])
+    distinct = []
+    for column, used in zip(encoded, indices, strict=True):
+        repeats = np.bincount(used.drop_null(), minlength=len(column.dictionary))
+        check_id_bytes(column.dictionary, repeats)
+        distinct.append(column.dictionary.take(used))
+    merged, distinct = distinct_rows(distinct)  # a dictionary may hold a value twice
+    return merged[codes], distinct
 
 
 def _tidied(column: pa.Array) -> pa.Array:
