@@ -20,6 +20,8 @@ def answer():
     return ANSWER
 """
 REPORT = "from tsbatch.kernel import answer; print(answer(), len(answer.stats.cache_hits))"
+# Without this capability, root heeds permissions too.
+AS_A_USER = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
 
 @pytest.fixture
@@ -33,9 +35,9 @@ def package(tmp_path):
     return package
 
 
-def answer_and_cache_hits(package, **environment):
+def answer_and_cache_hits(package, report=REPORT, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    command = [sys.executable, "-B", "-c", REPORT]
+    command = [*AS_A_USER, sys.executable, "-B", "-c", report]
     output = subprocess.check_output(command, cwd=package.parent, env=inherited | environment)
     return tuple(map(int, output.split()))
 
@@ -71,3 +73,39 @@ def test_works_where_no_folder_is_writable(package):
     blocked = package / "__pycache__"
     blocked.touch()
     assert answer_and_cache_hits(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (1, 0)
+
+
+def flipped(content):
+    at = content.index(b"ELF") + 80 if b"ELF" in content else len(content) // 2
+    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_is_rebuilt(package, suffix):
+    answer_and_cache_hits(package)
+    for damage in lambda _: b"", lambda whole: whole[: len(whole) // 2], flipped:
+        (file,) = package.glob(f"__pycache__/*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert answer_and_cache_hits(package) == (1, 0)
+        assert answer_and_cache_hits(package) == (1, 1)
+
+
+@pytest.mark.parametrize("place", ["beside the package", "NUMBA_CACHE_DIR"])
+def test_a_read_only_cache_is_used_and_a_writable_one_takes_the_rest(package, place):
+    home, given = package.with_name("home"), package.with_name("given")
+    settings = {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    if place == "NUMBA_CACHE_DIR":
+        settings[place] = str(given)
+    (package / "kernel.py").write_text(KERNEL.replace("answer()", "answer(argument=0)"))
+    home.mkdir()
+    answer_and_cache_hits(package, **settings)
+    for folder in package, home, *package.glob("__pycache__"), *given.glob("*"):
+        folder.chmod(0o555)
+    another_type = REPORT.replace("answer()", "answer(0.5)")
+    assert answer_and_cache_hits(package, **settings) == (1, 1)
+    assert answer_and_cache_hits(package, another_type, **settings) == (1, 0)
+    assert answer_and_cache_hits(package, another_type, **settings) == (1, 0)  # nothing is writable
+    home.chmod(0o755)
+    assert answer_and_cache_hits(package, another_type, **settings) == (1, 0)
+    assert answer_and_cache_hits(package, another_type, **settings) == (1, 1)
+    assert answer_and_cache_hits(package, **settings) == (1, 1)

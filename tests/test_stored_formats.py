@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tsbatch
+from tests.streams.test_store import execute
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -44,6 +45,35 @@ def test_a_state_file_of_format_1(kind, tmp_path):
             assert_close(streams.score(rows[-20:-10]), scores[:10])
         assert_close(streams.score(rows[-10:]), scores[10:])
         assert_close(streams.forecast(6), read(f"{kind}-1-forecast.csv"))
+
+
+def test_a_state_file_of_format_1_is_marked_2_by_its_first_write(tmp_path):
+    """Release 0.1 would misread the longer headers, so it must refuse the file."""
+    rows, path = read("rows.csv"), shutil.copy(FIXTURES / "bundled-1.db", tmp_path)
+    written, other = rows.unique_id.unique()
+    with tsbatch.Streams(path) as streams:
+        before = streams.forecast(6, ids=other)
+        with pytest.raises(tsbatch.InputError, match="skipped"):
+            streams.score(rows[:50], strict=True)
+        assert execute(path, "PRAGMA user_version") == [(1,)]
+        streams.score(rows[-10:].query("unique_id == @written"))
+        assert execute(path, "PRAGMA user_version") == [(2,)]
+    with tsbatch.Streams(path) as streams:
+        assert_close(streams.forecast(6, ids=other), before)
+
+
+def test_a_state_file_of_format_2(tmp_path):
+    """A settled and a young stream in opening hours. They have had the rows but the last ten."""
+    rows = read("opening-hours-rows.csv")
+    with tsbatch.Streams(shutil.copy(FIXTURES / "bundled-2.db", tmp_path)) as streams:
+        assert streams.info().points.tolist() == [420, 100]
+        scores = read("bundled-2-scores.csv")
+        with pytest.warns(tsbatch.InputWarning, match="original scores"):
+            assert_close(streams.score(rows[-20:-10]), scores[:10])
+        assert_close(streams.score(rows[-10:]), scores[10:])
+        ahead = streams.forecast(24)
+    assert_close(ahead, read("bundled-2-forecast.csv"))
+    assert (set(ahead.ds.dt.hour), ahead.ds.dt.weekday.max() < 5) == ({*range(9, 17)}, True)
 
 
 def test_scores_of_counts_and_zeros_by_the_first_bundled_model():

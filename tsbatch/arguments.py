@@ -16,11 +16,11 @@ def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def as_count(name: str, value: object) -> int:
+def as_count(name: str, value: object, most: int = _LARGEST_COUNT) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    if int(value) > _LARGEST_COUNT:
-        raise InputError(f"{name} can be at most {_LARGEST_COUNT:,}, not {int(value):,}.")
+    if int(value) > most:
+        raise InputError(f"{name} can be at most {most:,}, not {int(value):,}. Lower {name}.")
     return int(value)
 
 

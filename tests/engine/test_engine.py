@@ -110,6 +110,18 @@ def test_takes_lists_frames_integers_and_flat_arrays():
             assert_array_equal(outputs, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_a_masked_value_is_nan(dtype):
+    masked = np.ma.masked_equal(np.array([[1], [2], [-999], [4]], dtype), -999)
+    with Engine(small_model(inputs=1)) as engine:
+        (expected,) = engine.run([[1, 2, np.nan, 4]])
+        for form in masked, masked[:, 0], list(masked):
+            assert_array_equal(engine.run([form, masked.data])[0], expected)
+            assert_array_equal(engine.submit(form).result(), expected)
+        assert_array_equal(engine.run(masked[None])[0], expected)
+    assert masked.data[2] == -999
+
+
 @pytest.mark.parametrize(
     "bad",
     [

@@ -8,6 +8,9 @@ from numpy.testing import assert_array_equal
 
 from tests.networks import dense, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import InputError, Model
+from tsbatch.model.file import write_model
+from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.native_spec import NativeSpec
 from tsbatch.model.network import Activation
 
 
@@ -69,6 +72,20 @@ def test_other_files_are_refused_and_never_unpickled(saved, tmp_path):
     for absent in tmp_path, tmp_path / "absent":
         with pytest.raises(InputError, match="no model file"):
             Model.load(absent)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        ImportedSpec(("a", "b")),
+        ImportedSpec(predicts="horizon", targets=(10**9,)),
+        NativeSpec(1, ("price",), (), ()),
+    ],
+)
+def test_settings_that_do_not_fit_the_network_are_refused(tmp_path, spec):
+    write_model(tmp_path / "model", small_model()._network, spec)
+    with pytest.raises(InputError, match=r"it again\."):
+        Model.load(tmp_path / "model")
 
 
 def test_layers_that_do_not_fit_are_refused():

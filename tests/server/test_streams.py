@@ -31,6 +31,16 @@ def _starts_without_streams(server):
         server.delete(f"/v1/streams/{quote(stream['id'], safe='')}").raise_for_status()
 
 
+def test_no_time_passes_the_year_9999(server):
+    late = {"id": "late", "start": "9999-12-29", "freq": "D"}
+    too_long = {"series": [late | {"values": [1, 2, 3, 4]}]}
+    assert "year 9999" in refusal(server.post("/v1/streams/score", json=too_long), 422)
+    server.ask("streams/score", series=[late | {"values": [1, 2]}])
+    server.ask("streams/forecast", ids=["late"], horizon=1)
+    too_far = {"ids": ["late"], "horizon": 2}
+    assert "year 9999" in refusal(server.post("/v1/streams/forecast", json=too_far), 422)
+
+
 def test_pieces_give_what_the_whole_gives(server):
     daily = hourly(90, 1) | {"start": "2026-03-01T00:00+01:00", "freq": "D", "season": 5}
     series = [hourly(90), daily, hourly(90, 2)]

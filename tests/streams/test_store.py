@@ -1,6 +1,9 @@
+import signal
 import sqlite3
 import subprocess
 import sys
+import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -39,8 +42,15 @@ def test_state_belongs_to_one_model(state):
 
 
 def test_a_newer_format_asks_for_an_upgrade(state):
-    execute(state, "PRAGMA user_version = 2")
-    assert_refused(state, r"format 2.*Upgrade")
+    execute(state, "PRAGMA user_version = 3")
+    assert_refused(state, r"format 3.*Upgrade")
+
+
+def test_so_does_a_file_that_a_later_release_wrote_to_while_it_was_open(state):
+    with Streams(state) as streams:
+        execute(state, "PRAGMA user_version = 3")
+        with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+            streams.score(ROWS[100:])
 
 
 def test_somebody_elses_database_is_left_alone(tmp_path):
@@ -76,6 +86,45 @@ def test_a_writer_that_is_kept_waiting_says_so_and_a_reader_does_not_wait(state,
             assert len(streams.forecast(1)) == 2
             with pytest.raises(TimeoutError, match="in use by another process"):
                 streams.score(ROWS[100:])
+
+
+def test_ctrl_c_ends_the_wait_for_another_writer_and_leaves_the_file_free(state, monkeypatch):
+    monkeypatch.setattr("tsbatch.streams.stores.sqlite.BUSY_SECONDS", 3600)
+    with Streams(state) as streams, closing(sqlite3.connect(state, timeout=0)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            streams.score(ROWS[100:])
+        other.rollback()
+        assert streams.score(ROWS[100:]).expected.notna().all()
+
+
+def test_ctrl_c_just_as_the_write_lock_is_taken_gives_it_back(state):
+    def interrupt(_, event, function):
+        if event == "c_return" and getattr(function.__self__, "in_transaction", False):
+            raise KeyboardInterrupt
+
+    with Streams(state) as streams, closing(sqlite3.connect(state, timeout=0)) as other:
+        sys.setprofile(interrupt)
+        with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the traceback
+            streams.score(ROWS[100:])
+        other.executescript("BEGIN IMMEDIATE; ROLLBACK")
+        assert streams.score(ROWS[100:]).expected.notna().all()
+        assert kept.tb
+
+
+def test_a_call_within_a_call_is_not_taken_for_damage(state):
+    with Streams(state) as streams, warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda *_: streams.info()
+        with pytest.raises(RuntimeError, match="within one of their own calls"):
+            streams.score(ROWS[90:])
+
+
+def test_an_append_to_a_deleted_file_is_not_acknowledged(state):
+    with Streams(state) as streams:
+        state.unlink()
+        with pytest.raises(InputError, match="deleted"):
+            streams.score(ROWS[100:])
 
 
 def test_an_append_that_returned_survives_a_kill(state):

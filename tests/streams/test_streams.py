@@ -273,3 +273,23 @@ def test_one_row_is_read_as_the_history_was(rows):
         assert_same(streams.score(rows[100:101]), tsbatch.score(rows)[100:101])
         assert list(streams.score(rows[:0])) == list(tsbatch.score(rows))
         assert streams.info().points.tolist() == [51, 50]
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_times_keep_the_unit_of_the_frame(tmp_path, unit, zone):
+    rows = hourly(30).drop(columns="price")
+    rows["ds"] = rows.ds.dt.as_unit(unit).dt.tz_localize(zone)
+    with Streams(tmp_path / "state.db") as streams:
+        streams.score(rows, summary=zone is None)
+    with Streams(tmp_path / "state.db") as streams:
+        assert_same(streams.forecast(3), tsbatch.forecast(rows, 3))
+        assert streams.info().last_timestamp.dtype == rows.ds.dtype
+
+
+def test_times_that_the_frames_unit_cannot_hold_have_microseconds():
+    years = pd.date_range("2240", periods=20, freq="YS", unit="ns")
+    rows = pd.DataFrame({"unique_id": "a", "ds": years, "y": np.arange(20.0)})
+    with Streams() as streams:
+        streams.score(rows)
+        assert_same(streams.forecast(5), tsbatch.forecast(rows, 5))

@@ -16,6 +16,7 @@ from tsbatch.cli.import_model import import_model
 from tsbatch.cli.run import run
 from tsbatch.cli.score import score
 from tsbatch.cli.serve import serve
+from tsbatch.cli.signals import cleaning_up_on_signals
 from tsbatch.cli.terminal import say
 from tsbatch.cli.train import train
 from tsbatch.errors import InputError
@@ -35,10 +36,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_model,
     "run": run,
     "compare": compare,
-    "serve": serve,
 }
 for name, command in _COMMANDS.items():
-    app.command(name)(with_flag_groups(command))
+    app.command(name)(with_flag_groups(cleaning_up_on_signals()(command)))
+app.command("serve")(with_flag_groups(serve))  # it answers its accepted requests before it stops
 
 
 def _show_version(wanted: bool) -> None:

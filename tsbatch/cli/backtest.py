@@ -38,7 +38,7 @@ def backtest(
         for series, prediction in session.complete_each(backtest):
             results.write(backtest.to_table(series, prediction))
             cuts = backtest.cuts(series.panel)
-            windows = Windows.of(series.panel, cuts.series, cuts.steps, backtest.horizon)
+            windows = Windows.of(series.panel, cuts.series, cuts.steps, backtest.horizon_of(cuts))
             ours.append(windows.accuracy(prediction, levels))
             naive.append(windows.accuracy(windows.seasonal_naive(levels), levels))
     if not output.quiet:

@@ -74,7 +74,7 @@ def _numbers(option: str, given: str | None) -> object:
     try:
         inline = given.lstrip().startswith(("{", "["))
         return json.loads(given if inline else Path(given).read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, RecursionError, ValueError) as error:
         raise InputError(
             f"Cannot read {option} ({error}). It takes {_SCALER} A pickled scaler is never "
             "loaded, since that could run code."

@@ -1,5 +1,6 @@
 """What a command that works through input files needs: tables, an engine, progress and outputs."""
 
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -38,6 +39,7 @@ Built = TypeVar("Built")
 
 _PREVIEW_ROWS = 20
 _TABLES_AT_ONCE = 2
+_STDOUT = Path("/dev/stdout")
 
 
 class Session(ExitStack):
@@ -168,10 +170,14 @@ class Session(ExitStack):
 
     def claim(self, path: Path) -> None:
         """Refuse an output that would take the place of an input or of another output."""
-        if path.resolve() in self._claimed:
+        if path == Path("-") and _STDOUT.is_file():
+            place = _STDOUT.resolve()
+        else:
+            place = Path(os.path.realpath(path))  # unlike `resolve`, this allows a loop of links
+        if place in self._claimed:
             raise InputError(f"Two outputs would both go to {path}. Give each its own file.")
         refuse_to_overwrite(path, self._protected)
-        self._claimed.add(path.resolve())
+        self._claimed.add(place)
 
     def _report(self, stage: str, done: int, total: int) -> None:
         if stage == "reading":

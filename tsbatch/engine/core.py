@@ -23,6 +23,9 @@ from tsbatch.model.model import Model
 
 # A request with more jobs per slot than this is bulk work: only its total time matters.
 _BULK_JOBS_PER_SLOT = 4
+# Each slot and thread has its memory from the start, whether or not it gets work.
+_MOST_SLOTS = 1 << 17
+_MOST_THREADS = 1024
 
 
 class EngineCore:
@@ -43,8 +46,8 @@ class EngineCore:
         self.model, self.mode, network = model, mode, model._network
         self.admission = Admission.of(mode, float(max_wait))
         self.widths = Widths(network.inputs, network.outputs, network.state_size)
-        slots = None if slots is None else as_count("slots", slots)
-        threads = None if threads is None else as_count("threads", threads)
+        slots = None if slots is None else as_count("slots", slots, _MOST_SLOTS)
+        threads = None if threads is None else as_count("threads", threads, _MOST_THREADS)
         self.backend = open_backend(network, backend, str(device), slots, threads)
         self.threads = threads or usable_cores()
         self._shortcut = Shortcut(self.backend, self.widths)

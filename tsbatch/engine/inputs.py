@@ -11,13 +11,16 @@ from tsbatch.engine.in_place import locate
 from tsbatch.engine.jobs import InPlace
 from tsbatch.errors import InputError
 
+_MAY_HAVE_A_MASK = np.ma.MaskedArray, list, tuple  # a list may hold masked rows
+
 
 def as_inputs(arrays: list[Any], inputs: int) -> tuple[Float32s | InPlace, Ints, Ints]:
     """The inputs, starts and lengths of one job per array. The rows are copied only if need be."""
     if located := locate(arrays, inputs):
         return InPlace(arrays), *located
-    with suppress(TypeError, ValueError, RuntimeError):  # `as_rows` then finds the bad series
-        return _concatenate(arrays, inputs)
+    if not any(issubclass(kind, _MAY_HAVE_A_MASK) for kind in set(map(type, arrays))):
+        with suppress(TypeError, ValueError, RuntimeError):  # `as_rows` then finds the bad series
+            return _concatenate(arrays, inputs)
     checked = [as_rows(array, inputs, f"Series {index}") for index, array in enumerate(arrays)]
     return _concatenate(checked, inputs)
 
@@ -30,12 +33,12 @@ def _concatenate(arrays: list[Any], inputs: int) -> tuple[Float32s, Ints, Ints]:
 
 
 def as_rows(array: ArrayLike, inputs: int, name: str) -> Float32s:
-    """A (steps, inputs) copy. A model with one input also takes a flat array."""
+    """A (steps, inputs) copy, NaN where masked. A model with one input also takes a flat array."""
     try:
-        given = np.asarray(array)
+        given = np.ma.asarray(array) if isinstance(array, _MAY_HAVE_A_MASK) else np.asarray(array)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"it holds {given.dtype}")
-        rows = given.astype(np.float32, order="C")
+        rows: Float32s = np.asarray(np.ma.filled(given.astype(np.float32, order="C"), np.nan))
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of real numbers: {error}") from error
     if rows.ndim == 1 and (inputs == 1 or len(rows) == 0):

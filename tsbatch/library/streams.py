@@ -81,10 +81,13 @@ class Streams:
             try:
                 table = read_frame(df, score.options, saved.requirements(score), this.notices)
             except NoRowsError:
-                return _to_frame(saved.no_scores(score))
+                return _to_frame(saved.no_scores(score), saved.time_unit)
             with self._service.appending(score) as append:
                 scores = complete(append(table), self._engine)
-            return table.to_frame(score.to_table(table, scores))
+            result = table.to_frame(score.to_table(table, scores))
+            if unit := _time_unit(result, "max_score_at" if summary else table.time_name):
+                SavedFormat.save_time_unit(self._store, unit)
+            return result
 
     def forecast(
         self,
@@ -105,8 +108,8 @@ class Streams:
             tasks = self._service.forecast(forecast, self._chosen(ids), known)
             parts = [rows(*complete(task, self._engine)) for task in tasks]
             if not parts:
-                return _to_frame(saved.no_forecasts(forecast))
-            return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)))
+                return _to_frame(saved.no_forecasts(forecast), saved.time_unit)
+            return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)), saved.time_unit)
 
     def info(self, ids: Any = None) -> pd.DataFrame:
         """A row for each stream: `points`, `last_timestamp`, `frequency` and the two seasons."""
@@ -116,8 +119,8 @@ class Streams:
             if not parts:
                 return pd.DataFrame(columns=_INFO_COLUMNS)
             if all(part.schema == parts[0].schema for part in parts):
-                return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)))
-            frames = [_to_frame(part.rename_columns(_INFO_COLUMNS)) for part in parts]
+                return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)), saved.time_unit)
+            frames = [_to_frame(part.rename_columns(_INFO_COLUMNS), saved.time_unit) for part in parts]
             return pd.concat(frames, ignore_index=True)  # pandas can mix kinds of time
 
     def delete(self, ids: Any) -> int:
@@ -159,6 +162,23 @@ def _as_id(given: object) -> str:
     raise InputError(f"{given!r} cannot be the id of a stream. Give an id, or a list of them.")
 
 
-def _to_frame(result: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = with_typed_times(result).to_pandas()
+def _time_unit(result: Any, column: str) -> str | None:
+    """Results have microseconds, but for a pandas frame, whose own unit they keep."""
+    if not isinstance(result, pd.DataFrame):
+        return "us"
+    times = result.get(column)
+    if times is None or times.dtype.kind != "M":
+        return None
+    return str(times.dt.unit)
+
+
+def _to_frame(result: pa.Table, time_unit: str) -> pd.DataFrame:
+    """As in a table function, times take their input's unit, unless that would alter one."""
+    result = with_typed_times(result)
+    for at, field in enumerate(result.schema):
+        if pa.types.is_timestamp(field.type):
+            with suppress(pa.ArrowInvalid):
+                times = result[at].cast(pa.timestamp(time_unit, field.type.tz))
+                result = result.set_column(at, field.name, times)
+    frame: pd.DataFrame = result.to_pandas()
     return frame

@@ -25,6 +25,7 @@ Tensors: TypeAlias = dict[str, Float32s]
 SPECS: dict[str, type[Spec]] = {spec.kind: spec for spec in (NativeSpec, ImportedSpec)}
 """The kinds of model. They are listed here, since loading a file imports no predictor."""
 _LAYERS = {"dense": Dense, "activation": Activation, "lstm": LSTM, "gru": GRU}
+_MALFORMED = AttributeError, LookupError, OverflowError, TypeError, ValueError
 _KINDS = {cls: kind for kind, cls in _LAYERS.items()}
 
 
@@ -50,9 +51,14 @@ def read_model(path: Path) -> tuple[Network, Spec]:
         return _build(description, tensors)
     except InputError:
         raise
+    except RecursionError as error:
+        raise InputError(
+            f"{path} is not a tsbatch model file: its description is nested too deeply, where a "
+            "model's has at most 3 levels. Save it again."
+        ) from error
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error}.") from error
-    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
+    except (safetensors.SafetensorError, *_MALFORMED) as error:
         raise InputError(
             f"{path} is damaged or is not a tsbatch model file ({error}). Copy or save it again."
         ) from error
@@ -105,7 +111,9 @@ def _build(description: dict[str, Any], tensors: Tensors) -> tuple[Network, Spec
         index, name = key.split(".")
         layers[int(index)][name] = tensor
     network = Network(description["inputs"], tuple(_make(_LAYERS, layer) for layer in layers))
-    return network, _make(SPECS, description["spec"])
+    spec = _make(SPECS, description["spec"])
+    spec.check(network)
+    return network, spec
 
 
 def _make(classes: dict[str, Any], settings: dict[str, Any]) -> Any:

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from tsbatch.errors import InputError
+from tsbatch.model.network import Network
 from tsbatch.model.spec import Spec
 
 Predicts: TypeAlias = Literal["next", "horizon", "other"]
+
+# Each series keeps a whole window, however short it is.
+_LONGEST_WINDOW = 100_000
+_MOST_VALUES_IN_A_WINDOW = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,35 @@ class ImportedSpec(Spec):
         _check_scaling("scaler", self.input_center, self.input_scale)
         _check_scaling("output_scaler", self.output_center, self.output_scale)
 
+    def check(self, network: Network) -> None:
+        check_window(self.window or 1, network.inputs)
+        inputs, outputs = network.inputs, network.outputs
+        targets = {"next": outputs, "horizon": 1, "other": 0}[self.predicts]
+        if not (
+            {len(self.inputs), len(self.input_center)} <= {0, inputs}
+            and {len(self.outputs), len(self.output_center)} <= {0, outputs}
+            and len(self.targets) == targets
+            and all(type(target) is int and 0 <= target < inputs for target in self.targets)
+        ):
+            raise InputError("The model's columns do not fit its network. Import it again.")
+
+
+def check_window(steps: int, inputs: int) -> None:
+    if steps > (most := min(_LONGEST_WINDOW, _MOST_VALUES_IN_A_WINDOW // inputs)):
+        raise InputError(
+            f"A window of {inputs:,} inputs can be at most {most:,} steps, not {steps:,}. Import "
+            "the model with the length that it was trained on, or without a window."
+        )
+
 
 def _check_names(argument: str, names: tuple[str, ...]) -> None:
+    seen = set()
     for name in names:
         if not isinstance(name, str) or not name:
             raise InputError(f"{argument} must be column names as text, and {name!r} is not one.")
-        if names.count(name) > 1:
+        if name in seen:
             raise InputError(f"{argument} names {name!r} twice. Give each column once.")
+        seen.add(name)
 
 
 def _check_scaling(argument: str, center: tuple[float, ...], scale: tuple[float, ...]) -> None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from tsbatch.arrays import Float64s
+from tsbatch.errors import InputError
+from tsbatch.model.network import Network
 from tsbatch.model.spec import Spec
 
 
@@ -21,6 +23,12 @@ class NativeSpec(Spec):
     @property
     def version(self) -> int:
         return self.features
+
+    def check(self, network: Network) -> None:
+        if not len(self.covariates) == len(self.covariate_means) == len(self.covariate_scales):
+            raise InputError(
+                "The model lacks a mean and a scale for each covariate. Train it again."
+            )
 
     def standardise(self, covariates: Float64s) -> Float64s:
         """Covariates as the network was trained to read them."""

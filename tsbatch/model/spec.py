@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tsbatch.model.network import Network
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -18,3 +20,6 @@ class Spec:
     def version(self) -> int:
         """With `kind`, this chooses the family that runs the model."""
         return 1
+
+    def check(self, network: Network) -> None:
+        """Raise an `InputError` if this does not fit the network."""

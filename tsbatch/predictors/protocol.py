@@ -16,6 +16,7 @@ from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
+from tsbatch.predictors.rounds import GROUP_SERIES
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.series.seasons import settle_seasons
@@ -42,6 +43,8 @@ class Predictor(Protocol[State]):
     output_width: int
     coalesces: ClassVar[bool] = False
     """Whether its steps are so cheap that short requests gain by sharing a task."""
+    most_series: int = GROUP_SERIES
+    """How many series' state may be in memory at once."""
 
     # What it needs of a table.
     target: str | None = None

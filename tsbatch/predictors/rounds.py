@@ -17,9 +17,10 @@ length, its first row among the round's inputs, and how many of its last outputs
 _SERIES_IN_A_ROUND = 256  # enough to fill the slots
 
 
-def groups(series: int) -> Iterator[slice]:
+def groups(series: int, most: int) -> Iterator[slice]:
     """At least one, so that even no series give a result."""
-    return (slice(at, at + GROUP_SERIES) for at in range(0, max(series, 1), GROUP_SERIES))
+    size = min(GROUP_SERIES, most)
+    return (slice(at, at + size) for at in range(0, max(series, 1), size))
 
 
 def rounds(offsets: Ints, tail: int, budget: int) -> Iterator[Ints]:

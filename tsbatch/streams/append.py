@@ -9,6 +9,7 @@ from tsbatch.anomalies.scores import Scores, score_residuals
 from tsbatch.arrays import Bools, Ints
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
+from tsbatch.predictors.rounds import groups
 from tsbatch.series.grid import Grid, mostly_gaps
 from tsbatch.streams.batch import Advance, AppendBatch
 from tsbatch.streams.record import BLANK, HEADER, KIND_NAMES, NEVER, StreamRecord, Words, headers_of
@@ -74,9 +75,8 @@ class Append:
             )
         time_format = 0 if table.dialect is None else SavedFormat.save(self._store, table)
         batch, parts = AppendBatch.of(table, time_format), []
-        for first in range(0, len(table), CHUNK_STREAMS):
-            chunk = batch[first : first + CHUNK_STREAMS]
-            parts.append((yield from self._append(chunk, table.options)))
+        for chunk in groups(len(table), min(CHUNK_STREAMS, self._score.predictor.most_series)):
+            parts.append((yield from self._append(batch[chunk], table.options)))
         return Scores.joined(parts)
 
     def report(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -12,19 +12,23 @@ from tsbatch.errors import InputError
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
+from tsbatch.series.time.calendar import Calendars
 from tsbatch.series.time.frequency import DAY, ELAPSED, SECOND
 from tsbatch.streams.group import StreamGroup
 from tsbatch.streams.record import WHOLE_NUMBERS, ZONED
-from tsbatch.streams.stores.protocol import Store
+from tsbatch.streams.stores.protocol import Store, damaged
+from tsbatch.tables.infer.dialect import Dialect
 from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import Requirements, TableOptions
+from tsbatch.tables.parse.dates import ORDERS
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tables.time_format import VARYING, TimeFormat
+from tsbatch.tables.time_format import VARYING, Kind, TimeFormat, in_zone
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.score import Score
 
 # The names of the settings, which are part of the state file's format.
-_COLUMNS, _DIALECT, _TIME_FORMATS = "columns", "habit", "clocks"
+_COLUMNS, _DIALECT, _TIME_FORMATS, _TIME_UNIT = "columns", "habit", "clocks", "time_unit"
+_UNITS = "s", "ms", "us", "ns"
 _PLAIN_COLUMNS = {"id": "unique_id", "time": "ds", "value": "y", "integer_ids": False}
 
 
@@ -35,11 +39,21 @@ class SavedFormat:
     columns: dict[str, Any]
     dialect: dict[str, Any] | None
     time_formats: list[dict[str, Any]]
+    time_unit: str = "us"
+    """That of the latest frame's timestamps."""
+    source: str = ""
+    """The store's name, for messages."""
 
     @staticmethod
     def load(store: Store) -> "SavedFormat":
         columns, dialect = store.setting(_COLUMNS) or _PLAIN_COLUMNS, store.setting(_DIALECT)
-        return SavedFormat(columns, dialect, store.setting(_TIME_FORMATS) or [])
+        time_formats, unit = store.setting(_TIME_FORMATS) or [], store.setting(_TIME_UNIT) or "us"
+        saved = SavedFormat(columns, dialect, time_formats, unit, store.name)
+        # Settings of format 1 have no checksum.
+        with suppress(AttributeError, TypeError):
+            if saved._is_well_formed():
+                return saved
+        raise damaged(store.name, "its settings are not ones that tsbatch writes")
 
     @staticmethod
     def save(store: Store, table: SeriesTable) -> int:
@@ -53,6 +67,10 @@ class SavedFormat:
             known.append(own)
             store.set_setting(_TIME_FORMATS, known)
         return known.index(own) + 1
+
+    @staticmethod
+    def save_time_unit(store: Store, unit: str) -> None:
+        store.set_setting(_TIME_UNIT, unit)
 
     def requirements(self, score: Score) -> Requirements:
         """Read as the last table was read, since a few rows may not show which column is the id."""
@@ -102,20 +120,51 @@ class SavedFormat:
                     return result.set_column(0, result.column_names[0], numbers)
         return result
 
+    def _is_well_formed(self) -> bool:
+        dialect = Dialect.of(self.dialect)
+        return (
+            self.columns.keys() == _PLAIN_COLUMNS.keys()
+            and dialect.date_order in (None, *ORDERS)
+            and dialect.decimal in (None, ".", ",")
+            and all(_is_known(TimeFormat(**fields)) for fields in self.time_formats)
+        )
+
+    def _saved_time_format(self, number: int) -> TimeFormat:
+        if number > len(self.time_formats):
+            raise damaged(self.source, "a stream's time format is missing")
+        time_format = TimeFormat(**self.time_formats[number - 1])
+        try:
+            in_zone(
+                np.zeros(1, np.int64), None if time_format.zone == VARYING else time_format.zone
+            )
+        except (LookupError, OSError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.source} has times in the zone {time_format.zone!r}, which is unknown here. "
+                "Upgrade tzdata. If there is no such zone, the file is damaged: restore a copy."
+            ) from error
+        return time_format
+
     def _time_format(self, group: StreamGroup) -> TimeFormat:
         if number := int(group.headers["time_format"][0]):
-            time_format = TimeFormat(**self.time_formats[number - 1])
+            time_format = self._saved_time_format(number)
         elif group.kind == WHOLE_NUMBERS:  # it came as JSON, and never in a table
             time_format = TimeFormat()
         else:
             time_format = TimeFormat("datetime", VARYING if group.kind == ZONED else None)
-        has_hours = (group.headers["calendar"]["unit"] == ELAPSED).any()
+        calendars = Calendars(group.headers["calendar"])
+        has_hours = ((calendars.records["unit"] == ELAPSED) | (calendars.spans < DAY)).any()
         return replace(time_format, grain=SECOND if has_hours else DAY)
 
     def _empty(self, roles: list[str], results: Iterable[str]) -> pa.Table:
         names = [*(self.columns[role] for role in roles), *results]
         kinds = (pa.bool_() if name == "anomaly" else pa.float64() for name in names)
         return pa.schema(zip(names, kinds, strict=True)).empty_table()
+
+
+def _is_known(time_format: TimeFormat) -> bool:
+    unit = time_format.unit
+    is_pattern = unit == "yyyyww" or "yyyymmddhhmmss".startswith(unit)
+    return time_format.kind in get_args(Kind) and (unit in _UNITS or is_pattern)
 
 
 NOTHING_SAVED = SavedFormat(_PLAIN_COLUMNS, None, [])

@@ -10,13 +10,20 @@ import pyarrow as pa
 from tsbatch.arguments import Level, as_count, as_levels
 from tsbatch.arrays import Ints, offsets_of
 from tsbatch.engine.task import Task
+from tsbatch.errors import InputError
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, Operation, Work, interval_columns
+from tsbatch.tasks.operation import (
+    Context,
+    Operation,
+    Work,
+    interval_columns,
+    most_result_rows,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +54,13 @@ class Backtest(Operation[Prediction]):
         no_future = np.empty((0, self.horizon, len(predictor.covariates)))
         predictor.check_forecast(cuts.steps, no_future, self.notices)
         predictor.check_history(table.panel, self.notices)
-        parameters, size = (cuts, self.horizon, self.levels), len(cuts.steps) * self.horizon
+        size = len(cuts.steps) * self.horizon
+        if size > (most := most_result_rows(len(table.panel.values), self.levels)):
+            raise InputError(
+                f"This backtest would have {size:,} rows, and the limit for this input is "
+                f"{most:,}. Lower horizon or n_windows, or raise step_size."
+            )
+        parameters = cuts, self.horizon_of(cuts), self.levels
         return Work(backtest_panel, predictor, table.panel, parameters, size)
 
     def cuts(self, panel: Panel) -> Cuts:
@@ -58,9 +71,13 @@ class Backtest(Operation[Prediction]):
         windows_after = offsets_of(counts)[series + 1] - 1 - np.arange(len(series))
         return Cuts(series, last_cuts[series] - windows_after * step)
 
+    def horizon_of(self, cuts: Cuts) -> int:
+        """If no window fits, the horizon may be huge, so no array may take its size."""
+        return self.horizon if len(cuts.steps) else 1
+
     def to_table(self, table: SeriesTable, result: Prediction) -> pa.Table:
         cuts, columns = self.cuts(table.panel), interval_columns("forecast", result, self.levels)
-        return table.per_window(cuts.series, cuts.steps, self.horizon, columns)
+        return table.per_window(cuts.series, cuts.steps, self.horizon_of(cuts), columns)
 
     def example(self, table: SeriesTable) -> pa.Table:
         first, empty = np.zeros(1, np.int64), Prediction.empty(1, len(self.levels))
@@ -79,7 +96,7 @@ def backtest_panel(
     firsts, passes = np.flatnonzero(is_first), is_first.cumsum() - 1
     ranks = np.arange(len(passes)) - firsts[passes]
     parts, done = [Prediction.empty(0, len(levels))], [np.zeros(0, np.int64)]
-    for group in groups(len(firsts)):
+    for group in groups(len(firsts), predictor.most_series):
         own_seasons, positions = seasons[firsts[group]], starts[firsts[group]]
         state = predictor.start(own_seasons)
         members = np.arange(*np.searchsorted(passes, [group.start, group.stop]))

@@ -16,7 +16,13 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, Operation, Work, interval_columns
+from tsbatch.tasks.operation import (
+    Context,
+    Operation,
+    Work,
+    interval_columns,
+    most_result_rows,
+)
 
 _FEW_POINTS = 3
 _MOST_ROWS = 200_000_000
@@ -40,11 +46,13 @@ class Forecast(Operation[Prediction]):
         self, table: SeriesTable, points: Ints, future: FutureSource | None
     ) -> Float64s:
         """Check that series with so many values can be forecast, and give their `Panel.future`."""
-        if len(table) * self.horizon > _MOST_ROWS:
+        most = min(most_result_rows(int(points.sum()), self.levels), _MOST_ROWS)
+        if len(table) * self.horizon > most:
             raise InputError(
-                f"A horizon of {self.horizon:,} for {len(table):,} series is more than "
-                f"{_MOST_ROWS:,} rows at once. Lower it, or forecast fewer series."
+                f"A horizon of {self.horizon:,} for {len(table):,} series is more than the "
+                f"limit for this input, {most:,} rows at once. Lower it, or forecast fewer series."
             )
+        table.check_reach(self.horizon)
         if len(few := ((points > 0) & (points <= _FEW_POINTS)).nonzero()[0]):
             self.notices.warn(
                 f"Forecasts from {_FEW_POINTS} values or fewer are little more than a guess: "
@@ -80,6 +88,6 @@ def forecast_panel(
     predictor: Predictor[Any], panel: Panel, levels: Sequence[float], mean: bool
 ) -> Task[Prediction]:
     parts = []
-    for group in groups(len(panel)):
+    for group in groups(len(panel), predictor.most_series):
         parts.append((yield from predictor.forecast(panel[group], levels, mean)))
     return Prediction.joined(parts)

@@ -24,6 +24,9 @@ from tsbatch.tables.future import FutureSource
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
 
+_CELLS_FROM_ANY_INPUT = 100_000_000
+_CELLS_FOR_EACH_VALUE = 2000
+
 
 @dataclass(frozen=True)
 class Context:
@@ -93,6 +96,11 @@ class Operation(ABC, Generic[Result]):
     @abstractmethod
     def example(self, table: SeriesTable) -> pa.Table:
         """A result with the columns and types of `to_table`, for Dask. `table` has one row."""
+
+
+def most_result_rows(values: int, levels: Sequence[float]) -> int:
+    """The limit that keeps a result in proportion to the `values` that it is made from."""
+    return max(_CELLS_FROM_ANY_INPUT, _CELLS_FOR_EACH_VALUE * values) // (3 + 2 * len(levels))
 
 
 def interval_columns(name: str, prediction: Prediction, levels: Sequence[float]) -> dict[str, Any]:

@@ -58,7 +58,7 @@ def score_panel(
     predictor: Predictor[Any], panel: Panel, levels: Sequence[float], threshold: float | None
 ) -> Task[Scores]:
     parts = []
-    for group in groups(len(panel)):
+    for group in groups(len(panel), predictor.most_series):
         part = panel[group]
         residuals = yield from predictor.advance(predictor.start_for(part), part, levels)
         parts.append(score_residuals(new_alarms(len(part)), part, residuals, threshold))

@@ -119,6 +119,13 @@ def test_what_is_refused(saved, reason, imported):
         imported(saved)
 
 
+def test_a_checkpoint_that_holds_itself_is_refused(imported):
+    saved = {}
+    saved["a"] = saved["b"] = saved
+    with pytest.raises(InputError, match="at most 100 levels"):
+        imported(saved)
+
+
 def test_nothing_is_unpickled(imported, tmp_path):
     class Touching:
         def __reduce__(self):

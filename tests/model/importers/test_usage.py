@@ -122,6 +122,7 @@ def test_one_input_and_one_output_predict_the_next_value():
         ({"scaler": ({"a": 0}, {"b": 1})}, "different columns"),
         ({"window": 2.5}, "whole number"),
         ({"window": -1}, "whole number"),
+        ({"window": 10**9}, "at most 100,000 steps"),
         ({"scaler": ([1, 2], [1, 2])}, "2 columns"),
         ({"scaler": ([1, 2, 3], [1, 2])}, "matching lists"),
         ({"scaler": (0, [1, 0, 1])}, "other than 0"),

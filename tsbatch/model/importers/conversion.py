@@ -10,10 +10,12 @@ import numpy as np
 
 from tsbatch.arrays import Float32s, Float64s
 from tsbatch.errors import InputError
+from tsbatch.model.imported_spec import check_window
 from tsbatch.model.network import Network
 
 CHECK_SERIES = 2
 CHECK_STEPS = 19
+_MOST_CHECK_VALUES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ PLAIN_RNN = "tsbatch has LSTM and GRU cells only"
 
 
 def random_input(series: int, steps: int, inputs: int) -> Float32s:
+    """The sizes may be the original's own, which cost nothing to write in a file."""
+    check_window(steps, inputs)
+    if series * steps * inputs > _MOST_CHECK_VALUES:
+        raise InputError(
+            f"The network takes batches of {series * steps * inputs:,} values, and at most "
+            f"{_MOST_CHECK_VALUES:,} can be checked. Export it with a smaller or a free batch size."
+        )
     return np.random.default_rng(0).standard_normal((series, steps, inputs), np.float32)
 
 

@@ -19,6 +19,7 @@ def checked(conversion: Conversion, usage: Usage, notices: Notices) -> Imported:
     if not all(np.isfinite(array).all() for array in arrays if isinstance(array, np.ndarray)):
         raise InputError("The network's weights hold NaN or infinity: its training diverged.")
     spec = spec_for(conversion, usage, notices)
+    spec.check(conversion.network)
     if conversion.reference is not None:
         _compare(conversion.network, conversion.reference)
     return conversion.network, spec

@@ -33,6 +33,7 @@ Parameters = dict[str, Array]
 
 _CELL_PARAMETER = re.compile(r"((?:weight|bias)_(?:ih|hh|hr))(?:_l(\d+))?")
 _DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
+_DEEPEST, _MOST_ENTRIES = 100, 2_000_000
 _ROOT = "self"  # the name of the module whose parameters have no prefix
 # What training loops keep beside the weights: losses, the command line, folders.
 _SKIPPED_TYPES = (
@@ -102,15 +103,25 @@ def _load(path: Path) -> object:
         raise InputError(f"Cannot read {path} as PyTorch weights: {first_line(error)}.") from error
 
 
-def _state_dicts(saved: object, prefix: str = "") -> Iterator[tuple[str, dict[str, torch.Tensor]]]:
+def _state_dicts(saved: object) -> Iterator[tuple[str, dict[str, torch.Tensor]]]:
     """Every nested mapping that holds layers' weights. An optimiser's state does not."""
-    if isinstance(saved, Mapping):
-        named = {key: value for key, value in saved.items() if isinstance(key, str)}
+    waiting = [("", 1, saved)] if isinstance(saved, Mapping) else []
+    count = 0
+    while waiting:
+        prefix, depth, mapping = waiting.pop()
+        count += len(mapping)  # a pickle can hold one mapping many times, or within itself
+        if depth > _DEEPEST or count > _MOST_ENTRIES:
+            raise InputError(
+                f"A checkpoint can have at most {_DEEPEST} levels and {_MOST_ENTRIES:,} entries. "
+                "Save the weights alone with torch.save(model.state_dict(), path)."
+            )
+        named = {key: value for key, value in mapping.items() if isinstance(key, str)}
         tensors = {key: value for key, value in named.items() if isinstance(value, torch.Tensor)}
         if any(key.rpartition(".")[2].startswith("weight") for key in tensors):
             yield prefix, tensors
-        for key, value in named.items():
-            yield from _state_dicts(value, f"{prefix}{key}.")
+        for key, value in reversed(named.items()):
+            if isinstance(value, Mapping):
+                waiting.append((f"{prefix}{key}.", depth + 1, value))
 
 
 def _plain_order(modules: dict[str, Parameters]) -> list[str]:

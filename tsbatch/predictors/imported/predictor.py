@@ -22,6 +22,7 @@ from tsbatch.series.prediction import Prediction
 
 ROUND_STEPS = 65_536
 """Input rows in memory at once."""
+_WINDOW_VALUES_AT_ONCE = 1 << 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class ImportedPredictor(Predictor[ImportedState]):
         self.input_names = spec.inputs
         self.output_names = spec.outputs or (numbered if len(numbered) > 1 else ("output",))
         self.tasks = ("forecast", "score", "run") if spec.targets else ("run",)
+        self.most_series = _WINDOW_VALUES_AT_ONCE // ((spec.window or 1) * self.input_width) + 1
         if not spec.targets:
             return
         self._predicted = predicted = tuple(spec.inputs[at] for at in spec.targets if spec.inputs)

@@ -19,7 +19,7 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import CALENDAR, Calendars
 from tsbatch.series.time.times import Times
 from tsbatch.server.runtime.catalog import Catalog
-from tsbatch.server.v1.json_times import check_reach, read_start, read_times
+from tsbatch.server.v1.json_times import read_start, read_times
 from tsbatch.server.v1.schemas import Series, Steps
 from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.diagnostics import Diagnostics
@@ -58,7 +58,8 @@ def read_series(
     tables = [group.table(names, horizon * settings.requirements.future) for group in groups]
     diagnostics = Diagnostics(settings.requirements, settings.notices)
     for table in tables:
-        check_reach(table, horizon)
+        if not horizon:  # a forecast checks its own reach
+            table.check_reach(0)
         diagnostics.note(table)
     diagnostics.report(tables[0])
     if unused := {name for one in series for name in one.covariates or ()}.difference(names):

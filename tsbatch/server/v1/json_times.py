@@ -11,17 +11,14 @@ import numpy as np
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.time.aliases import parse_frequency
 from tsbatch.series.time.calendar import CALENDAR, Calendars
-from tsbatch.series.time.frequency import DAY, MONTHS, NUMBERS, WEEKDAYS
 from tsbatch.series.time.inference import calendars_from
-from tsbatch.series.time.times import LARGEST_NUMBER, Times, format_times, parse_times
+from tsbatch.series.time.times import Times, format_times, parse_times
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.parse.number_times import NumberTimes
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import VARYING, TimeFormat
 
-_YEAR_10000 = int(np.datetime64("10000", "us").view(np.int64))
 _LONGEST_CACHED = 200
-_MICROSECONDS_PER_UNIT = {MONTHS: 365.2425 / 12 * DAY, WEEKDAYS: 7 / 5 * DAY}
 
 
 def read_times(
@@ -60,22 +57,7 @@ def step_times(calendar: bytes, first: int, count: int) -> list[str] | list[int]
     return write(calendar, first, count)
 
 
-def check_reach(table: SeriesTable, horizon: int) -> None:
-    calendars = calendars_of(table)
-    for at, length in enumerate(table.panel.lengths.tolist()):
-        if length + horizon > _most_steps(calendars[at]):
-            name = table.name_of(at)
-            raise InputError(f"The times of series {name!r} would pass the limit, the year 9999.")
-
-
 @lru_cache(maxsize=1024)
 def _step_times(calendar: bytes, first: int, count: int) -> list[str] | list[int]:
     calendars = Calendars(np.frombuffer(calendar, CALENDAR))
     return format_times(calendars.times(np.zeros(count, np.int64), np.arange(first, first + count)))
-
-
-@lru_cache(maxsize=1024)
-def _most_steps(calendar: bytes) -> float:
-    unit, count, origin = np.frombuffer(calendar, CALENDAR)[["unit", "count", "origin"]].item()
-    end = LARGEST_NUMBER if unit == NUMBERS else _YEAR_10000
-    return float((end - origin) / (count * _MICROSECONDS_PER_UNIT.get(unit, 1)))

@@ -22,7 +22,6 @@ from tsbatch.server.runtime.prepared import PreparedRequest, StreamWork
 from tsbatch.server.settings import Limits
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.json_reader import LAYOUT, label_of
-from tsbatch.server.v1.json_times import check_reach
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.requests import ParsedRequest, parse
 from tsbatch.server.v1.series import RequestSeries
@@ -136,6 +135,5 @@ def _write_forecasts(
     tables, remaining = [], iter(ids)
     for table, _ in results:
         tables.append(replace(table, ids=list(islice(remaining, len(table))), layout=LAYOUT))
-        check_reach(tables[-1], forecast.horizon)
     series = RequestSeries(tables, range(len(ids)))
     return reply.write(forecast, series, [prediction for _, prediction in results], warnings)

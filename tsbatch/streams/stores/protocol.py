@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from tsbatch.errors import InputError
 from tsbatch.streams.record import StreamRecord
 
 
@@ -45,3 +46,10 @@ class Store(Protocol):
     def set_setting(self, name: str, value: object) -> None: ...
 
     def close(self) -> None: ...
+
+
+def damaged(name: str, sign: str) -> InputError:
+    return InputError(
+        f"{name} is damaged or is not a state file ({sign}), and was left as it is. "
+        "Restore a copy, or choose a new file and send each series' history again."
+    )

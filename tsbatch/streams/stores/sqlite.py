@@ -1,9 +1,6 @@
 """The state file: streams' records in SQLite."""
 
 import json
-import sqlite3
-import threading
-import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,20 +9,22 @@ from typing import Any
 
 from tsbatch.errors import InputError
 from tsbatch.streams.record import BLANK, StreamRecord
+from tsbatch.streams.stores.connection import Connection
+from tsbatch.streams.stores.protocol import damaged
 
-FORMAT = 1
+FORMAT = 2
 BUSY_SECONDS = 30.0
 _APPLICATION_ID = int.from_bytes(b"tsbs")
-_SCHEMA = (
+_TABLES = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # A state never changes size, so in a table of its own SQLite rewrites only its changed pages.
     # The column `receipt` holds the undo record.
     "CREATE TABLE streams (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
     " header BLOB NOT NULL, checksum INTEGER NOT NULL, rows BLOB NOT NULL, receipt BLOB NOT NULL)",
     "CREATE TABLE states (number INTEGER PRIMARY KEY, state BLOB NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
 )
+_CHECKSUM = "checksum"  # the setting that covers the others
+_BYTES_CHECKED_WHOLE = 16 << 20
 _RECORDS = "checksum, header, state, rows, receipt FROM streams LEFT JOIN states USING (number)"
 
 
@@ -35,15 +34,7 @@ class SqliteStore:
     def __init__(self, path: Path | None, settings: Mapping[str, object]) -> None:
         """`settings` are those that a new file starts with."""
         self.name = "the streams' memory" if path is None else str(path)
-        self._lock = threading.RLock()
-        self._closed = False
-        with self._explained():
-            self._db = sqlite3.connect(
-                ":memory:" if path is None else path.absolute(),
-                timeout=BUSY_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+        self._db = Connection(path, self.name, BUSY_SECONDS)
         try:
             self._prepare(settings)
         except BaseException:
@@ -52,17 +43,14 @@ class SqliteStore:
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[None]:
-        with self._lock, self._explained():
-            if self._closed:
-                raise RuntimeError("The streams are closed.")
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            with self._db:
-                yield
+        with self._db.transaction(write):
+            # A later release may have raised the format since the file was opened.
+            if self._format() < FORMAT and write:
+                self._mark_format()
+            yield
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._db.close()
+        self._db.close()
 
     def read(self, ids: Sequence[str]) -> list[StreamRecord]:
         """A record's version is its checksum."""
@@ -70,7 +58,7 @@ class SqliteStore:
         for stream, checksum, *fields in self._select(_RECORDS, ids):
             is_whole = type(stream) is str and all(type(field) is bytes for field in fields)
             if not is_whole or checksum != _checksum(stream, fields):
-                raise self._damaged(f"stream {stream!r} fails its checksum")
+                raise damaged(self.name, f"stream {stream!r} fails its checksum")
             found[stream] = StreamRecord._make([*fields, checksum]).upgraded()
         return [found.get(stream, BLANK) for stream in ids]
 
@@ -78,7 +66,7 @@ class SqliteStore:
         versions = dict(self._select("checksum FROM streams", list(records)))
         conflicts = {stream for stream, it in records.items() if versions.get(stream) != it.version}
         listed = [(stream, record) for stream, record in records.items() if stream not in conflicts]
-        self._db.executemany(
+        self._db.execute_many(
             "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
             " (header, checksum, rows, receipt) ="
             " (excluded.header, excluded.checksum, excluded.rows, excluded.receipt)",
@@ -93,7 +81,7 @@ class SqliteStore:
                 for stream, it in listed
             ),
         )
-        self._db.executemany(
+        self._db.execute_many(
             "INSERT INTO states VALUES ((SELECT number FROM streams WHERE id = ?), ?)"
             " ON CONFLICT (number) DO UPDATE SET state = excluded.state",
             ((stream, record.state) for stream, record in listed),
@@ -102,19 +90,19 @@ class SqliteStore:
 
     def delete(self, ids: Sequence[str]) -> int:
         keys = [(stream,) for stream in ids]
-        self._db.executemany(
+        self._db.execute_many(
             "DELETE FROM states WHERE number = (SELECT number FROM streams WHERE id = ?)", keys
         )
-        return self._db.executemany("DELETE FROM streams WHERE id = ?", keys).rowcount
+        return self._db.execute_many("DELETE FROM streams WHERE id = ?", keys)
 
     def count(self) -> int:
-        count: int = self._db.execute("SELECT count(*) FROM streams").fetchone()[0]
+        count: int = self._db.execute("SELECT count(*) FROM streams")[0][0]
         return count
 
     def ids(self) -> Iterator[str]:
         """In pages, since a cursor left open would outlive the transaction."""
         query, last = "SELECT number, id FROM streams WHERE number > ? ORDER BY number LIMIT 512", 0
-        while rows := self._db.execute(query, (last,)).fetchall():
+        while rows := self._db.execute(query, (last,)):
             last = rows[-1][0]
             yield from (stream for _, stream in rows)
 
@@ -123,86 +111,85 @@ class SqliteStore:
         return [row[0] for row in self._db.execute(f"{query} LIMIT ?", (after or "", limit))]
 
     def setting(self, name: str) -> Any:
-        row = self._db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
+        text = self._settings().get(name, "null")
         try:
-            return row and json.loads(row[0])
-        except ValueError as error:
-            raise self._damaged(f"its {name} cannot be read") from error
+            return json.loads(text)
+        except (RecursionError, ValueError) as error:
+            raise damaged(self.name, f"its {name} cannot be read") from error
 
     def set_setting(self, name: str, value: object) -> None:
-        self._db.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+        settings, text = self._settings(), json.dumps(value)
+        if settings.get(name) != text:
+            self._write_settings(settings | {name: text})
+
+    def _settings(self) -> dict[str, str]:
+        """As JSON text. In format 1 they have no checksum."""
+        settings = dict(self._db.execute("SELECT name, value FROM settings"))
+        is_text = all(type(item) is str for item in (*settings, *settings.values()))
+        stored = settings.pop(_CHECKSUM, None)
+        if not is_text or stored not in (None, _settings_checksum(settings)):
+            raise damaged(self.name, "its settings fail their checksum")
+        return settings
+
+    def _write_settings(self, settings: dict[str, str]) -> None:
+        rows = *settings.items(), (_CHECKSUM, _settings_checksum(settings))
+        self._db.execute_many("REPLACE INTO settings VALUES (?, ?)", rows)
 
     def _select(self, columns: str, ids: Sequence[str]) -> list[Any]:
         query = f"SELECT id, {columns} WHERE id IN ({','.join('?' * len(ids))})"
-        return self._db.execute(query, ids).fetchall()
+        return self._db.execute(query, ids)
 
     def _prepare(self, settings: Mapping[str, object]) -> None:
         """Nothing is written until the file is known to be empty, or to be ours."""
-        with self.transaction():
+        with self._db.transaction(write=False):
             is_new = self._is_new()
         if is_new:
-            with self.transaction(write=True):
+            with self._db.transaction(write=True):
                 if self._is_new():  # still, now that no other process can be creating it
-                    for statement in _SCHEMA:
+                    for statement in (*_TABLES, f"PRAGMA application_id = {_APPLICATION_ID}"):
                         self._db.execute(statement)
+                    self._mark_format()
                     for name, value in settings.items():
                         self.set_setting(name, value)
-        with self.transaction():
+        with self._db.transaction(write=False):
             self._check()
-        self._switch_to_wal()
+        self._db.execute("PRAGMA journal_mode = WAL")
 
-    def _switch_to_wal(self) -> None:
-        """SQLite does not wait for this lock, as it does for others."""
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                with self._explained():
-                    self._db.execute("PRAGMA journal_mode = WAL")
-                    self._db.execute("PRAGMA synchronous = FULL")
-                return
-            except TimeoutError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+    def _mark_format(self) -> None:
+        """Records of format 1 may stay, since `read` knows them by their length."""
+        self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        self._write_settings(self._settings())
 
     def _is_new(self) -> bool:
-        is_empty = not self._db.execute("SELECT 1 FROM sqlite_master").fetchone()
+        is_empty = not self._db.execute("SELECT 1 FROM sqlite_master")
         return is_empty and self._pragma("application_id") == 0
 
     def _check(self) -> None:
         if self._pragma("application_id") != _APPLICATION_ID:
             raise InputError(f"{self.name} is a database, but not a tsbatch state file.")
-        if (version := self._pragma("user_version")) > FORMAT:
+        self._format()
+        if not {*_TABLES} <= {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")}:
+            raise damaged(self.name, "its tables are not those of a state file")
+        # No checksum covers the index of ids, and checking it reads the whole file.
+        is_small = self._pragma("page_count") * self._pragma("page_size") <= _BYTES_CHECKED_WHOLE
+        if is_small and self._pragma("integrity_check") != "ok":
+            raise damaged(self.name, "it fails SQLite's integrity check")
+
+    def _format(self) -> int:
+        version: int = self._pragma("user_version")
+        if version > FORMAT:
             raise InputError(
                 f"{self.name} has state format {version}, and this version of tsbatch reads up "
                 f"to format {FORMAT}. Upgrade tsbatch."
             )
+        return version
 
-    def _pragma(self, name: str) -> int:
-        value: int = self._db.execute(f"PRAGMA {name}").fetchone()[0]
-        return value
+    def _pragma(self, name: str) -> Any:
+        return self._db.execute(f"PRAGMA {name}")[0][0]
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            match getattr(error, "sqlite_errorcode", 0) & 0xFF:
-                case sqlite3.SQLITE_BUSY:
-                    message = f"{self.name} is in use by another process. Try again after it."
-                    raise TimeoutError(message) from error
-                case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
-                    message = f"Cannot use {self.name} ({error}). Is its folder there and writable?"
-                    raise InputError(message) from error
-                case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-                    raise OSError(f"Cannot use {self.name}: {error}.") from error
-            raise self._damaged(str(error)) from error
 
-    def _damaged(self, sign: str) -> InputError:
-        return InputError(
-            f"{self.name} is damaged or is not a state file ({sign}), and was left as it is. "
-            "Restore a copy, or choose a new file and send each series' history again."
-        )
+def _settings_checksum(settings: Mapping[str, str]) -> str:
+    return str(zlib.crc32(json.dumps(settings, sort_keys=True).encode()))
 
 
 def _checksum(stream: str, fields: Iterable[bytes]) -> int:
