@@ -1,6 +1,8 @@
 """The service for any ASGI server, configured by TSBATCH_* variables as docs/server.md lists them.
 
 TSBATCH_MODEL=models/ uvicorn api.asgi:app --loop asyncio --no-access-log
+
+Importing it only loads the models, so a server may do so before it forks.
 """
 
 from tsbatch.server.app import Application

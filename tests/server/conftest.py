@@ -46,6 +46,14 @@ def server(models, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def impatient():
+    """With a short deadline, little room for replies, and one other origin that may call it."""
+    limits = "--deadline=3", "--max-reply=20000000", "--max-short-queue=20000"
+    with serving(*SERVE, *limits, "--allow-origin=HTTPS://App.example:443/") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def narrow():
     """Through the ASGI entry point: static, with two slots, an API key and small limits."""
     limits = {"max_body": 100_000, "max_series": 10, "max_length": 3000, "max_horizon": 50}

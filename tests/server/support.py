@@ -63,15 +63,20 @@ class Server(httpx.Client):
 
     def begin(self, route, **body):
         """Send a request, and return the socket on which its reply will come."""
-        content = json.dumps(body).encode()
-        head = f"POST /v1/{route} HTTP/1.1\r\nhost: x\r\ncontent-length: {len(content)}\r\n"
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=200)
-        connection.sendall(f"{head}\r\n".encode() + content)
+        connection.sendall(wire(route, **body))
         return connection
 
     def workers(self):
         lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         return [int(child) for children in lists for child in children.read_text().split()]
+
+
+def wire(route, **body):
+    """The bytes of a JSON request."""
+    content = json.dumps(body).encode()
+    head = f"POST /v1/{route} HTTP/1.1\r\nhost: x\r\ncontent-length: {len(content)}\r\n"
+    return f"{head}\r\n".encode() + content
 
 
 def free_port():

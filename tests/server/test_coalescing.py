@@ -12,7 +12,8 @@ import pytest
 from tests.server.support import hourly, wave
 from tsbatch.server.http.messages import Message
 from tsbatch.server.runtime.coalescer import Coalescer
-from tsbatch.server.runtime.service import RequestContext, Service
+from tsbatch.server.runtime.context import RequestContext
+from tsbatch.server.runtime.service import Service
 from tsbatch.server.settings import Settings
 from tsbatch.server.v1.requests import prepare_forecast
 

@@ -3,11 +3,14 @@
 import os
 import re
 import shutil
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.server.support import CSV, KEY, ROOT, wave
+from tests.server.support import CSV, KEY, ROOT, SERVE, serving, wave
 
 MARKUP = "<img src=x onerror=document.title=1><b>&amp;"
 expect.set_options(timeout=60_000)
@@ -19,7 +22,9 @@ def browser():
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        # To a name other than localhost, plain HTTP carries no Sec-Fetch-Site.
+        names = "--host-resolver-rules=MAP *.test 127.0.0.1", "--no-proxy-server"
+        yield playwright.chromium.launch(executable_path=chromium, args=names)
 
 
 @pytest.fixture
@@ -75,6 +80,58 @@ def test_it_asks_for_the_key(page, narrow):
     page.get_by_text("Use key").click()
     expect(page.locator("#engine-name")).to_have_text("2 slots, static")
     expect(page.locator("#key-form")).to_be_hidden()
+
+
+@contextmanager
+def _proxy(server):
+    """Its port. Like nginx by default, it rewrites Host and does not say what that was."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            headers = {name: text for name, text in self.headers.items() if name != "Host"}
+            reply = server.request(self.command, self.path, content=body, headers=headers)
+            self.send_response(reply.status_code)
+            self.send_header("content-type", reply.headers["content-type"])
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
+        try:
+            yield proxy.server_port
+        finally:
+            proxy.shutdown()
+
+
+def test_it_works_on_plain_http_with_and_without_a_proxy(browser, server):
+    with _proxy(server) as proxy, browser.new_page() as page:
+        for port in server.port, proxy:
+            page.goto(f"http://service.test:{port}")
+            expect(page.locator(".chart .median")).to_have_count(4)
+
+
+def test_only_pages_of_allowed_origins_can_post(browser, server):
+    post = """async ([url, options]) => {
+        const body = '{"series": [{"id": "a", "values": [1, 2], "start": 0}]}';
+        const reply = await fetch(url, {method: "POST", body, ...options}).catch(() => null);
+        return reply?.status;
+    }"""
+    friend, stranger = (f"http://{name}.test:{server.port}" for name in ("friend", "stranger"))
+    keyed = {"headers": {"authorization": f"Bearer {KEY}", "content-type": "application/json"}}
+    with serving(*SERVE, "--allow-origin", friend, api_key=KEY) as own, browser.new_page() as page:
+        url = f"http://service.test:{own.port}/v1/streams/score"
+        page.goto(f"{stranger}/healthz")
+        for options in keyed, {"headers": {"tsbatch-page": "1"}}, {"mode": "no-cors"}:
+            assert not page.evaluate(post, [url, options])
+        page.evaluate(post, [url, {"mode": "no-cors", "headers": {"tsbatch-page": "1"}}])
+        assert own.metric("rejections_total", reason="cross_site") == 2
+        assert own.get("/v1/streams").json()["streams"] == []
+
+        page.goto(f"{friend}/healthz")
+        assert [page.evaluate(post, [url, options]) for options in ({}, keyed)] == [401, 200]
 
 
 def test_its_samples_are_those_in_data():

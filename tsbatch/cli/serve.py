@@ -27,6 +27,13 @@ def serve(
     state: Annotated[
         Path | None, typer.Option(help="The streams' state file.", show_default="in memory")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ORIGIN",
+            help="A site whose pages may call it, as https://example.com. Repeat for several.",
+        ),
+    ] = None,
     engine: EngineFlags,
     limits: Limits,
 ) -> None:
@@ -35,7 +42,9 @@ def serve(
     from tsbatch.server.launcher import listen, run
 
     key = os.environ.get("TSBATCH_API_KEY")
-    settings = Settings(tuple(model or ()), asdict(engine), limits, state, key)
+    settings = Settings(
+        tuple(model or ()), asdict(engine), limits, state, key, tuple(allow_origin or ())
+    )
     app = Application(settings)
     with app.service, listen(host, port) as listener:
         address, port = listener.getsockname()[:2]

@@ -13,10 +13,11 @@ from fastapi.staticfiles import StaticFiles
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tsbatch.server.http.auth import check_access
-from tsbatch.server.http.endpoint import Endpoint, send_reply
+from tsbatch.server.http.auth import check_key
+from tsbatch.server.http.endpoint import Endpoint
+from tsbatch.server.http.origins import check_origin, with_cors
 from tsbatch.server.openapi import describe_api
 from tsbatch.server.routes import ROUTES
 from tsbatch.server.runtime.service import Service
@@ -35,11 +36,14 @@ register_url_convertor("text", _Text())
 
 
 class Application(FastAPI):
-    """Loads the models and opens their engines, which its shutdown closes."""
+    """Loads the models. Its lifespan opens and closes all else, so a server may fork first."""
 
     def __init__(self, settings: Settings) -> None:
         service = self.service = Service(settings)
-        self._api_key = settings.api_key
+        self._api_key, self._origins = settings.api_key, settings.origins
+        self._entry: ASGIApp = self._dispatch
+        if settings.origins:  # outermost, so that pages can read refusals too
+            self._entry = with_cors(self._dispatch, settings.origins)
         self._shortcuts: dict[tuple[str, str], Endpoint] = {}
         routes: list[Any] = [Route("/", _page)]
         for route in ROUTES:
@@ -61,20 +65,23 @@ class Application(FastAPI):
         return describe_api(ROUTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._entry(scope, receive, send)
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Fixed paths skip the router and its layers, which would double the cost of a refusal."""
         if scope["type"] == "http":
-            if error := check_access(scope, self._api_key):
-                return await send_reply(self.service.error_reply(error), send)
+            if error := check_origin(scope, self._origins) or check_key(scope, self._api_key):
+                return await self.service.outbox.send(self.service.error_reply(error), send)
             if endpoint := self._shortcuts.get((scope["method"], scope["path"])):
                 return await endpoint(scope, receive, send)
         return await super().__call__(scope, receive, send)
 
 
 @asynccontextmanager
-async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[None]:
-    warming = asyncio.create_task(service.warm_up())
+async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[dict[str, float]]:
     with service:
-        yield
+        warming = asyncio.create_task(service.warm_up())
+        yield {"deadline": service.limits.deadline}  # for Connection
         warming.cancel()
 
 

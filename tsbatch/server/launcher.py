@@ -14,6 +14,7 @@ from typing import Any
 import uvicorn
 
 from tsbatch.server.app import Application
+from tsbatch.server.http.connection import Connection
 from tsbatch.server.runtime.service import Service
 
 _BACKLOG = 4096
@@ -40,6 +41,7 @@ def run(app: Application, listener: socket.socket) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=Connection,
         ws="none",
         lifespan="on",
         timeout_keep_alive=75,  # longer than a load balancer keeps an idle connection

@@ -11,8 +11,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from tsbatch.server.http.messages import Message, Reply, from_query
 from tsbatch.server.kserve import inference
+from tsbatch.server.runtime.context import RequestContext
 from tsbatch.server.runtime.prepared import Preparer, Works
-from tsbatch.server.runtime.service import RequestContext, Service
+from tsbatch.server.runtime.service import Service
 from tsbatch.server.runtime.trace import Slots
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.requests import prepare_forecast, prepare_run, prepare_score
@@ -74,12 +75,14 @@ async def _delete_stream(service: Service, message: Message, _: RequestContext) 
 
 
 async def _models(service: Service, *_: object) -> Reply:
+    await service.engines_open()
     models = [model.describe() for model in service.models.values()]
     return Reply.of(schemas.ModelList(models, asdict(service.limits)))
 
 
 async def _slots(service: Service, message: Message, _: RequestContext) -> Reply:
     query = from_query(message.query, SlotsQuery)
+    await service.engines_open()
     model = service.models[service.catalog.find(query.model)[0]]
     return Reply.of(model.trace.look(query.after))
 

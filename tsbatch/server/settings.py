@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -18,6 +19,8 @@ _ENGINE_VARIABLES = {
     "backend": str,
     "threads": int,
 }
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)?/?")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Limits:
 
     deadline: Annotated[float, "Seconds from a request's first byte to its reply's."] = 60.0
     max_body: Annotated[int, "Bytes in a body, as sent and once unpacked."] = 128 * 2**20
+    max_reply: Annotated[int, "Bytes in a reply, as estimated before the work."] = 1536 * 2**20
     max_series: Annotated[int, "Series in a request."] = 100_000
     max_length: Annotated[int, "Steps in a series."] = 1_000_000
     max_horizon: Annotated[int, "Steps in a forecast."] = 10_000
@@ -37,8 +41,10 @@ class Limits:
     def __post_init__(self) -> None:
         if not 0 < self.deadline < math.inf:
             raise InputError(f"deadline must be more than 0 seconds, not {self.deadline!r}.")
+        if self.max_reply < 1:  # it may be larger than a count
+            raise InputError(f"max_reply must be at least 1 byte, not {self.max_reply!r}.")
         for name, value in vars(self).items():
-            if name != "deadline":
+            if name not in ("deadline", "max_reply"):
                 as_count(name, value)
 
 
@@ -51,10 +57,13 @@ class Settings:
     limits: Limits = Limits()
     state: Path | None = None
     api_key: str | None = field(default=None, repr=False)
+    origins: tuple[str, ...] = ()
+    """Those of other sites whose pages may use the service."""
 
     def __post_init__(self) -> None:
         if self.api_key is not None and not self.api_key.strip():
             raise InputError("TSBATCH_API_KEY is empty. Give it a value, or unset it for no key.")
+        object.__setattr__(self, "origins", tuple(map(_as_origin, self.origins)))
 
     @staticmethod
     def from_environment(environment: Mapping[str, str] = os.environ) -> "Settings":
@@ -68,7 +77,19 @@ class Settings:
             Limits(**_variables(environment, limits)),
             Path(state) if state else None,
             environment.get("TSBATCH_API_KEY"),
+            tuple(environment.get("TSBATCH_ALLOW_ORIGIN", "").replace(",", " ").split()),
         )
+
+
+def _as_origin(text: str) -> str:
+    """As a browser spells it."""
+    if not (match := _ORIGIN.fullmatch(text.lower())):
+        raise InputError(
+            "allow_origin takes a scheme and a host, with no path or wildcard, such as "
+            f"https://example.com or http://localhost:3000; got {text!r}."
+        )
+    scheme, host, port = match.groups("")
+    return f"{scheme}://{host}{'' if port == _DEFAULT_PORTS.get(scheme) else port}"
 
 
 def _variables(environment: Mapping[str, str], kinds: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,7 @@ OPEN_PATHS = frozenset(
 """These and the page's files neither take nor show data. Any other path needs the key."""
 
 
-def check_access(scope: Scope, api_key: str | None) -> HttpError | None:
-    # Any page that the user visits could otherwise post to a service on their own machine.
-    if (b"sec-fetch-site", b"cross-site") in scope["headers"] and scope["method"] != "GET":
-        return HttpError(Reason.cross_site, "Pages of other sites may not use this service.")
+def check_key(scope: Scope, api_key: str | None) -> HttpError | None:
     if api_key is None:
         return None
     path = scope["path"].removeprefix(scope.get("root_path", ""))

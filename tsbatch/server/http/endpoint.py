@@ -8,7 +8,6 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -19,11 +18,11 @@ from tsbatch.errors import InputError
 from tsbatch.server.http.body import receive_message
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.http.messages import Message, Reply
-from tsbatch.server.runtime.service import RequestContext, Service
+from tsbatch.server.runtime.context import RequestContext
+from tsbatch.server.runtime.service import Service
 
 Handler: TypeAlias = Callable[[Message, RequestContext], Awaitable[Reply]]
 
-_PIECE = 1 << 20
 _WATCH_AFTER = 0.1  # seconds, within which most requests end
 _log = logging.getLogger("uvicorn.error")
 
@@ -36,25 +35,22 @@ class Endpoint:
     max_body: int
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began, context, service = time.perf_counter(), RequestContext(), self.service
+        began, service = time.perf_counter(), self.service
         try:
-            try:
-                reply = await self._answer(scope, receive, context)
-            except (HttpError, InputError) as error:
-                reply = service.error_reply(error)
-            except Exception:
-                _log.exception("A request to %s failed.", self.route)
-                reply = Reply.of_error(500, "The service met a fault of its own. Its log has more.")
-            service.metrics.latency(self.route, reply.status).observe(time.perf_counter() - began)
-            await send_reply(reply, send, service.limits.deadline)
-        finally:
-            context.release()
+            reply = await self._answer(scope, receive)
+        except (HttpError, InputError) as error:
+            reply = service.error_reply(error)
+        except Exception:
+            _log.exception("A request to %s failed.", self.route)
+            reply = Reply.of_error(500, "The service met a fault of its own. Its log has more.")
+        service.metrics.latency(self.route, reply.status).observe(time.perf_counter() - began)
+        await service.outbox.send(reply, send)
 
-    async def _answer(self, scope: Scope, receive: Receive, context: RequestContext) -> Reply:
+    async def _answer(self, scope: Scope, receive: Receive) -> Reply:
         service, seconds = self.service, self.service.limits.deadline
         if scope["method"] == "POST" and (error := service.check_headers(scope["headers"])):
             return service.error_reply(error)
-        limit = _Timeout(receive, seconds)
+        limit, context = _Timeout(receive, seconds), RequestContext()
         try:
             async with limit.deadline:
                 reserve = partial(context.reserve, service.bodies)
@@ -65,26 +61,7 @@ class Endpoint:
             raise _why_stopped(limit, context, seconds) from None
         finally:
             limit.stop()
-
-
-async def send_reply(reply: Reply, send: Send, timeout: float | None = None) -> None:
-    """A caller that takes nothing of a large reply for `timeout` seconds is dropped."""
-    body = reply.body
-    headers = [
-        (b"content-type", reply.content_type.encode()),
-        (b"content-length", b"%d" % len(body)),
-    ]
-    headers += [(name.encode(), value.encode()) for name, value in reply.headers]
-    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-    if len(body) <= _PIECE:
-        await send({"type": "http.response.body", "body": bytes(body)})
-        return
-    with suppress(TimeoutError):
-        for start in range(0, len(body), _PIECE):
-            piece, more = bytes(body[start : start + _PIECE]), start + _PIECE < len(body)
-            async with asyncio.timeout(timeout):
-                await send({"type": "http.response.body", "body": piece, "more_body": more})
-            await asyncio.sleep(0)
+            context.release()
 
 
 class _Timeout:

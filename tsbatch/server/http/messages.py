@@ -22,6 +22,7 @@ Buffer = bytes | bytearray | memoryview
 JSON, CSV = "application/json", "text/csv; charset=utf-8"
 JSON_LENGTH = "inference-header-content-length"
 DEEPEST_NESTING = 8
+NUMBER_BYTES = len("-1.2345678901234567e-100,")
 _LONGEST_MESSAGE = 1000
 _LONGEST_HEADER = 3000  # proxies refuse replies whose headers pass 4 KB
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.DOTALL)

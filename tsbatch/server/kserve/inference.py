@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.json import encode
 from numpy.typing import NDArray
 
 from tsbatch.errors import InputError
@@ -13,10 +14,17 @@ from tsbatch.model.model import Model
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
 from tsbatch.server.http.errors import HttpError, Reason
-from tsbatch.server.http.messages import JSON_LENGTH, Buffer, Message, Reply, from_json
+from tsbatch.server.http.messages import (
+    JSON_LENGTH,
+    NUMBER_BYTES,
+    Buffer,
+    Message,
+    Reply,
+    from_json,
+)
 from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.prepared import PreparedRequest, Works, collect_warnings
-from tsbatch.server.runtime.workers import Sealed
+from tsbatch.server.runtime.worker import Sealed
 from tsbatch.tasks.run import run_work
 
 VERSION = "1"
@@ -112,7 +120,9 @@ def prepare_inference(catalog: Catalog, message: Message) -> PreparedRequest[Wor
             raise InputError(f"The output parameter {min(unknown)!r} is not supported.")
         binary = wanted.parameters.get("binary_data", binary)
     write = partial(_write, name, given.id, [batch, steps, predictor.output_width], bool(binary))
-    return PreparedRequest(name, len(rows), numbers, [work], Sealed(write), warnings)
+    number_bytes = _TYPES["FP32"].itemsize if binary else NUMBER_BYTES
+    size = catalog.check_reply(numbers * number_bytes + len(encode(given.id)))
+    return PreparedRequest(name, len(rows), numbers, size, [work], Sealed(write), warnings)
 
 
 def _values(tensor: InputTensor, binary: Buffer) -> NDArray[Any]:

@@ -1,45 +1,49 @@
 """The stream service, used from the event loop. One thread does all its work, a call at a time."""
 
 import asyncio
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from tsbatch.arrays import Float32s
 from tsbatch.engine.core import EngineCore
-from tsbatch.engine.task import complete
+from tsbatch.engine.jobs import Jobs
 from tsbatch.series.time.times import format_times
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.runtime.prepared import StreamWork
+from tsbatch.server.runtime.served_model import advance
 from tsbatch.server.v1.schemas import Stream, StreamPage
 from tsbatch.streams.service import StreamService, UnknownStreamError
 from tsbatch.streams.tables import SavedFormat
 
 Value = TypeVar("Value")
 
+_FEW_STEPS = 256
+
 
 class AsyncStore:
-    def __init__(self, service: StreamService, engine: EngineCore) -> None:
-        self._service, self._store, self._engine = service, service.store, engine
+    def __init__(self, service: StreamService) -> None:
+        self._service, self._store = service, service.store
         self._thread = ThreadPoolExecutor(1, "tsbatch-streams")
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    async def complete(self, work: StreamWork, write: bool) -> Any:
-        """If the caller leaves, the work is undone at its next round, should it have one."""
-        abandoned = threading.Event()
+    async def complete(self, work: StreamWork, engine: EngineCore, write: bool) -> Any:
+        """If the caller leaves before the last round has ended, the work is stopped and undone."""
+        abandoned: Future[None] = Future()
 
-        def on_round(_: object) -> None:
-            if abandoned.is_set():
-                raise HttpError(Reason.disconnected, Reason.disconnected.meaning)
+        def run_rounds() -> Any:
+            task = work(self._service)
+            jobs, result = advance(task, None)
+            while jobs is not None:
+                jobs, result = advance(task, _run(jobs, engine, abandoned))
+            return result
 
         try:
-            return await self._in_transaction(
-                lambda: complete(work(self._service), self._engine, on_round), write
-            )
+            return await self._in_transaction(run_rounds, write)
         finally:
-            abandoned.set()
+            abandoned.set_result(None)
 
     async def saved_format(self) -> SavedFormat:
         return await self._in_transaction(self._service.saved_format, write=False)
@@ -79,3 +83,14 @@ class AsyncStore:
                 last = format_times(times[at : at + 1])[0]
                 streams.append(Stream(group.ids[at], points[at], last, frequency, seasons))
         return streams
+
+
+def _run(jobs: Jobs, engine: EngineCore, abandoned: Future[Any]) -> Float32s:
+    if abandoned.done():
+        raise HttpError(Reason.disconnected, Reason.disconnected.meaning)
+    if jobs.fed is None and jobs.lengths.sum() <= _FEW_STEPS:
+        return engine.run(jobs)  # it cannot be stopped, but saves waking the engine's thread
+    request = engine.submit(jobs, flush=True)
+    wait([request, abandoned], return_when=FIRST_COMPLETED)
+    request.cancel()
+    return request.result()

@@ -60,6 +60,14 @@ class Catalog:
         check_limit(numbers, limit, name, f"The {where} would hold {{}} numbers", SPLIT)
         return numbers
 
+    def check_reply(self, size: int) -> int:
+        what, remedy = (
+            "The reply could take {} bytes",
+            f"{SPLIT} Fewer levels or shorter ids help too.",
+        )
+        check_limit(size, self.limits.max_reply, "max_reply", what, remedy)
+        return size
+
 
 def load_models(paths: Sequence[Path]) -> dict[str, Model]:
     """Each named after its file. A folder's come in the order of their names."""

@@ -12,7 +12,7 @@ from tsbatch.engine.task import Task
 from tsbatch.errors import Notices
 from tsbatch.server.http.messages import Message, Reply
 from tsbatch.server.runtime.catalog import Catalog
-from tsbatch.server.runtime.workers import Sealed
+from tsbatch.server.runtime.worker import Sealed
 from tsbatch.streams.service import StreamService
 from tsbatch.tasks.operation import Work
 
@@ -27,7 +27,9 @@ class PreparedRequest(Generic[WorkType]):
     model: str
     steps: int
     numbers: int
-    """In the reply."""
+    """In the results."""
+    reply_size: int
+    """In bytes, at most."""
     work: WorkType
     write: Sealed[Callable[[Any, list[str]], Reply]]
     """Takes the work's results and the warnings."""

@@ -1,135 +1,102 @@
-"""Processes that read large bodies and write large replies, which would hold the GIL for seconds.
-
-Not a ProcessPoolExecutor: that copies each array while holding the GIL, breaks for good when one
-process dies, and leaves its processes behind after `kill -9`. Here arrays go straight between their
-memory and a pipe, and a worker ends when its pipe does.
-"""
+"""A pool of worker processes, in which no call outlasts its caller for long."""
 
 import asyncio
-import os
-import pickle
-import signal
-import sys
-import threading
-import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from subprocess import PIPE, Popen
-from typing import Any, Generic, SupportsIndex, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-import numpy as np
-
-from tsbatch.errors import InputError
-from tsbatch.server.http.errors import HttpError, Reason
+from tsbatch.server.runtime.worker import Worker
 
 Value = TypeVar("Value")
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import work; work()"
-
-
-@dataclass(slots=True)
-class Sealed(Generic[Value]):
-    """A value that passes through other processes as plain bytes until one of them opens it."""
-
-    _value: Value | None
-    _pickled: Any = None
-
-    def open(self) -> Value:
-        value: Value = self._value if self._pickled is None else pickle.loads(self._pickled)  # type: ignore[assignment]
-        return value
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        pickled = pickle.dumps(self._value, 5) if self._pickled is None else self._pickled
-        return Sealed, (None, pickle.PickleBuffer(pickled))
+_LONG_CALL = 1.0  # seconds; a call that is shorter ends sooner than a new process could start
 
 
 class Workers:
-    """Up to `count` processes, each started when first needed and given `context` once."""
+    """`count` processes, each started when first needed and given `context` once.
 
-    def __init__(self, count: int, context: object) -> None:
-        self._context = context
-        self._threads = ThreadPoolExecutor(count, "tsbatch-worker")
-        self._processes: dict[int, Popen[bytes]] = {}
+    Once a call has been long, `spares` more are kept. Other calls then need not wait for the next
+    long one, nor for the process that replaces it.
+    """
+
+    def __init__(
+        self, count: int, spares: int, context: object, warm_up: Callable[[Any], None]
+    ) -> None:
+        self._spares, self._context, self._warm_up = spares, context, warm_up
+        self._threads = ThreadPoolExecutor(count + spares, "tsbatch-worker")
+        self._all: set[Worker] = set()
+        self._idle = [self._new_worker() for _ in range(count)]
+        self._vacancies = asyncio.Semaphore(count)
+        self._closed = False
+
+    async def warm_up(self) -> None:
+        """Start the first process."""
+        _result(await self._submit(await self._take(), self._warm_up))
 
     async def call(self, function: Callable[..., Value], *arguments: object) -> Value:
-        """`function(context, *arguments)` in a worker."""
-        future = self._threads.submit(self._call, function, arguments)
-        result, error = await asyncio.wrap_future(future)
-        if error is not None:
-            raise error
-        return result  # type: ignore[no-any-return]
+        """`function(context, *arguments)` in a worker. If cancelled, a long call is killed."""
+        loop, worker = asyncio.get_running_loop(), await self._take()
+        running, long_at = self._submit(worker, function, *arguments), loop.time() + _LONG_CALL
+        timer = loop.call_at(long_at, self._add_spare)
+        try:
+            result: Value = _result(await asyncio.shield(running))
+            return result
+        except asyncio.CancelledError:
+            loop.call_at(long_at, self._stop, worker, running)
+            raise
+        finally:
+            timer.cancel()
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for process in list(self._processes.values()):
-            process.kill()
-        self._threads.shutdown()
-        for process in self._processes.values():
-            _end(process)
+        self._closed = True
+        for worker in self._all:
+            worker.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._all:
+            worker.close()
 
-    def _call(self, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
-        process = self._processes.get(threading.get_ident())
-        try:
-            if process is None or process.poll() is not None:
-                process = self._processes[threading.get_ident()] = Popen(
-                    [sys.executable, "-c", _START, *sys.path], stdin=PIPE, stdout=PIPE
-                )
-                _send(process.stdin, self._context)
-            _send(process.stdin, (function, arguments))
-            return _receive(process.stdout)
-        except (OSError, EOFError):
-            if process is not None:
-                _end(process)
-            cause = "The process that reads large bodies died, perhaps for lack of memory."
-            return None, HttpError(Reason.unavailable, f"{cause} Try again, or send less at once.")
+    def _new_worker(self) -> Worker:
+        self._all.add(worker := Worker(self._context))
+        return worker
 
+    async def _take(self) -> Worker:
+        await self._vacancies.acquire()
+        self._idle.sort(key=lambda worker: worker.is_running)
+        return self._idle.pop()
 
-def work() -> None:
-    """A worker's life."""
-    for number in signal.SIGINT, signal.SIGTERM:  # the server finishes accepted work first
-        signal.signal(number, signal.SIG_IGN)
-    calls, results = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    with suppress(EOFError, BrokenPipeError):
-        context = _receive(calls)
-        while True:
-            _send(results, _attempt(context, *_receive(calls)))
+    def _submit(self, worker: Worker, *call: Any) -> asyncio.Future[Any]:
+        running = asyncio.get_running_loop().run_in_executor(self._threads, worker.call, *call)
+        running.add_done_callback(partial(self._take_back, worker))
+        return running
 
+    def _take_back(self, worker: Worker, _: object) -> None:
+        if worker.killed:
+            self._all.remove(worker)
+            worker.close()
+            self._start()
+        else:
+            self._idle.append(worker)
+            self._vacancies.release()
 
-def _attempt(context: object, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
-    try:
-        return function(context, *arguments), None
-    except (HttpError, InputError) as error:
-        return None, error
-    except Exception:
-        return None, RuntimeError(f"A worker failed.\n{traceback.format_exc()}")
+    def _stop(self, worker: Worker, running: asyncio.Future[Any]) -> None:
+        if not running.done():
+            worker.kill()
+            self._add_spare()
 
+    def _add_spare(self) -> None:
+        if self._spares:
+            self._spares -= 1
+            self._start()
 
-def _send(pipe: Any, value: object) -> None:
-    buffers: list[pickle.PickleBuffer] = []
-    pickled = pickle.dumps(value, 5, buffer_callback=buffers.append)
-    parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
-    pipe.write(np.array([len(parts), *map(len, parts)], np.int64).data)
-    for part in parts:
-        pipe.write(part)
-    pipe.flush()
+    def _start(self) -> None:
+        """The new worker takes calls only once it is warm."""
+        if not self._closed:
+            self._submit(self._new_worker(), self._warm_up)
 
 
-def _receive(pipe: Any) -> Any:
-    def read(size: int) -> Any:
-        part = np.empty(size, np.uint8)
-        if pipe.readinto(part) != size:
-            raise EOFError
-        return part
-
-    (count,) = read(8).view(np.int64)
-    pickled, *buffers = [read(size).data for size in read(8 * count).view(np.int64)]
-    return pickle.loads(pickled, buffers=buffers)
-
-
-def _end(process: Popen[bytes]) -> None:
-    process.kill()
-    with suppress(OSError), process:  # closes its pipes, and waits for it
-        pass
+def _result(outcome: tuple[Any, Exception | None]) -> Any:
+    result, error = outcome
+    if error is not None:
+        raise error
+    return result

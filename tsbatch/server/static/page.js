@@ -17,6 +17,7 @@ let latestRun = 0;
 
 async function call(path, options = {}) {
   const headers = { ...options.headers, ...(key && { authorization: `Bearer ${key}` }) };
+  headers["tsbatch-page"] = "1"; // shows that this is the service's own page, behind any proxy
   const reply = await fetch(path, { ...options, headers });
   if (reply.status === 401) $("key-form").hidden = false;
   if (!reply.ok) throw new Error((await reply.json().catch(() => ({}))).error ?? reply.statusText);

@@ -8,11 +8,12 @@ from tsbatch.errors import InputError
 from tsbatch.server.http.messages import Message, from_query
 from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.prepared import PreparedRequest, Works, WorkType, collect_warnings
-from tsbatch.server.runtime.workers import Sealed
+from tsbatch.server.runtime.worker import Sealed
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.csv_reader import read_csv
 from tsbatch.server.v1.json_reader import read_series, read_steps
 from tsbatch.server.v1.replies import ReplyWriter
+from tsbatch.server.v1.reply_size import tables_reply_size
 from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.source import listed
@@ -52,17 +53,18 @@ class ParsedRequest:
     def prepare(
         self, operation: Operation[Any], series: RequestSeries, numbers_per_step: int
     ) -> PreparedRequest[Works]:
+        reply_size = tables_reply_size(operation, series.tables, self.reply.as_table)
         works = [operation.prepare(table) for table in series.tables]
         steps, size = sum(work.steps for work in works), sum(work.size for work in works)
         write = partial(self.reply.write, operation, series)
-        return self.prepared(steps, size * numbers_per_step, works, write)
+        return self.prepared(steps, size * numbers_per_step, reply_size, works, write)
 
     def prepared(
-        self, steps: int, numbers: int, work: WorkType, write: Any
+        self, steps: int, numbers: int, reply_size: int, work: WorkType, write: Any
     ) -> PreparedRequest[WorkType]:
         self._catalog.check_numbers(numbers, "reply")
-        model = self.reply.model
-        return PreparedRequest(model, steps, numbers, work, Sealed(write), self._warnings)
+        sizes = steps, numbers, self._catalog.check_reply(reply_size)
+        return PreparedRequest(self.reply.model, *sizes, work, Sealed(write), self._warnings)
 
 
 def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Works]:

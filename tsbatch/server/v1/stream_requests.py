@@ -23,6 +23,7 @@ from tsbatch.server.settings import Limits
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.json_reader import LAYOUT, label_of
 from tsbatch.server.v1.replies import ReplyWriter
+from tsbatch.server.v1.reply_size import reply_size, tables_reply_size
 from tsbatch.server.v1.requests import ParsedRequest, parse
 from tsbatch.server.v1.series import RequestSeries
 from tsbatch.streams.service import StreamService
@@ -50,7 +51,8 @@ def prepare_append(
         tables, write = [], partial(_write_no_scores, request.reply, saved.no_scores(score))
     steps = sum(table.row_count for table in tables)
     work: StreamWork = partial(_append, score, tables, catalog.limits)
-    return request.prepared(steps, steps * (3 + 2 * len(score.levels)), work, write)
+    size = tables_reply_size(score, tables, message.wants_table)
+    return request.prepared(steps, steps * (3 + 2 * len(score.levels)), size, work, write)
 
 
 def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedRequest[StreamWork]:
@@ -62,7 +64,9 @@ def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedReque
     future = partial(_read_future, given.covariates) if forecast.predictor.needs_future else None
     work: StreamWork = partial(_forecast, forecast, list(map(str, given.ids)), future)
     write = partial(_write_forecasts, request.reply, forecast, given.ids)
-    return request.prepared(steps, steps * (2 + 2 * len(forecast.levels)), work, write)
+    rows = [forecast.horizon] * len(given.ids)
+    size = reply_size(forecast, [given.ids], rows, message.wants_table)
+    return request.prepared(steps, steps * (2 + 2 * len(forecast.levels)), size, work, write)
 
 
 def _check_ids_and_times(series: Sequence[schemas.Series]) -> None:
