@@ -21,6 +21,7 @@ Names: TypeAlias = Hashable | Sequence[Hashable]
 NUMERIC_TIMES = ("number", "excel", "s", "ms", "us", "ns")
 # A comma before three digits may set off thousands, so such a text matches only as it is spelled.
 _NUMBER = re.compile(r"[-+]?(inf|(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)(e[-+]?\d+)?)", re.IGNORECASE)
+_MOST_NA_VALUES = 1000
 
 
 class Scope(IntEnum):
@@ -39,6 +40,8 @@ class Option(NamedTuple):
     scope: Scope = Scope.FRAME
     choices: tuple[str, ...] = ()
     default: Any = None
+    json_type: Any = None
+    """In a JSON body, if that takes more than `type`."""
 
 
 def _option(*arguments: Any, **keywords: Any) -> Any:
@@ -67,7 +70,10 @@ class TableOptions:
     )
     decimal: str | None = _option(str, "The decimal mark: . or ,", choices=(".", ","))
     na_values: Any = _option(
-        list[str], "A number or text that means missing, such as -999. Repeat for several."
+        list[str],
+        "A number or text that means missing, such as -999. Repeat for several.",
+        Scope.JSON,
+        json_type=float | str | tuple[float | str, ...],
     )
     """One value or several. They are kept as a tuple of texts, which can be hashed."""
     separator: str | None = _option(str, "Between columns: a character, or tab.", Scope.CSV_BODY)
@@ -100,6 +106,8 @@ class TableOptions:
                 "They hold for all columns."
             )
         object.__setattr__(self, "na_values", as_names(self.na_values) or None)
+        if len(self.na_values or ()) > _MOST_NA_VALUES:
+            raise InputError(f"na_values can hold at most {_MOST_NA_VALUES:,} values.")
 
     @cached_property
     def na_numbers(self) -> tuple[float, ...]:

@@ -119,9 +119,10 @@ class _PlacedSeries:
         """With these covariates, also for `horizon` steps ahead."""
         rows, order = self._rows, self._rows.get("row", slice(None))
         values = chain.from_iterable([one.values for one in self.places.values()])
-        rows["value"] = np.fromiter(values, np.float64, self._offsets[-1])[order]
+        rows["value"] = self._present(np.fromiter(values, np.float64, self._offsets[-1]))[order]
         if names:
             given = [_covariates(one, at, names, horizon) for at, one in self.places.items()]
+            given = list(map(self._present, given))
             past = np.concatenate([own[: len(own) - horizon] for own in given])
             rows |= {f"covariate{at}": column[order] for at, column in enumerate(past.T)}
         panel = gather_panel(rows, self.grid, len(names), self._options)
@@ -130,6 +131,10 @@ class _PlacedSeries:
         ids = [_id(one, at) for at, one in self.places.items()]
         read_as = self._time_format, LAYOUT, self._options
         return SeriesTable(ids, panel, self.grid, *read_as, rows, self._offsets, rows.get("row"))
+
+    def _present(self, values: Float64s) -> Float64s:
+        missing = self._options.na_numbers
+        return np.where(np.isin(values, missing), np.nan, values) if missing else values
 
 
 def _times_by_table(

@@ -57,6 +57,7 @@ def _table_options(name: str, scope: Scope) -> Any:
     fields = []
     for field_name, option in options_for(scope).items():
         kind: Any = Literal[option.choices] if option.choices else option.type
+        kind = (scope == Scope.JSON and option.json_type) or kind
         kind = kind | None if option.default is None else kind
         fields.append((field_name, Annotated[kind, Meta(description=option.help)], option.default))
     return defstruct(name, fields, bases=(Strict,), kw_only=True, module=__name__)
