@@ -56,7 +56,7 @@ def test_a_state_file_of_format_1_is_marked_2_by_its_first_write(tmp_path):
         with pytest.raises(tsbatch.InputError, match="skipped"):
             streams.score(rows[:50], strict=True)
         assert execute(path, "PRAGMA user_version") == [(1,)]
-        streams.score(rows[-10:].query("unique_id == @written"))
+        streams.score(rows[rows.unique_id == written][-5:])
         assert execute(path, "PRAGMA user_version") == [(2,)]
     with tsbatch.Streams(path) as streams:
         assert_close(streams.forecast(6, ids=other), before)
@@ -65,14 +65,14 @@ def test_a_state_file_of_format_1_is_marked_2_by_its_first_write(tmp_path):
 def test_a_state_file_of_format_2(tmp_path):
     """A settled and a young stream in opening hours. They have had the rows but the last ten."""
     rows = read("opening-hours-rows.csv")
-    with tsbatch.Streams(shutil.copy(FIXTURES / "bundled-2.db", tmp_path)) as streams:
+    with tsbatch.Streams(shutil.copy(FIXTURES / "opening-hours-2.db", tmp_path)) as streams:
         assert streams.info().points.tolist() == [420, 100]
-        scores = read("bundled-2-scores.csv")
+        scores = read("opening-hours-2-scores.csv")
         with pytest.warns(tsbatch.InputWarning, match="original scores"):
             assert_close(streams.score(rows[-20:-10]), scores[:10])
         assert_close(streams.score(rows[-10:]), scores[10:])
         ahead = streams.forecast(24)
-    assert_close(ahead, read("bundled-2-forecast.csv"))
+    assert_close(ahead, read("opening-hours-2-forecast.csv"))
     assert (set(ahead.ds.dt.hour), ahead.ds.dt.weekday.max() < 5) == ({*range(9, 17)}, True)
 
 

@@ -18,7 +18,7 @@ from tsbatch.errors import InputError
 from tsbatch.library.calls import call, model_and_core
 from tsbatch.model.model import Model
 from tsbatch.streams.service import StreamService
-from tsbatch.streams.tables import ForecastRows
+from tsbatch.streams.tables import ForecastRows, SavedFormat
 from tsbatch.tables.future import future_source
 from tsbatch.tables.options import TableArguments
 from tsbatch.tables.parse.ids import as_text
@@ -120,7 +120,9 @@ class Streams:
                 return pd.DataFrame(columns=_INFO_COLUMNS)
             if all(part.schema == parts[0].schema for part in parts):
                 return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)), saved.time_unit)
-            frames = [_to_frame(part.rename_columns(_INFO_COLUMNS), saved.time_unit) for part in parts]
+            frames = [
+                _to_frame(part.rename_columns(_INFO_COLUMNS), saved.time_unit) for part in parts
+            ]
             return pd.concat(frames, ignore_index=True)  # pandas can mix kinds of time
 
     def delete(self, ids: Any) -> int:

@@ -98,7 +98,8 @@ def _never_seen(rows: Ints, chances: Ints, by_chance: float, known: Bools | bool
     lost = (due - rows.sum(1) + 1) / (due + 1)
     fewest = chances.min(1, where=unseen, initial=chances.max())
     believed: Bools = (rows.shape[1] * lost**fewest < by_chance) & (fewest > 0)
-    return np.logical_and(unseen, believed[:, None])
+    closed: Bools = unseen & believed[:, None]
+    return closed
 
 
 def _has_rare_steps(positions: Ragged, closed: Bools) -> Bools:

@@ -88,7 +88,7 @@ class Connection:
             return self._db
         if self._is_closed:
             raise RuntimeError("The streams are closed.")
-        file = self._path and _file_id(self._path)
+        file = _file_id(self._path)
         if self._is_inherited or file in _forks.inherited_files:
             raise RuntimeError(
                 f"This process was forked in the middle of a call on {self.name}, and would lose "
@@ -96,10 +96,13 @@ class Connection:
             )
         self._check_same_file()
         db = sqlite3.connect(
-            self._path or ":memory:", timeout=_POLL_SECONDS, isolation_level=None, check_same_thread=False,
+            self._path or ":memory:",
+            timeout=_POLL_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
         )
         db.text_factory = bytes.decode  # unlike the default, its failure can be told from others
-        self._db, self._file = db, self._path and _file_id(self._path)
+        self._db, self._file = db, _file_id(self._path)
         return db
 
     def _disconnect(self) -> None:
@@ -108,7 +111,7 @@ class Connection:
             db.close()
 
     def _check_same_file(self) -> None:
-        if self._path and self._file and _file_id(self._path) != self._file:
+        if self._file and _file_id(self._path) != self._file:
             raise InputError(
                 f"{self.name} was deleted, moved or replaced while it was in use, so this call "
                 "changed nothing. Put it back, or open it anew."
@@ -173,10 +176,10 @@ class _Forks:
             connection.after_fork_in_child()
 
 
-def _file_id(path: Path) -> FileId | None:
+def _file_id(path: Path | None) -> FileId | None:
     with suppress(OSError):
-        status = path.stat()
-        return status.st_dev, status.st_ino
+        if status := path and path.stat():
+            return status.st_dev, status.st_ino
     return None
 
 

@@ -157,7 +157,8 @@ class Delimited:
     ) -> tuple[Batch, int]:
         """The records that end in a block, and how many lines they take."""
         reader = self._reader(io.StringIO(block.decode(), newline="\n"), strict=True)
-        width, rows, numbers = len(names), [], []
+        width, rows = len(names), []
+        numbers: list[int] = []
         at, fields, doubted = line, 0, False
         try:
             for row in reader:

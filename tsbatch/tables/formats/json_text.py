@@ -61,7 +61,7 @@ def _whole(blocks: Iterator[tuple[bytes, int]], stored: int, name: str) -> str:
 
 def _document_batch(text: str, name: str, options: TableOptions, notices: Notices) -> Batch:
     values = _parse(text, name, 1)
-    document = values[0] if len(values) == 1 else values
+    document: Any = values[0] if len(values) == 1 else values
     if is_reply(document):
         return reply_batch(document, name, notices)
     path, records = find_records(document, name, notices)
