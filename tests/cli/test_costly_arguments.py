@@ -20,18 +20,18 @@ import resource
 import pyarrow as pa
 from tsbatch.cli.app import main
 
-pa.set_memory_pool(pa.system_memory_pool())  # the others reserve far more than they use
 pa.set_cpu_count(2)
-resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20,) * 2)
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
 main()
 """
 
 
 @pytest.fixture
 def capped(tmp_path, monkeypatch):
-    """Runs a command line in 1.5 GB, and gives its status and its messages."""
+    """Runs a command line in 1 GB, and gives its status and its messages."""
     hourly(50).drop(columns="price").to_csv(tmp_path / "in.csv", index=False)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # each thread has a large buffer
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # the others reserve a gigabyte
 
     def run(line):
         threads = "" if "--threads" in line else "--threads 2"

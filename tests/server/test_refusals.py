@@ -31,7 +31,7 @@ def _with(**series):
         (_with(values=[1, "2"]), "series[0].values[1]"),
         (_with(start="2026-01-01"), "Series 'x': start needs a freq"),
         (_with(start="01/02/2026", freq="D"), "Cannot read the time"),
-        (_with(start="2026-01-01", freq="fortnightly"), "Cannot read freq"),
+        (_with(start="2026-01-01", freq="fortnightly"), "Cannot use freq"),
         (_with(start="9999-12-29", freq="D"), "year 9999"),
         (_with(timestamps=[1]), "2 values and 1 timestamps"),
         (_with(timestamps=[1, 2], start=1), "both"),

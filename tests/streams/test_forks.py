@@ -132,7 +132,7 @@ def test_the_same_file_is_opened_again_and_never_a_new_one(points_after):
         memory.score(ROWS)
         os.mkdir("elsewhere")
         os.chdir("elsewhere")
-        wait(fork(lambda: (streams.score(ROWS[20:40]), memory.info("a"))))
+        wait(fork(lambda: (streams.score(ROWS[20:40]), streams.close(), memory.info("a"))))
         assert memory.info().points[0] == 60
 
         os.rename("../state.db", "../moved.db")

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import warnings
 
 import pandas as pd
 import pytest
@@ -202,8 +203,9 @@ def test_a_stream_that_counts_steps_keeps_counting(name, firsts, tmp_path):
     for first in firsts:
         with tsbatch.Streams(tmp_path / "state.db") as streams:
             rows = pd.DataFrame({name: [str(first), str(first + 1)], "y": 1.0})
-            scores = streams.score(rows, strict=True)
-            assert scores[name].tolist() == [first, first + 1]
+            with warnings.catch_warnings(action="error"):
+                warnings.filterwarnings("ignore", ".*under 1% of their steps")
+                assert streams.score(rows)[name].tolist() == [first, first + 1]
 
 
 def test_too_many_ids_are_refused():

@@ -161,7 +161,7 @@ def test_value_types(values):
         (pd.DataFrame(), "no rows"),
         (long_frame()[:0], "no rows"),
         (long_frame().assign(y=[1, 2, np.inf, 3]), "row 2: 'inf'"),
-        (long_frame().assign(y=[1, 2, 3, "x"]), "row 3: 'x'"),
+        (long_frame().assign(y=[1, 2, 3, "q"]), "row 3: 'q'"),
         (long_frame().assign(ds=[date(2024, 1, 1), None] * 2), "row 1: there is no time"),
         (long_frame().assign(ds=True), "not times"),
         (long_frame().assign(y=DAYS[0]), "not numbers"),

@@ -103,8 +103,8 @@ def test_the_header_that_savetxt_writes(separator):
     ids=lambda comment: comment[:20],
 )
 def test_a_comment_is_no_header(comment):
-    rows = "".join(f"  {one}   {other} \n" for one, other in zip(FIRST, SECOND, strict=True))
-    assert Read(f"{comment}\n{rows}").series == {"column 1": FIRST, "column 2": SECOND}
+    rows = "  2.5   7 \n  0.5   3 \n  1.5   9 \n"
+    assert Read(f"{comment}\n{rows}").series == {"column 1": [2.5, 0.5, 1.5], "column 2": [7, 3, 9]}
 
 
 def test_first_rows_without_values_are_data():

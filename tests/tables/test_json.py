@@ -54,7 +54,10 @@ def test_what_pandas_writes(data, orient, dates):
 
 
 def test_arrays_without_names():
-    assert list(Read(FRAME.to_json(orient="values")).series.values()) == [A, B]
+    assert list(Read("[[4, 9], [7, 5], [1.5, null]]").series.values()) == [
+        [4, 7, 1.5],
+        [9, 5, None],
+    ]
     assert Read("[4, 5, 6]").series == {"y": B}
     assert Read("[t],[y]\n1,4\n2,5\n3,6\n").series == {"[y]": B}
 

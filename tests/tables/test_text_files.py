@@ -107,14 +107,14 @@ def long_file(last_line):
     ("line", "message"),
     [
         ("b,2024-01-01,about 3", "line 155: 'about 3' in column 'value' is not a number"),
-        ("b,2024-01-01,#DIV/0!", "line 155: '#DIV/0!'"),
+        ("b,2024-01-01,ERROR", "line 155: 'ERROR'"),
         ("b,2024-01-01,-inf", "line 155: '-inf' .* infinite"),
         ("b,2024-01-01,1e999", "line 155: '1e999' .* infinite"),
         ("b,2024-02-30,1", "line 155: cannot read '2024-02-30'"),
         ("b,,1", "line 155: there is no time"),
         ("b,2024-01-01,1,5", "line 155 has 4 fields"),
         ('b,2024-01-01,"1\nb,2024-01-02,2', "line 155: a quote is not closed"),
-        ('"b\nc",2024-01-01,1\nb,2024-01-01,x', "line 157: 'x'"),
+        ('"b\nc",2024-01-01,1\nb,2024-01-01,q', "line 157: 'q'"),
         ("b,2024-01-01 00:00+01:00,1", "line 155: .*(UTC offset|zone)"),
     ],
 )
@@ -140,8 +140,8 @@ def test_every_row_may_take_several_lines(separator, ending, blocks):
     text = file.getvalue()
     read = Read(text.replace("\n", ending))
     assert (read.series, read.warnings) == ({"a\nb": list(range(40))}, [])
-    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: 'x'"):
-        Read(text + separator.join(["c", "2000", "x", "\n"]))
+    with pytest.raises(InputError, match=f"line {text.count(chr(10)) + 1}: 'q'"):
+        Read(text + separator.join(["c", "2000", "q", "\n"]))
 
 
 def test_an_inch_mark_does_not_close_the_quote_at_a_blocks_end(monkeypatch):

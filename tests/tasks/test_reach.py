@@ -17,7 +17,7 @@ CASES = {
     "epoch nanoseconds": (NANOSECONDS, 217, "April 2262"),
     "numbers": (np.arange(20) << 56, 12, r"2\^61"),
 }
-OPTIONS = {"epoch nanoseconds": {"time_format": "ns"}}
+OPTIONS = {"epoch nanoseconds": {"time_format": "ns"}, "numbers": {"time_format": "number"}}
 
 
 @pytest.mark.parametrize("name", CASES)

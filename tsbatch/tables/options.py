@@ -10,11 +10,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.time.aliases import parse_frequency
-from tsbatch.series.time.frequency import NUMBERS, Frequency, parse_season
+
+if TYPE_CHECKING:  # `tsbatch --help` imports this file, and should not wait for NumPy
+    from tsbatch.series.time.frequency import Frequency
 
 Names: TypeAlias = Hashable | Sequence[Hashable]
 
@@ -96,10 +97,7 @@ class TableOptions:
             raise InputError(f"separator must be one character, such as ';', or tab; got {mark!r}.")
         if self.encoding is not None:
             _check_encoding(self.encoding)
-        if self.freq is not None:
-            parse_frequency(self.freq)
-        if self.season is not None:
-            parse_season(self.season)
+        _ = self.frequency, self.seasons  # parsing them checks them
         if isinstance(self.na_values, Mapping | bytes):
             raise InputError(
                 "na_values must be a number, a text or a list of them, such as [-999, 'n.v.']. "
@@ -118,15 +116,21 @@ class TableOptions:
     @cached_property
     def implied_seasons(self) -> tuple[float, float] | None:
         """Those given, or else those of a `freq` such as h, also where times are step numbers."""
+        from tsbatch.series.time.frequency import NUMBERS
+
         freq = self.frequency
         return self.seasons or (freq.seasons if freq and freq.unit != NUMBERS else None)
 
     @cached_property
-    def frequency(self) -> Frequency | None:
+    def frequency(self) -> "Frequency | None":
+        from tsbatch.series.time.aliases import parse_frequency
+
         return None if self.freq is None else parse_frequency(self.freq)
 
     @cached_property
     def seasons(self) -> tuple[float, float] | None:
+        from tsbatch.series.time.frequency import parse_season
+
         return None if self.season is None else parse_season(self.season)
 
 

@@ -11,6 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 
 _LONGEST_HEAD = 1 << 17
 _SLICE = 1 << 14  # parsed at once; pipelined requests take a hundred times their bytes
+_READ_AHEAD = 1 << 16
 _CHECKS = 4  # within the deadline
 _SHORTEST_INTERVAL = 0.25  # seconds
 
@@ -82,9 +83,13 @@ class Connection(HttpToolsProtocol):
             super().data_received(piece)
             if self._head_bytes > _LONGEST_HEAD and not self.transport.is_closing():
                 self.send_400_response(f"The headers pass the limit of {_LONGEST_HEAD:,} bytes.")
-        self.flow.is_held = bool(self._unparsed)
-        if self._unparsed and not self.transport.is_closing():
+        self.flow.is_held = len(self._unparsed) > _READ_AHEAD
+        if self.transport.is_closing():
+            return
+        if self.flow.is_held:
             self.flow.pause_reading()
+        elif self.pipeline:  # only reading shows that the caller has left
+            self.flow.resume_reading()
 
     def _check_later(self, progress: Any, stalls: int) -> None:
         interval = max(self.app_state["deadline"] / _CHECKS, _SHORTEST_INTERVAL)

@@ -69,7 +69,7 @@ class Delimited:
         self.separator = self.separator or find_separator(lines)
         top = next((at for at, line in enumerate(lines) if line.strip() and line[0] != "#"), 0)
         # A quote in a comment opens nothing, so the comments on top are split one by one.
-        records = [self._records([line], at)[0] for at, line in enumerate(lines[:top])]
+        records = [self._comment(line, at) for at, line in enumerate(lines[:top], start=1)]
         records += self._records(lines[top:], top)
         rows = [row for row, _ in records]
         check_columns(max(map(len, rows), default=0), self._name)
@@ -80,15 +80,21 @@ class Delimited:
         header = find_header(above + below, self._name, notices)
         return header.names, records[header.first_row - 1][1] if header.first_row else 0
 
+    def _comment(self, line: str, number: int) -> tuple[list[str], int]:
+        return next(self._reader([line[: csv.field_size_limit()]], strict=False)), number
+
     def _records(self, lines: list[str], before: int) -> list[tuple[list[str], int]]:
         """The first records, each with the number of its last line."""
-        reader, records, end = self._reader(lines, strict=False), [], before
+        reader, records, end = self._reader([*lines, "\n"], strict=False), [], before
         try:
             for row in islice(reader, HEAD_ROWS):
-                end = before + reader.line_num
-                records.append((row, end))
+                if reader.line_num <= len(lines):  # else a quote is open, which the body reports
+                    end = before + reader.line_num
+                    records.append((row, end))
         except csv.Error as error:
             raise self._malformed(end + 1, error) from None
+        if lines and not records:
+            raise InputError(f"{self._name}, line {end + 1}: a quote is not closed. {_QUOTING}")
         return records
 
     def _commented_names(

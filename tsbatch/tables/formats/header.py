@@ -38,6 +38,8 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     width = Counter(map(len, body)).most_common(1)[0][0]
     usual = [_usual_kind([row[c] for row in body if c < len(row)]) for c in range(width)]
     start = next((at for at in filled if _is_data(rows[at], usual)), filled[-1] + 1)
+    # Levels of numbers look like data, until the index's name comes below them.
+    start = max([start, *(at + 1 for at in filled[2:6] if _names_the_index(rows[at]))])
     if all_text := not set(TYPED) & set(usual):
         start = filled[min(len(filled) - 1, 3)] + 1
     fullest = max(sum(map(bool, row)) for row in body)
@@ -89,6 +91,10 @@ def _is_data(row: Sequence[str], usual: list[Kind]) -> bool:
     return fitting >= max(unfitting, 1) and whole and not _counts_up(row)
 
 
+def _names_the_index(row: Sequence[str]) -> bool:
+    return len(row) > 1 and not any(row[1:]) and words.key(row[0]) in words.TIMES
+
+
 def _counts_up(row: Sequence[str]) -> bool:
     """Whether a row is pandas' default column names, or years as column names."""
     numbers = [int(text) for text in row if text.isascii() and text.isdigit() and len(text) < 5]
@@ -100,9 +106,8 @@ def _counts_up(row: Sequence[str]) -> bool:
 
 
 def _likeness_to_header(row: Sequence[str]) -> tuple[int, ...]:
-    texts = sum(kind_of(field) == Kind.TEXT for field in row)
-    known = _known(row)
-    return known >= 2, sum(map(bool, row)), known, texts
+    kinds, known = list(map(kind_of, row)), _known(row)
+    return known >= 2, len(kinds) - kinds.count(Kind.BLANK), known, kinds.count(Kind.TEXT)
 
 
 def _is_units(row: Sequence[str], usual: list[Kind]) -> bool:

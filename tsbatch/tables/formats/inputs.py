@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import shutil
 import sys
 import tempfile
 import zipfile
@@ -127,7 +126,9 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tsbatch-"))) / "input"
     with copy.open("wb") as file:
-        shutil.copyfileobj(pipe, file, 1 << 20)
+        # `read` would wait for a full buffer, and a signal in between would go unheeded.
+        while chunk := pipe.read1(1 << 20):  # type: ignore[attr-defined]
+            file.write(chunk)
     return copy
 
 

@@ -30,9 +30,9 @@ def find_records(document: Any, name: str, notices: Notices) -> tuple[str, list[
     if not found:
         return ".", [document] if document else []
     ((path, records),) = found.items()
-    if path:
+    if path != ".":
         notices.inform(f"{name}: the table was taken from {quoted(path)}.")
-    return path or ".", records
+    return path, records
 
 
 def _tables(document: Record, name: str, notices: Notices) -> Iterator[tuple[str, list[Record]]]:
@@ -44,7 +44,7 @@ def _tables(document: Record, name: str, notices: Notices) -> Iterator[tuple[str
             continue
         records, taken = _from_object(node, name, notices)
         if holds_data(records):
-            yield path, records
+            yield path or ".", records
         inner = [key for key, value in node.items() if is_nested(value) and key not in taken]
         pending += [(f"{path[-200:]}.{key}", node[key]) for key in inner]
 

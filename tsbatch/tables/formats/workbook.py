@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from typing import Any
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.formats.fields import text_batch
@@ -17,7 +18,7 @@ from tsbatch.tables.source import Batch, listed, quoted
 def workbook_batches(
     path: Path, name: str, options: TableOptions, notices: Notices
 ) -> Iterator[Batch]:
-    sheet, rows = _read_sheet(path, name, options.sheet, notices)
+    sheet, rows, merged = _read_sheet(path, name, options.sheet, notices)
     where = f"{name}, sheet {quoted(sheet)}"
     if failure := failed_formula(sheet_xml(path, sheet)):
         notices.warn(
@@ -26,6 +27,7 @@ def workbook_batches(
         )
     blank = next((at for at, row in enumerate(rows) if any(row)), 0)
     header = find_header(rows[: blank + HEAD_ROWS], where, notices)
+    _fill_down(rows, merged, header.first_row)
     numbers = range(header.first_row + 1, len(rows) + 1)
     batch = text_batch(rows[header.first_row :], numbers, header.names, f"{where}, row")
     return without_footer(iter([batch]), notices)
@@ -33,7 +35,7 @@ def workbook_batches(
 
 def _read_sheet(
     path: Path, name: str, wanted: str | None, notices: Notices
-) -> tuple[str, list[list[str]]]:
+) -> tuple[str, list[list[str]], list[Any]]:
     """The sheet asked for, or else the first visible one that holds numbers."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -47,7 +49,7 @@ def _read_sheet(
                     f"{name} has no sheet {quoted(wanted)}. It has {listed(book.sheet_names)}."
                 )
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            found, found_rows = "", []
+            found, found_rows, merged = "", [], []
             for sheet in shown if wanted is None else [wanted]:
                 try:
                     check_extent(sheet_xml(path, sheet), f"{name}, sheet {quoted(sheet)}")
@@ -66,12 +68,22 @@ def _read_sheet(
                         "holds numbers too. Set sheet to choose."
                     )
                     break
-                found, found_rows = sheet, rows
+                found, found_rows, merged = sheet, rows, cells.merged_cell_ranges or []
     except CalamineError as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}.") from error
     if not found:
         raise InputError(f"No sheet of {name} holds rows of numbers. Set sheet to choose one.")
-    return found, found_rows
+    return found, found_rows, merged
+
+
+def _fill_down(rows: list[list[str]], merged: list[Any], first_row: int) -> None:
+    """A cell that is merged over several rows, such as an id, holds for each of them."""
+    ends: dict[int, int] = {}  # ranges that overlap are malformed, and would take long
+    for (top, left), (bottom, _) in sorted(merged):
+        if max(first_row, ends.get(left, 0)) <= top < len(rows) and left < len(rows[top]):
+            ends[left] = bottom + 1
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
 
 
 def _text(value: object) -> str:
