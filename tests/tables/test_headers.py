@@ -107,6 +107,14 @@ def test_a_comment_is_no_header(comment):
     assert Read(f"{comment}\n{rows}").series == {"column 1": [2.5, 0.5, 1.5], "column 2": [7, 3, 9]}
 
 
+@pytest.mark.parametrize(("freq", "parts"), [("MS", "%Y %m"), ("D", "%Y %m %d")])
+def test_a_date_in_parts_needs_no_header(freq, parts):
+    *dates, following = pd.date_range("2023-11-01", periods=41, freq=freq)
+    read = Read("".join(f"{date:{parts}} {at % 5} 0.5\n" for at, date in enumerate(dates)))
+    assert list(read.series.values()) == [[0, 1, 2, 3, 4] * 8, [0.5] * 40]
+    assert read.next_times()[0].startswith(f"{following:%Y-%m}")
+
+
 def test_first_rows_without_values_are_data():
     read = Read(",2020,2021,2022\nChad,NA,NA,NA\nMali,,,\nPeru,1,2,3\nFiji,4,5,6\nCuba,7,8,9\n")
     assert list(read.series) == ["Chad", "Mali", "Peru", "Fiji", "Cuba"]

@@ -18,6 +18,7 @@ from tsbatch.tables.formats.levels import find_levels
 from tsbatch.tables.source import distinct_names
 
 HEAD_ROWS = 100
+_DATE_PARTS = {"year": range(1700, 2200), "month": range(1, 13), "day": range(1, 32)}
 _COMMENT_MARK = re.compile(r"^#+\s+(?!\s|of )")  # but "# of sales" is a name
 
 
@@ -48,7 +49,8 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
         named += [at for at in filled[:30] if _known(rows[at]) >= 2][:1]
     if not named:
         notices.inform(f"{where} has no header, so its columns are named by their position.")
-        return Header(distinct_names([""] * width, where, notices), start)
+        parts = _date_parts([row for row in rows[start:] if len(row) == width])
+        return Header(distinct_names(parts + [""] * (width - len(parts)), where, notices), start)
     # In a tie take the row nearest the data, or the first row if nothing looks like data.
     top = max(named, key=lambda at: (*_likeness_to_header(rows[at]), -at if all_text else at))
     if levels := find_levels(rows, top, start, usual):
@@ -65,6 +67,22 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
             end += 1
             notices.inform(f"{where}: row {end} was taken for units and skipped.")
     return Header(distinct_names(names, where, notices), end)
+
+
+def _date_parts(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names for a year, a month and a day in the first columns, as climate records have them."""
+    columns: dict[str, list[int]] = {}
+    values = list(zip(*rows, strict=True))[:-1]
+    for (name, allowed), fields in zip(_DATE_PARTS.items(), values, strict=False):
+        if not all(
+            len(field) < 5 and field.isdecimal() and int(field) in allowed for field in fields
+        ):
+            break
+        columns[name] = list(map(int, fields))
+        dates = list(zip(*columns.values(), strict=True))
+        if len(columns) > 1 and len(dates) > 3 and dates == sorted(set(dates)):
+            return list(columns)
+    return []
 
 
 def _usual_kind(fields: list[str]) -> Kind:

@@ -127,7 +127,7 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tsbatch-"))) / "input"
     with copy.open("wb") as file:
         # `read` would wait for a full buffer, and a signal in between would go unheeded.
-        while chunk := pipe.read1(1 << 20):  # type: ignore[attr-defined]
+        while chunk := pipe.read1(1 << 20):  # type: ignore[union-attr]
             file.write(chunk)
     return copy
 

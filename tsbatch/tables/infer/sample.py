@@ -58,7 +58,8 @@ class Sample:
 
     @cached_property
     def has_header(self) -> bool:
-        return not all(map(words.is_unnamed, self.names))
+        """A date's parts get their names even in a file that has none."""
+        return not all(words.is_unnamed(name) or words.time_part(name) for name in self.names)
 
     @cached_property
     def keys(self) -> set[str]:
