@@ -25,6 +25,8 @@ def spoiled(low, high, sentinels, dtype=np.float64):
         (spoiled(-30, 40, [-9999, np.nan]), "-9999 in 'y'"),
         (spoiled(0, 30, [-99.9], np.float32), "-99.9 in 'y'"),
         (spoiled(900, 1100, [-999]), "-999 in 'y'"),
+        (spoiled(0, 9000, [-999] * 3), "-999 in 'y'"),
+        (spoiled(10, 20, [-999.25]), "-999.25 in 'y'"),
         (spoiled(0, 60, [999.9] * 150), "999.9 in 'y'"),
         (spoiled(0, 900, [65535]), "65535 in 'y'"),
         (spoiled(0, 5, [9.96921e36], np.float32), "9.96921e+36 in 'y'"),

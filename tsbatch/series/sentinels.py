@@ -21,7 +21,8 @@ _WHOLE = (
 _FLOATS = (99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 1e20, 1e30, 9.96921e36, 3.4028235e38)
 _STORED = {number: number for number in (*_WHOLE, *_FLOATS)}
 _STORED |= {float(np.float32(number)): number for number in _FLOATS}
-_SENTINELS = {-99: -99} | _STORED | {-stored: -number for stored, number in _STORED.items()}
+_SENTINELS = _STORED | {-stored: -number for stored, number in _STORED.items()}
+_SENTINELS |= {number: number for number in (-99, -888, -8888, -999.25)}
 """Each sentinel, by the values that it has in float64 and in float32."""
 _SORTED = np.sort([*_SENTINELS])
 
@@ -43,6 +44,8 @@ def likely_sentinels(values: Float64s, offsets: Ints) -> dict[int, float]:
 def _stands_apart(extreme: float, others: Float64s) -> bool:
     if not len(others):  # as in a stream's single new point. 999 alone may well be a price.
         return extreme <= -999
+    if extreme <= -999 and others.min() >= 0:  # however widely the others spread
+        return True
     # Another sentinel at the other end must not widen the range.
     low, high = np.quantile(others, [0.1, 0.9])
     distance = abs(others - extreme).min()
