@@ -70,6 +70,7 @@ def test_levels_beside_a_column_of_dates(index, names, tmp_path):
         ("date,a,b\nUTC,kW,V\n,Avg,Max", ["a", "b"]),
         ("Exported,2024-03-01,\nwann,a,b", ["a", "b"]),
         ("# date,a,b", ["a", "b"]),
+        ("# date, days of rain, b", ["days of rain", "b"]),
         ("# date,a,b\n# exported by hand", ["a", "b"]),
         ("# one,two,three\nwann,a,b", ["a", "b"]),
         ('# a note,"with one quote\ndate,a,b', ["a", "b"]),
@@ -123,3 +124,7 @@ def test_first_rows_without_values_are_data():
 def test_a_header_cell_with_commas_names_an_id():
     text = "freq,geo\\TIME_PERIOD\t2020 \t2021 \t2022 \nA,AT\t1 \t2 \t3 \nA,BE\t4 \t5 \t6 \n"
     assert Read(text).series == {"A,AT": [1, 2, 3], "A,BE": [4, 5, 6]}
+
+
+def test_a_column_may_be_named_with_the_comment_mark():
+    assert Read(f"# date,a,b\n{ROWS}", time_col="# date").series == {"a": FIRST, "b": SECOND}

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from tsbatch.errors import InputError, Notices
+from tsbatch.tables import words
 from tsbatch.tables.formats.fields import TYPED, kind_of, text_batch
 from tsbatch.tables.formats.footer import without_footer
 from tsbatch.tables.formats.header import HEAD_ROWS, find_header
@@ -109,6 +110,7 @@ class Delimited:
             if self.separator == " " and row and not row[0].strip("#"):
                 row = [" ".join(row[:2]), *row[2:]]
             is_prose = self.separator.strip(" ") + " " in line and _PROSE.search(line)
+            is_prose = is_prose and not any(map(words.is_known, row))
             fits = not is_prose and not self._is_comment(row, width)
             if self.separator == " " and not fits and re.search(r"\w", line):
                 kept = [[]] * len(kept)

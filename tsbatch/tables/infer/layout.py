@@ -156,7 +156,7 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], role: str, where: 
 
 
 def _loosely(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    return "".join(name.casefold().replace("_", " ").lstrip("#").split())
 
 
 def _find_values(
