@@ -128,3 +128,12 @@ def test_a_header_cell_with_commas_names_an_id():
 
 def test_a_column_may_be_named_with_the_comment_mark():
     assert Read(f"# date,a,b\n{ROWS}", time_col="# date").series == {"a": FIRST, "b": SECOND}
+
+
+@pytest.mark.parametrize(
+    ("comment", "name"), [("# monthly rain totals", "y"), ("# year month rain", "rain")]
+)
+def test_a_comment_with_a_word_for_each_column_of_dated_rows(comment, name):
+    read = Read(comment + "".join(f"\n2024 {month} {month}.5" for month in range(1, 7)))
+    assert read.series == {name: [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]}
+    assert read.next_times()[0].startswith("2024-07")

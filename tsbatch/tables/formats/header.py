@@ -47,9 +47,11 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
     named = [at for at in filled if at < start and 2 * sum(map(bool, rows[at])) >= fullest]
     if not any(_known(rows[at]) >= 2 for at in named):  # a line such as "Rows,100" came first
         named += [at for at in filled[:30] if _known(rows[at]) >= 2][:1]
+    parts = _date_parts([row for row in rows[start:] if len(row) == width])
+    if parts:  # a comment that does not start with the year only happens to have as many words
+        named = [at for at in named if rows[at][0][:1] != "#" or words.time_part(rows[at][0])]
     if not named:
         notices.inform(f"{where} has no header, so its columns are named by their position.")
-        parts = _date_parts([row for row in rows[start:] if len(row) == width])
         return Header(distinct_names(parts + [""] * (width - len(parts)), where, notices), start)
     # In a tie take the row nearest the data, or the first row if nothing looks like data.
     top = max(named, key=lambda at: (*_likeness_to_header(rows[at]), -at if all_text else at))
