@@ -73,6 +73,7 @@ def lines(records):
         (json.dumps({"date": DATES, "y": [1, 2]}), "'.date', '.y'"),
         (json.dumps({"date": DATES, "by": {"a": A}}), "'.', '.by'"),
         (json.dumps({"series": [{"id": 7, "points": RECORDS}]}), "'.series[].points'"),
+        (json.dumps([{"target": "cpu", "datapoints": [[2, 1704067200]]}]), "'.[].datapoints'"),
         (json.dumps([{"ts": 1, "cpu": {"user": 2}}]), "'.[].cpu'"),
         (lines({"date": date, "n": 1, "value": {"kw": 2}} for date in DATES), "'.value'"),
     ],

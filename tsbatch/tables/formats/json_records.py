@@ -42,7 +42,8 @@ def check_nested(
     wanted = {words.key(column) for column in as_names(options.target_col)} or set(words.VALUES)
     numeric = {key for key, value in fields if _is_measurement(key, value)}
     needed = [key for key in nested if words.key(key) in {*wanted, *words.TIMES}]
-    if not needed and wanted & {words.key(key) for key, _ in fields}:
+    flat = {words.key(key) for key, value in fields if kind_of(_text(value)) != Kind.TEXT}
+    if not needed and wanted & flat:
         return
     field = quoted(f"{path}.{(needed or nested)[0]}")
     if needed or not numeric:
