@@ -142,3 +142,8 @@ def test_a_prometheus_range_reply():
 def test_other_prometheus_replies(text, message):
     with pytest.raises(InputError, match=message):
         Read(text)
+
+
+def test_a_date_in_a_nested_field_is_not_passed_over_in_silence():
+    read = Read(lines({"created": {"$date": date}, "value": 1} for date in DATES))
+    assert read.warned("'created' holds no dates that could be read")

@@ -93,6 +93,9 @@ class Sample:
     def has_time_of_day(self, name: str) -> bool:
         return any(re.search(r"\d:\d", str(t).replace("00:00:00", "")) for t in self._some(name))
 
+    def has_date(self, name: str) -> bool:
+        return any(re.search(r"\d{4}-\d\d-\d\d", str(field)) for field in self._some(name))
+
     def has_numbers(self, name: str) -> bool:
         fields = map(str, self._some(name))
         return any(looks_like_number(f) or (has_remark(f) and re.search(r"\d", f)) for f in fields)

@@ -65,7 +65,7 @@ def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
     for name in ignored:
         named = key(name) in words.TIMES or words.mentions_time(name)
         is_text = sample.kind(name) in (Kind.TEXT, Kind.TIME_OF_DAY)
-        if is_text and (named or sample.has_time_of_day(name)):
+        if is_text and (named or sample.has_time_of_day(name) or sample.has_date(name)):
             return name
     return None
 
