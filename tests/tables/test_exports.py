@@ -48,6 +48,7 @@ def test_a_start_is_joined_with_its_own_time_of_day(names):
         {"date": HOURS[:-1].date, "end_hour": HOURS[1:].hour, "start_hour": HOURS[:-1].hour},
         {"valid_to": HOURS[1:], "valid_from": HOURS[:-1]},
         {"end_time": HOURS[1:].as_unit("s").asi8, "start_time": HOURS[:-1].as_unit("s").asi8},
+        {"start": HOURS[:-1].as_unit("s").asi8, "end": HOURS[1:].as_unit("s").asi8},
         {"contract_start": HOURS[0], "period_end": HOURS[:-1]},
     ],
 )

@@ -72,7 +72,7 @@ def find_layout(
         return [name for name in sample.names if name not in taken]
 
     def candidates() -> list[str]:
-        ends = other_ends(free(), time)
+        ends = other_ends(sample, free(), time)
         return [name for name in free() if name not in ends]
 
     if options.time_col is None:

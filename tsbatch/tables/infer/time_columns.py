@@ -25,6 +25,8 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
         return best if len(best) == 1 else [_main_date(sample, best)]
     by_name.sort(key=lambda name: (rank(name, words.TIMES), side(name) > 0))
     named = [name for name in by_name if key(name) in words.TIMES or words.mentions_time(name)]
+    # Under a name such as start, only numbers as long as an epoch are times.
+    named += [n for n in by_name if side(n) < 0 and sample.digits(n) >= 10 and sample.counts_up(n)]
     named = [n for n in named if sample.kind(n) != Kind.TIME_OF_DAY and key(n) != "data"]
     parts = {time_part(name): name for name in free}
     if "year" in parts and not any(key(name) in _SURELY_TIMES for name in named):
@@ -44,10 +46,12 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
     return [name for name in free if len(sample.names) > 1 and _holds_digit_dates(sample, name)][:1]
 
 
-def other_ends(free: list[str], time: list[str]) -> set[str]:
+def other_ends(sample: Sample, free: list[str], time: list[str]) -> set[str]:
     """Columns such as end_time, where the time is start_time. They may hold numbers too."""
-    spans = {words.without_side(name) for name in time if side(name)} - {""}
-    return {name for name in free if spans and side(name) and words.without_side(name) in spans}
+    spans = {words.without_side(name) for name in time if side(name)}
+    ends = {name for name in free if spans and side(name) and words.without_side(name) in spans}
+    # Beside a plain start, a price may be called open or close.
+    return {name for name in ends if words.without_side(name) or sample.digits(name) >= 10}
 
 
 def overlooked_part(sample: Sample, ids: list[str], time: list[str]) -> str | None:
