@@ -235,3 +235,8 @@ def test_blank_rows_among_rows_that_have_a_column_for_each_time():
     assert list(read.series) == ["a", "b"]
     rows = [f"Year,{MONTHS}", "2023.0" + ",1" * 12, "," * 12, "2024.0,2" + "," * 11]
     assert Read("\n".join(rows), strict=True).series == {"y": [1] * 12 + [2]}
+
+
+def test_a_capacity_that_all_series_share_is_no_code():
+    read = Read(csv(meters("host", "ab", total=16384)), strict=True)
+    assert list(read.series) == ["a/total", "a/usage", "b/total", "b/usage"]

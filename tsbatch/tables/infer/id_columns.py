@@ -56,11 +56,11 @@ def is_surely_code(sample: Sample, name: str, ids: list[str]) -> bool:
 
 
 def may_be_code(sample: Sample, name: str, ids: list[str]) -> bool:
-    """Whether whole numbers never change in a series. A count that stays at 0 is no code."""
-    if not ids:
-        return sample.digits(name) >= _DIGITS_OF_A_CODE and _is_constant(sample, name, ids)
-    is_constant = _is_constant(sample, name, ids)
-    return is_constant and (sample.digits(name) > 3 or sample.distinct([name]) > 1)
+    """Whether whole numbers never change in a series. A capacity that all share is no code."""
+    is_long = sample.digits(name) >= _DIGITS_OF_A_CODE
+    if not (ids or is_long):
+        return False
+    return _is_constant(sample, name, ids) and (is_long or sample.distinct([name]) > 1)
 
 
 def _is_constant(sample: Sample, name: str, ids: list[str]) -> bool:
