@@ -126,7 +126,9 @@ def _of_offset(offset: Any) -> Frequency:
         return parse_frequency(pd.Timedelta(offset))
     if len(getattr(offset, "holidays", None) or ()):
         raise InputError("freq cannot have holidays. Leave them out: such days are then gaps.")
-    dates = pd.date_range("2001-01-01", periods=_SAMPLE, freq=offset, unit="s")
+    # A multiple, as in 2QE-JUN, counts from the first date, which must be in the named month.
+    start = pd.Timestamp(2001, getattr(offset, "startingMonth", 1), 1)
+    dates = pd.date_range(start, periods=_SAMPLE, freq=offset, unit="s")
     times, series = Times(dates.to_numpy("M8[us]").view(np.int64)), np.zeros(_SAMPLE, np.int64)
     calendar = infer_calendars(times, np.array([0, _SAMPLE]), Hints())
     if (calendar.times(series, np.arange(_SAMPLE)).instants != times.instants).any():
