@@ -174,6 +174,8 @@ def test_rows_lost_at_random_hardly_ever_make_a_schedule_or_a_doubt(freq, steps,
         some_of("D", 12, lambda t, _: (t.day_of_week < 6) | (t.day_of_year == 75)),
         some_of("h", 9, lambda t, h: (h >= 8) & (h < 17 + 2 * (t.day_of_year == 40))),
         some_of("D", 3, lambda t, _: t.day_of_week < 6),
+        some_of("h", 8, lambda t, h: (h >= 8) & (h < 18 + 2 * (t.month == 1))),
+        some_of("h", 1, lambda _, h: (h >= 8) & (h < 18))[:40].delete([3, 15, 26, 32]),
     ],
 )
 def test_times_that_seldom_have_rows_stay_steps_with_a_warning(index):

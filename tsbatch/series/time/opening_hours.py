@@ -13,7 +13,7 @@ from tsbatch.series.time.times import Times
 
 BY_CHANCE = 1e-3
 """A pattern is believed if rows that were lost at random would show one less often than this."""
-_RECENT_WEEKS = 10
+_RECENT_WEEKS = (10, 2)
 _SPANS_AT_ONCE = 1_000_000
 
 
@@ -104,18 +104,25 @@ def _never_seen(rows: Ints, chances: Ints, by_chance: float, known: Bools | bool
 
 def _has_rare_steps(positions: Ragged, closed: Bools) -> Bools:
     """Whether some open times have lately had hardly any row, while the others had nearly all."""
-    cycle = closed.shape[1]
-    recent = positions.values > positions.spread(positions.last - _RECENT_WEEKS * cycle)
-    positions = Ragged(positions.values[recent], offsets_of(positions.count(recent)))
-    rows, chances = _attendance(positions, cycle)
-    chances *= ~closed
-    return _any_rare(rows, chances) | _any_rare(_by_hour(rows), _by_hour(chances))
+    rare, cycle = np.zeros(len(closed), np.bool_), closed.shape[1]
+    for weeks in _RECENT_WEEKS:
+        recent = positions.values > positions.spread(positions.last - weeks * cycle)
+        positions = Ragged(positions.values[recent], offsets_of(positions.count(recent)))
+        rows, chances = _attendance(positions, cycle)
+        chances *= ~closed
+        rare |= _any_rare(_by_hour(rows), _by_hour(chances))
+        if weeks > 2:  # in two weeks, two holidays would look like a closed day
+            rare |= _any_rare(rows, chances)
+    return rare
 
 
 def _any_rare(rows: Ints, chances: Ints) -> Bools:
     usual = 4 * rows > chances
     lost = 1 - (rows * usual).sum(1) / np.maximum((chances * usual).sum(1), 1)
     # Each row that did come cancels one that did not, for the ways in which they could be arranged.
-    missing = (chances - 2 * rows).max(1, where=~usual, initial=0)
-    rare: Bools = (missing >= 2) & (lost < 0.2) & (rows.shape[1] * lost**missing < BY_CHANCE)
+    missing = (chances - 2 * rows) * ~usual
+    most = missing.max(1)
+    # A night has many such times, and chance would have to explain each.
+    chance = np.minimum(rows.shape[1] * lost**most, 1) ** (missing == most[:, None]).sum(1)
+    rare: Bools = (most >= 2) & (lost < 0.2) & (chance < BY_CHANCE)
     return rare
