@@ -69,6 +69,7 @@ def test_levels_beside_a_column_of_dates(index, names, tmp_path):
         ("date,a,b\n,kW,kW", ["a", "b"]),
         ("date,a,b\nUTC,kW,V\n,Avg,Max", ["a", "b"]),
         ("Exported,2024-03-01,\nwann,a,b", ["a", "b"]),
+        ("TOA5,mast,CR1000,7\nTIMESTAMP,a,b\nTS,Deg C,mm\n,Avg,Tot", ["a", "b"]),
         ("# date,a,b", ["a", "b"]),
         ("# date, days of rain, b", ["days of rain", "b"]),
         ("# date,a,b\n# exported by hand", ["a", "b"]),

@@ -54,7 +54,8 @@ def find_header(rows: Sequence[Sequence[str]], where: str, notices: Notices) -> 
         notices.inform(f"{where} has no header, so its columns are named by their position.")
         return Header(distinct_names(parts + [""] * (width - len(parts)), where, notices), start)
     # In a tie take the row nearest the data, or the first row if nothing looks like data.
-    top = max(named, key=lambda at: (*_likeness_to_header(rows[at]), -at if all_text else at))
+    likeness = {at: _likeness_to_header(rows[at], max(map(len, body))) for at in named}
+    top = max(named, key=lambda at: (*likeness[at], -at if all_text else at))
     if levels := find_levels(rows, top, start, usual):
         top, end, names = levels
         notices.inform(f"{where}: the column names were joined from rows {top + 1} to {end}.")
@@ -125,9 +126,12 @@ def _counts_up(row: Sequence[str]) -> bool:
     return len(numbers) >= 3 and 1800 <= numbers[0] <= 2100
 
 
-def _likeness_to_header(row: Sequence[str]) -> tuple[int, ...]:
-    kinds, known = list(map(kind_of, row)), _known(row)
-    return known >= 2, len(kinds) - kinds.count(Kind.BLANK), known, kinds.count(Kind.TEXT)
+def _likeness_to_header(row: Sequence[str], width: int) -> tuple[int, ...]:
+    """Fields beyond the data's width name nothing, so they do not help a long title."""
+    kinds, known = list(map(kind_of, row[:width])), _known(row)
+    counts = len(kinds) - kinds.count(Kind.BLANK), known, kinds.count(Kind.TEXT)
+    # Loggers write TIMESTAMP as a name, and TS below it as the unit.
+    return known >= 2, *counts, "timestamp" in map(words.key, row)
 
 
 def _is_units(row: Sequence[str], usual: list[Kind]) -> bool:
