@@ -21,6 +21,7 @@ FRAME = pd.DataFrame({"a": A, "b": B}, pd.to_datetime(DATES).rename("date"))
         {"count": 3, "errors": [], "tags": ["x"], "meta": {"unit": "Wh"}, "rows": RECORDS},
         {"reply": {"energy": {"unit": "Wh", "values": RECORDS}}},
         {"date": DATES, "a": A, "b": B},
+        {"range": "A:C", "values": [["date", "a", "b"], *(list(r.values()) for r in RECORDS)]},
         {"latitude": 52.5, "units": {"a": "C"}, "daily": {"time": DATES, "a": A, "b": B}},
         {"columns": ["date", "a", "b"], "data": [list(row.values()) for row in RECORDS]},
         {
@@ -147,3 +148,7 @@ def test_other_prometheus_replies(text, message):
 def test_a_date_in_a_nested_field_is_not_passed_over_in_silence():
     read = Read(lines({"created": {"$date": date}, "value": 1} for date in DATES))
     assert read.warned("'created' holds no dates that could be read")
+
+
+def test_rows_without_columns_hold_no_value():
+    assert Read(json.dumps({"columns": [], "data": [[]]}, indent=1)).warned("no usable value")

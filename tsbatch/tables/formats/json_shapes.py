@@ -20,7 +20,7 @@ _NAMES, _NUMBERS, _TIMES = range(3)  # what the keys of an object may be
 def find_records(document: Any, name: str, notices: Notices) -> tuple[str, list[Record]]:
     """The table's path, as jq writes it, and its rows."""
     if isinstance(document, list):
-        return ".", _from_rows(document, name)
+        return ".", _from_rows(document, name, notices)
     found = dict(islice(_tables(document, name, notices), 9))
     if len(found) > 1:
         raise InputError(
@@ -40,7 +40,7 @@ def _tables(document: Record, name: str, notices: Notices) -> Iterator[tuple[str
     for path, node in pending:
         if isinstance(node, list):
             if holds_data(node):
-                yield path, _from_rows(node, name)
+                yield path, _from_rows(node, name, notices)
             continue
         records, taken = _from_object(node, name, notices)
         if holds_data(records):
@@ -71,7 +71,7 @@ def _is_split(node: Record) -> bool:
     data, columns, index = node["data"], node.get("columns"), node.get("index")
     if index is not None and not (isinstance(index, list) and len(index) == len(data)):
         return False
-    if isinstance(columns, list):
+    if isinstance(columns, list) and columns:
         return all(isinstance(row, list) and len(row) == len(columns) for row in data)
     return set(node) == {"name", "index", "data"} and not any(map(is_nested, data))
 
@@ -95,10 +95,14 @@ def _from_keyed(node: Record) -> list[Record]:
     return _indexed(list(rows), list(rows.values()))
 
 
-def _from_rows(rows: list[Any], name: str) -> list[Record]:
+def _from_rows(rows: list[Any], name: str, notices: Notices) -> list[Record]:
     if all(isinstance(row, list) for row in rows):
-        check_columns(max(map(len, rows), default=0), name)
-        return [{unnamed(at): value for at, value in enumerate(row)} for row in rows]
+        width = max(map(len, rows), default=0)
+        check_columns(width, name)
+        has_header = len(rows) > 1 and {kind_of(str(v)) for v in rows[0]} == {Kind.TEXT}
+        names = distinct_names(map(_label, rows[0]), name, notices) if has_header else []
+        names += map(unnamed, range(len(names), width))
+        return [dict(zip(names, row, strict=False)) for row in rows[has_header:]]
     return rows if any(map(is_nested, rows)) else [{"y": value} for value in rows]
 
 
