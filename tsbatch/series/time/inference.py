@@ -22,7 +22,13 @@ from tsbatch.series.time.cadence import (
     number_steps,
 )
 from tsbatch.series.time.calendar import CALENDAR, Calendars
-from tsbatch.series.time.civil import first_day_of, month_of, nth_weekday, weekdays_until
+from tsbatch.series.time.civil import (
+    first_day_of,
+    month_of,
+    nth_weekday,
+    weekday_of,
+    weekdays_until,
+)
 from tsbatch.series.time.frequency import (
     DAY,
     ELAPSED,
@@ -131,9 +137,11 @@ class _Series:
         daily = (steps == DAY) & (units > ELAPSED)
         origins = local.first
         slacks = slack_around(origins, steps, daily)
-        if (off := (divisors % steps != 0) & ~monthly).any():
+        # Rows on neither the last nor the first day of a named week are gathered, like finer ones.
+        inside = (ends_on is not None) & ((weekday_of(origins // DAY) - (ends_on or 0)) % 7 > 1)
+        if (off := ((divisors % steps != 0) | inside) & ~monthly).any():
             origins[off], slacks[off] = anchor_off_grid(
-                local.only(off), median(gaps)[off], steps[off], daily[off], ends_on
+                local.only(off), (median(gaps) * ~inside)[off], steps[off], daily[off], ends_on
             )
         if monthly.any():
             origins[monthly], slacks[monthly], records["day"][monthly] = anchor_months(
