@@ -138,3 +138,8 @@ def test_a_comment_with_a_word_for_each_column_of_dated_rows(comment, name):
     read = Read(comment + "".join(f"\n2024 {month} {month}.5" for month in range(1, 7)))
     assert read.series == {name: [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]}
     assert read.next_times()[0].startswith("2024-07")
+
+
+def test_a_sentence_with_a_usual_name_in_it_is_no_header():
+    read = Read("# The value of both\n1.5 2 3 4\n2.5 3 4 5\n0.5 3 2 1\n")
+    assert list(read.series) == ["column 1", "column 2", "column 3", "column 4"]

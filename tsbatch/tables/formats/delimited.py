@@ -109,8 +109,8 @@ class Delimited:
         for line, row in zip(lines, rows, strict=True):
             if self.separator == " " and row and not row[0].strip("#"):
                 row = [" ".join(row[:2]), *row[2:]]
-            is_prose = self.separator.strip(" ") + " " in line and _PROSE.search(line)
-            is_prose = is_prose and not any(map(words.is_known, row))
+            is_wordy = self.separator.strip(" ") + " " in line and _PROSE.search(line)
+            is_prose = is_wordy and (self.separator == " " or not any(map(words.is_known, row)))
             fits = not is_prose and not self._is_comment(row, width)
             if self.separator == " " and not fits and re.search(r"\w", line):
                 kept = [[]] * len(kept)
