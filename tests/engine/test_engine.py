@@ -122,6 +122,15 @@ def test_a_masked_value_is_nan(dtype):
     assert masked.data[2] == -999
 
 
+def test_plain_lists_do_not_pay_for_masks(monkeypatch):
+    monkeypatch.setattr(np.ma, "asarray", lambda _: pytest.fail("it visits each item in Python"))
+    with Engine(small_model(inputs=1)) as engine:
+        (expected,) = engine.run([np.array([[1], [2], [4]], np.float32)])
+        for form in [1, 2, 4], ([1.0], [2.0], [4.0]):
+            assert_array_equal(engine.run([form])[0], expected)
+            assert_array_equal(engine.submit(form).result(), expected)
+
+
 @pytest.mark.parametrize(
     "bad",
     [

@@ -11,18 +11,23 @@ from tsbatch.engine.in_place import locate
 from tsbatch.engine.jobs import InPlace
 from tsbatch.errors import InputError
 
-_MAY_HAVE_A_MASK = np.ma.MaskedArray, list, tuple  # a list may hold masked rows
-
 
 def as_inputs(arrays: list[Any], inputs: int) -> tuple[Float32s | InPlace, Ints, Ints]:
     """The inputs, starts and lengths of one job per array. The rows are copied only if need be."""
     if located := locate(arrays, inputs):
         return InPlace(arrays), *located
-    if not any(issubclass(kind, _MAY_HAVE_A_MASK) for kind in set(map(type, arrays))):
+    if not any(map(_has_mask, arrays)):
         with suppress(TypeError, ValueError, RuntimeError):  # `as_rows` then finds the bad series
             return _concatenate(arrays, inputs)
     checked = [as_rows(array, inputs, f"Series {index}") for index, array in enumerate(arrays)]
     return _concatenate(checked, inputs)
+
+
+def _has_mask(array: object) -> bool:
+    """`np.ma` takes twenty times as long over a list, so it gets only those with masked rows."""
+    if isinstance(array, (list, tuple)):
+        return any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, array)))
+    return isinstance(array, np.ma.MaskedArray)
 
 
 def _concatenate(arrays: list[Any], inputs: int) -> tuple[Float32s, Ints, Ints]:
@@ -35,7 +40,7 @@ def _concatenate(arrays: list[Any], inputs: int) -> tuple[Float32s, Ints, Ints]:
 def as_rows(array: ArrayLike, inputs: int, name: str) -> Float32s:
     """A (steps, inputs) copy, NaN where masked. A model with one input also takes a flat array."""
     try:
-        given = np.ma.asarray(array) if isinstance(array, _MAY_HAVE_A_MASK) else np.asarray(array)
+        given = np.ma.asarray(array) if _has_mask(array) else np.asarray(array)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"it holds {given.dtype}")
         rows: Float32s = np.asarray(np.ma.filled(given.astype(np.float32, order="C"), np.nan))
