@@ -183,4 +183,7 @@ def _to_frame(result: pa.Table, time_unit: str) -> pd.DataFrame:
                 times = result[at].cast(pa.timestamp(time_unit, field.type.tz))
                 result = result.set_column(at, field.name, times)
     frame: pd.DataFrame = result.to_pandas()
+    for at, field in enumerate(result.schema):
+        if zone := getattr(field.type, "tz", None):  # Arrow may choose pytz where pandas would not
+            frame.isetitem(at, frame.iloc[:, at].dt.tz_convert(zone).array)
     return frame
