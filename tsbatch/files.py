@@ -6,15 +6,16 @@ import re
 import secrets
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
+from tempfile import gettempdir
 
 from tsbatch.errors import InputError
 
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
 _MOST_LINKS = 40
+_scratch_files: set[Path] = set()
 
 
 def replacing(path: Path) -> AbstractContextManager[Path]:
@@ -29,6 +30,24 @@ def replacing(path: Path) -> AbstractContextManager[Path]:
     if path.is_socket():
         raise InputError(f"Cannot write {path}: it is a socket. Give a file name.")
     return _renaming(path)
+
+
+def remove_scratch_files() -> None:
+    """For a process that is about to end without leaving its blocks."""
+    for scratch in _scratch_files.copy():
+        with suppress(OSError):
+            scratch.unlink()
+
+
+@contextmanager
+def _scratch_file(path: Path) -> Iterator[Path]:
+    _scratch_files.add(path)
+    try:
+        yield path
+    finally:
+        with suppress(OSError):  # it has been renamed, or could not be made
+            path.unlink()
+        _scratch_files.discard(path)
 
 
 def _descriptor_behind(path: Path) -> re.Match[str] | None:
@@ -48,10 +67,10 @@ def _appending(path: Path, descriptor: int | None) -> Iterator[Path]:
     with _explained(path):
         # Our own descriptor shares its position with the shell, which may write after us.
         file = path.open("ab") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")
-    with file, tempfile.TemporaryDirectory(prefix="tsbatch-") as folder:
+    with file, _scratch_file(Path(gettempdir(), f"tsbatch-{secrets.token_hex(8)}")) as scratch:
         with _explained(path):
             os.write(file.fileno(), b"")  # fails now if it is open for reading only
-        scratch = Path(folder, "output")
+        scratch.touch(0o600, exist_ok=False)
         yield scratch
         with scratch.open("rb") as written:
             shutil.copyfileobj(written, file)
@@ -62,8 +81,7 @@ def _appending(path: Path, descriptor: int | None) -> Iterator[Path]:
 @contextmanager
 def _renaming(path: Path) -> Iterator[Path]:
     target = path.resolve()
-    scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
-    try:
+    with _scratch_file(target.with_name(f".{secrets.token_hex(4)}.{target.name}")) as scratch:
         with _explained(path):
             scratch.touch(exist_ok=False)
         yield scratch
@@ -73,9 +91,6 @@ def _renaming(path: Path) -> Iterator[Path]:
             shutil.copymode(target, scratch)
         scratch.replace(target)
         _sync_folder(target.parent)
-    finally:
-        with suppress(OSError):  # it has been renamed, or could not be made
-            scratch.unlink()
 
 
 @contextmanager

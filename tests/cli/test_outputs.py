@@ -71,6 +71,18 @@ def test_a_signal_ends_a_command_whose_pipe_is_never_read():
         assert process.wait(60) in (-signal.SIGTERM, 128 + signal.SIGTERM)
 
 
+def test_a_clean_up_that_blocks_leaves_no_scratch_files(tmp_path):
+    """So long a summary is written by a thread, which a signal cannot interrupt."""
+    rows = pd.DataFrame({"unique_id": range(50_000), "ds": 1, "y": 1.0})
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    command = [*COMMAND, "score", "in.csv", "-o", "out.csv", "--summary", "-"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.read(10_000)
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
 def test_a_stream_in_opening_hours_writes_its_times_as_a_table_does(cli):
     """The next step is at midnight, which alone would be written as a date."""
     hours = pd.date_range("2026-01-05", periods=24 * 42, freq="h")

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tsbatch.files import remove_scratch_files
+
 _SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 _GRACE_SECONDS = 5
 
@@ -20,7 +22,7 @@ def cleaning_up_on_signals() -> Iterator[None]:
             return
         received.append(number)
         # Cleaning up can block, as on a pipe that nobody reads.
-        threading.Timer(_GRACE_SECONDS, os._exit, [128 + number]).start()
+        threading.Timer(_GRACE_SECONDS, _end_now, [number]).start()
         raise KeyboardInterrupt
 
     # A signal that is ignored, as under nohup, stays so. Only the main thread can have handlers.
@@ -36,3 +38,8 @@ def cleaning_up_on_signals() -> Iterator[None]:
         if received:
             signal.raise_signal(received[0])
             os._exit(128 + received[0])  # a container's first process survives its own signal
+
+
+def _end_now(number: int) -> None:
+    remove_scratch_files()
+    os._exit(128 + number)
