@@ -110,7 +110,8 @@ def test_a_longer_frequency_gathers_rows_into_whole_periods(freq, fine, sizes, n
 @pytest.mark.parametrize(("year", "row"), [(2204, -1), (1024, 0), (2124, -1)])
 def test_a_mistyped_year_is_left_out(alias, year, row):
     index = list(pd.date_range("2024-01-01", periods=100, freq=alias, unit="us"))
-    grid = placed(sorted([*index[:50], index[50].replace(year=year), *index[51:]]))
+    index[50] = index[50].replace(year=year)
+    grid = placed(np.array(sorted(index), "M8[us]"))
     assert (grid.offsets[-1], grid.row_steps[row]) == (100, STRAY)
 
 

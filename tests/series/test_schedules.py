@@ -78,7 +78,10 @@ SCHEDULES = {
         (3, 12),
     ),
     "thirteen periods": (retail([4], NRF, 40), (13, 0)),
-    "last Friday": (pd.date_range("2020-01-01", periods=60, freq="LWOM-FRI"), (12, 0)),
+    "last Friday": (
+        pd.date_range("2020-01-01", periods=60, freq=offsets.LastWeekOfMonth(weekday=4)),
+        (12, 0),
+    ),
 }
 
 
@@ -196,7 +199,8 @@ def test_future_rows_at_closed_times_are_not_needed_and_do_no_harm():
 
 OFFSETS = [
     *("YE-JUN", "YS-JUL", "QE-JAN", "QS-FEB", "QS-DEC", "BQE-NOV", "BYS-APR", "BME", "BMS", "SMS"),
-    *("SME", "SMS-10", "WOM-2TUE", "LWOM-FRI", "C", "bh", "RE-N-JAN-SAT", "REQ-L-SEP-SAT-1"),
+    *("SME", "SMS-10", "WOM-2TUE", "C", "bh", "RE-N-JAN-SAT", "REQ-L-SEP-SAT-1"),
+    offsets.LastWeekOfMonth(weekday=4),
     offsets.CustomBusinessDay(weekmask="Sun Mon Tue Wed Thu"),
     offsets.BusinessHour(start="08:30", end="16:30"),
     offsets.CustomBusinessHour(

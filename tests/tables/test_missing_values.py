@@ -3,8 +3,6 @@
 import pickle
 from decimal import Decimal
 
-import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -145,6 +143,7 @@ def test_every_front_end_takes_na_values(cli, tmp_path):  # noqa: F811
     clean.loc[[3, 30], "y"] = np.nan
     marked, expected = clean.fillna(-999), tsbatch.forecast(clean, 2)
     assert tsbatch.forecast(marked, 2, na_values=-999).equals(expected)
+    dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
     with dask.config.set(scheduler="sync"):
         lazy = tsbatch.forecast(dd.from_pandas(marked, 3), 2, na_values=[-999])
         assert lazy.compute().forecast.tolist() == expected.forecast.tolist()

@@ -110,6 +110,8 @@ def _of_alias(word: str, suffix: str) -> Frequency | None:
     try:
         if word.title()[:3] in DAY_NAMES:
             return _of_offset(offsets.CustomBusinessDay(weekmask=word.title().replace(",", " ")))
+        if word == "LWOM" and suffix[1:] in _WEEKDAYS:  # pandas 2 writes it, but cannot read it
+            return _of_offset(offsets.LastWeekOfMonth(weekday=_WEEKDAYS[suffix[1:]]))
         with warnings.catch_warnings(action="ignore"):  # of spellings that pandas means to drop
             freq = _of_offset(to_offset(alias))
     except (ValueError, OverflowError):
@@ -122,6 +124,8 @@ def _of_offset(offset: Any) -> Frequency:
     """pandas lists some of the offset's dates, and a calendar must be found that gives them all."""
     import pandas as pd
 
+    if offset.n < 1:
+        raise _unreadable(offset.freqstr)
     if isinstance(offset, pd.offsets.Tick):
         return parse_frequency(pd.Timedelta(offset))
     if len(getattr(offset, "holidays", None) or ()):
