@@ -79,7 +79,7 @@ def meters(name, codes, **others):
         ("connection", [990000000000000011, 990000000000000028], False),
         ("postcode", [1011, 1011], False),
         ("mpan", [1200023305967, 1200023305968], True),
-        ("tariff", [1, 2], True),
+        ("tariff", [1001, 2002], True),
     ],
 )
 def test_a_code_beside_an_id_is_no_series(name, codes, warns, as_text):
@@ -88,6 +88,10 @@ def test_a_code_beside_an_id_is_no_series(name, codes, warns, as_text):
     read = Read(data)
     assert (list(read.series), read.warned(f"'{name}'")) == (["a", "b"], warns)
     assert len(Read(data, target_col=[name, "usage"], strict=True).series) == 4
+
+
+def test_a_price_that_has_not_changed_is_still_a_series():
+    assert len(Read(meters("price", [5, 7], meter=[*"aaaaaabbbbbb"]), strict=True).series) == 4
 
 
 def test_a_code_alone_is_an_id_or_ignored():
