@@ -65,7 +65,7 @@ _RENAMED = {
 }
 _PERIODS = {"Q": "QE", "Y": "YE", "A": "YE"}
 _CUSTOM = ("C", "bh", "cbh")
-_WEEKDAYS = {name.upper(): day for day, name in enumerate(DAY_NAMES)}
+_WEEKDAYS: dict[str, Any] = {name.upper(): day for day, name in enumerate(DAY_NAMES)}
 _WORKING_WEEK = Frequency(SCHEDULED, DAY, cycle=7, runs=((0, 2), (4, 3)))  # from a Thursday
 _SAMPLE = 1000  # steps, which is six weeks even of hours
 
