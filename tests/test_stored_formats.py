@@ -73,7 +73,7 @@ def test_a_state_file_of_format_2(tmp_path):
         assert_close(streams.score(rows[-10:]), scores[10:])
         ahead = streams.forecast(24)
     assert_close(ahead, read("opening-hours-2-forecast.csv"))
-    assert (set(ahead.ds.dt.hour), ahead.ds.dt.weekday.max() < 5) == ({*range(9, 17)}, True)
+    assert (set(ahead.ds.dt.hour), ahead.ds.dt.day_of_week.max() < 5) == ({*range(9, 17)}, True)
 
 
 def test_scores_of_counts_and_zeros_by_the_first_bundled_model():
