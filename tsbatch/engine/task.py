@@ -18,13 +18,22 @@ def complete(
     task: Task[Result], engine: EngineCore, on_round: Callable[[Jobs], None] | None = None
 ) -> Result:
     """Run a task to its end, blocking the calling thread."""
+
+    def run(jobs: Jobs) -> Float32s:
+        outputs = engine.run(jobs)
+        if on_round:
+            on_round(jobs)
+        return outputs
+
+    return complete_with(task, run)
+
+
+def complete_with(task: Task[Result], run: Callable[[Jobs], Float32s]) -> Result:
+    """`complete`, where `run` gives each round's outputs."""
     try:
         jobs = next(task)
         while True:
-            outputs = engine.run(jobs)
-            if on_round:
-                on_round(jobs)
-            jobs = task.send(outputs)
+            jobs = task.send(run(jobs))
     except StopIteration as end:
         result: Result = end.value
         return result

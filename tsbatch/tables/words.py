@@ -132,6 +132,10 @@ def names_weeks(name: str) -> bool:
     return time_part(name) == "week" or key(name).endswith(("week", "woche", "semaine", "semana"))
 
 
+def names_a_time(name: str) -> bool:
+    return key(name) in TIMES or mentions_time(name)
+
+
 def mentions_time(name: str) -> bool:
     return bool(_TIME_WORD.search(_spaced(name)))
 

@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeVar
 
 from tsbatch.arrays import Float32s
 from tsbatch.engine.core import EngineCore
 from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.task import complete_with
 from tsbatch.series.time.times import format_times
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.runtime.prepared import StreamWork
-from tsbatch.server.runtime.served_model import advance
 from tsbatch.server.v1.schemas import Stream, StreamPage
 from tsbatch.streams.service import StreamService, UnknownStreamError
 from tsbatch.streams.tables import SavedFormat
@@ -32,16 +33,11 @@ class AsyncStore:
     async def complete(self, work: StreamWork, engine: EngineCore, write: bool) -> Any:
         """If the caller leaves before the last round has ended, the work is stopped and undone."""
         abandoned: Future[None] = Future()
-
-        def run_rounds() -> Any:
-            task = work(self._service)
-            jobs, result = advance(task, None)
-            while jobs is not None:
-                jobs, result = advance(task, _run(jobs, engine, abandoned))
-            return result
-
+        run = partial(_run, engine=engine, abandoned=abandoned)
         try:
-            return await self._in_transaction(run_rounds, write)
+            return await self._in_transaction(
+                lambda: complete_with(work(self._service), run), write
+            )
         finally:
             abandoned.set_result(None)
 

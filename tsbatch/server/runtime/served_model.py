@@ -85,9 +85,9 @@ class ServedModel:
         loop, task, outputs = asyncio.get_running_loop(), together(works), None
         while True:
             if threads is None:
-                jobs, result = advance(task, outputs)
+                jobs, result = _advance(task, outputs)
             else:
-                jobs, result = await loop.run_in_executor(threads, advance, task, outputs)
+                jobs, result = await loop.run_in_executor(threads, _advance, task, outputs)
             if jobs is None:
                 return result  # type: ignore[no-any-return]
             # Only a first round that cannot fill a batch by itself waits for other requests.
@@ -122,8 +122,7 @@ class ServedModel:
             raise HttpError(Reason.unavailable, self.failure or repr(error)) from None
 
 
-def advance(task: Task[Result], outputs: Any) -> tuple[Jobs | None, Any]:
-    """The next round of a task, or else its result."""
+def _advance(task: Task[Result], outputs: Any) -> tuple[Jobs | None, Any]:
     try:
         return task.send(outputs), None
     except StopIteration as end:

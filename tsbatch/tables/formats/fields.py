@@ -30,10 +30,6 @@ def kind_of(field: str) -> Kind:
     return Kind.DATE if looks_like_date(field) else Kind.TEXT
 
 
-def names_a_time(field: str) -> bool:
-    return words.key(field) in words.TIMES or words.mentions_time(field)
-
-
 def text_batch(
     rows: Sequence[Sequence[str]], numbers: Sequence[int], names: list[str], place: str
 ) -> Batch:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables import words
-from tsbatch.tables.formats.fields import TYPED, Kind, kind_of, names_a_time, text_batch
+from tsbatch.tables.formats.fields import TYPED, Kind, kind_of, text_batch
 from tsbatch.tables.limits import check_cells
 from tsbatch.tables.options import TableOptions, as_names
 from tsbatch.tables.source import Batch, quoted
@@ -74,7 +74,7 @@ def _texts(value: object) -> Iterator[str]:
 
 def _is_measurement(key: str, value: object) -> bool:
     is_number = isinstance(value, str) and kind_of(value) == Kind.NUMBER
-    return is_number and not (names_a_time(key) or words.is_id(key))
+    return is_number and not (words.names_a_time(key) or words.is_id(key))
 
 
 def _text(value: object) -> str:

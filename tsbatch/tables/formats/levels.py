@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from tsbatch.tables.formats.fields import Kind, kind_of, names_a_time
+from tsbatch.tables.formats.fields import Kind, kind_of
+from tsbatch.tables.words import names_a_time
 
 Row: TypeAlias = Sequence[str]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.formats.fields import text_batch
@@ -15,12 +15,19 @@ from tsbatch.tables.parse.numbers import looks_like_number
 from tsbatch.tables.source import Batch, listed, quoted
 
 
+class _Sheet(NamedTuple):
+    name: str
+    rows: list[list[str]]
+    merged: list[Any]
+    failed_formula: str | None
+
+
 def workbook_batches(
     path: Path, name: str, options: TableOptions, notices: Notices
 ) -> Iterator[Batch]:
-    sheet, rows, merged = _read_sheet(path, name, options.sheet, notices)
+    sheet, rows, merged, failure = _read_sheet(path, name, options.sheet, notices)
     where = f"{name}, sheet {quoted(sheet)}"
-    if failure := failed_formula(sheet_xml(path, sheet)):
+    if failure:
         notices.warn(
             f"{name} has failed formulas, such as {failure}. Such cells were taken as missing "
             "values."
@@ -33,9 +40,7 @@ def workbook_batches(
     return without_footer(iter([batch]), notices)
 
 
-def _read_sheet(
-    path: Path, name: str, wanted: str | None, notices: Notices
-) -> tuple[str, list[list[str]], list[Any]]:
+def _read_sheet(path: Path, name: str, wanted: str | None, notices: Notices) -> _Sheet:
     """The sheet asked for, or else the first visible one that holds numbers."""
     try:
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -49,10 +54,11 @@ def _read_sheet(
                     f"{name} has no sheet {quoted(wanted)}. It has {listed(book.sheet_names)}."
                 )
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            found, found_rows, merged = "", [], []
+            found: _Sheet | None = None
             for sheet in shown if wanted is None else [wanted]:
+                xml = sheet_xml(path, sheet)
                 try:
-                    check_extent(sheet_xml(path, sheet), f"{name}, sheet {quoted(sheet)}")
+                    check_extent(xml, f"{name}, sheet {quoted(sheet)}")
                 except InputError:
                     if not found:
                         raise
@@ -64,16 +70,16 @@ def _read_sheet(
                     continue
                 if found:
                     notices.warn(
-                        f"{name}: only sheet {quoted(found)} was read, though {quoted(sheet)} "
+                        f"{name}: only sheet {quoted(found.name)} was read, though {quoted(sheet)} "
                         "holds numbers too. Set sheet to choose."
                     )
                     break
-                found, found_rows, merged = sheet, rows, cells.merged_cell_ranges or []
+                found = _Sheet(sheet, rows, cells.merged_cell_ranges or [], failed_formula(xml))
     except CalamineError as error:
         raise InputError(f"Cannot read {name} as a workbook: {error}.") from error
     if not found:
         raise InputError(f"No sheet of {name} holds rows of numbers. Set sheet to choose one.")
-    return found, found_rows, merged
+    return found
 
 
 def _fill_down(rows: list[list[str]], merged: list[Any], first_row: int) -> None:

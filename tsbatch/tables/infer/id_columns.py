@@ -57,8 +57,9 @@ def is_surely_code(sample: Sample, name: str, ids: list[str]) -> bool:
 
 def may_be_code(sample: Sample, name: str, ids: list[str]) -> bool:
     """Whether whole numbers never change in a series. Short or shared ones are no codes."""
-    is_long = sample.digits(name) >= _DIGITS_OF_A_CODE
-    if not (ids or is_long) or sample.digits(name) < 4:
+    digits = sample.digits(name)
+    is_long = digits >= _DIGITS_OF_A_CODE
+    if not (ids or is_long) or digits < 4:
         return False
     return _is_constant(sample, name, ids) and (is_long or sample.distinct([name]) > 1)
 

@@ -24,7 +24,7 @@ def find_time(sample: Sample, free: list[str]) -> list[str]:
         best = [name for name in dates if rank(name, words.TIMES) == rank(dates[0], words.TIMES)]
         return best if len(best) == 1 else [_main_date(sample, best)]
     by_name.sort(key=lambda name: (rank(name, words.TIMES), side(name) > 0))
-    named = [name for name in by_name if key(name) in words.TIMES or words.mentions_time(name)]
+    named = [name for name in by_name if words.names_a_time(name)]
     # Under a name such as start, only numbers as long as an epoch are times.
     named += [n for n in by_name if side(n) < 0 and sample.digits(n) >= 10 and sample.counts_up(n)]
     named = [n for n in named if sample.kind(n) != Kind.TIME_OF_DAY and key(n) != "data"]
@@ -67,7 +67,7 @@ def overlooked_part(sample: Sample, ids: list[str], time: list[str]) -> str | No
 def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
     """A column that seems to hold times, though none could be read."""
     for name in ignored:
-        named = key(name) in words.TIMES or words.mentions_time(name)
+        named = words.names_a_time(name)
         is_text = sample.kind(name) in (Kind.TEXT, Kind.TIME_OF_DAY)
         if is_text and (named or sample.has_time_of_day(name) or sample.has_date(name)):
             return name
