@@ -153,3 +153,12 @@ def test_every_front_end_takes_na_values(cli, tmp_path):  # noqa: F811
     result = cli("forecast marked.csv --horizon 2 --na-values -999 --na-values n.v.").table
     np.testing.assert_allclose(result.forecast, expected.forecast)
     assert from_query("na_values=-999,0&na_values=x", ScoreQuery).na_values == ["-999,0", "x"]
+
+
+def test_na_values_act_before_the_columns_of_a_dask_frame_are_chosen():
+    dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    df = pd.DataFrame({"ds": pd.date_range("2024", periods=12), "a": 1.0})
+    df["b"] = ["n.v."] * 8 + ["2", "3", "4", "5"]
+    with dask.config.set(scheduler="sync"):
+        result = tsbatch.forecast(dd.from_pandas(df, 2), 1, na_values="n.v.").compute()
+    assert sorted(result.unique_id) == ["a", "b"]

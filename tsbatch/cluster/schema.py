@@ -89,8 +89,8 @@ class InferredSchema:
             table = table.drop_columns(settings.row_labels)
         numbers = [s.rows.numbers + first for s, first in zip(samples, offsets, strict=False)]
         batch = replace(filled[0].rows, table=table, numbers=np.concatenate(numbers))
-        seen = Sample(batch, is_whole=sees_all and len(batch) == offsets[-1])
         options, requirements, notices = settings.options, settings.requirements, settings.notices
+        seen = Sample(batch, is_whole=sees_all and len(batch) == offsets[-1], options=options)
         if options.time_col is None and options.target_col is None and has_times_in_columns(seen):
             raise InputError(
                 "The column names are times. Melt a Dask DataFrame to a row for each value first."

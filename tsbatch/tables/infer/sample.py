@@ -21,7 +21,6 @@ from tsbatch.tables.parse.remarks import has_remark, have_remarks
 from tsbatch.tables.source import Batch, is_text
 
 _VALUES_CHECKED = 25
-_NO_OPTIONS = TableOptions()
 
 
 class Kind(Enum):
@@ -38,7 +37,7 @@ NUMERIC = (Kind.WHOLE, Kind.DECIMAL)
 
 
 class Sample:
-    def __init__(self, batch: Batch, is_whole: bool, options: TableOptions = _NO_OPTIONS) -> None:
+    def __init__(self, batch: Batch, is_whole: bool, options: TableOptions) -> None:
         self.batch, self.is_whole, self.options = batch, is_whole, options
         self.names: list[str] = batch.table.column_names
         self.positions = {name: at for at, name in enumerate(self.names)}
