@@ -79,7 +79,9 @@ def test_a_state_file_of_format_2(tmp_path):
 def test_scores_of_counts_and_zeros_by_the_first_bundled_model():
     """Stored alarms continue these scores, although `expected` is rounded or clipped here."""
     expected = read("bundled-1-value-kinds.csv")
-    assert_close(tsbatch.score(expected[["unique_id", "ds", "y"]]), expected)
+    assert_close(
+        tsbatch.score(expected[["unique_id", "ds", "y"]], model=tsbatch.Model.bundled(1)), expected
+    )
 
 
 def history_and_future():

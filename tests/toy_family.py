@@ -57,11 +57,11 @@ class ToyPredictor(Predictor[ToyState]):
         z = (panel.values - previous - changes) / self.spread
         return Residuals(self.around(previous + changes, levels, False), z, z**2 / 2)
 
-    def look_ahead(self, state, series, future, levels, mean):
+    def look_ahead(self, state, series, future, wanted):
         yield from ()
         last, change = state.last[series].T
         line = last[:, None] + change[:, None] * np.arange(1, future.shape[1] + 1)
-        return self.around(line.ravel(), levels, mean)
+        return self.around(line.ravel(), wanted.levels, wanted.mean)
 
     def arrays(self, state):
         return [state.network, state.last]

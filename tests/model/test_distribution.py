@@ -1,13 +1,11 @@
-"""The closed forms against SciPy's Johnson SU, and the training loss against the closed forms."""
+"""The closed forms of version 1 against SciPy's Johnson SU."""
 
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 
 from tsbatch.predictors.native_v1 import distribution as head
-from tsbatch.predictors.native_v1.features import BASIS, FEATURES
-from tsbatch.training.loss import likelihood, targets
+from tsbatch.predictors.native_v1.features import BASIS
 
 STEPS = [head.Distribution(2.0, 1.5, *shape, 0.0) for shape in [(0.02, 0), (0.5, 0.6), (1, -0.9)]]
 
@@ -59,17 +57,3 @@ def test_the_normal_quantile():
     for probability in (1e-250, 1e-12, 0.01, 0.3, 0.5, 0.51, 0.999999):
         expected = stats.norm.ppf(probability)
         assert head.normal_quantile(probability) == pytest.approx(expected, abs=1e-8)
-
-
-@pytest.mark.parametrize("value", [0.0, 1.0, 4.0, 30.0])
-def test_training_maximises_the_likelihood_that_scoring_reports(value):
-    rng = np.random.default_rng(0)
-    outputs = rng.normal(0, 0.3, (20, head.OUTPUTS)).astype(np.float32)
-    rows = rng.uniform(-2, 2, (20, FEATURES)).astype(np.float32)
-    counts = basis(centre=3, unit=2, grain=1, log_lead=1, whole=True, unsigned=True, zeros=True)
-    wanted = targets(np.full(20, value), np.repeat(counts, 20), np.ones(20))
-    nll, _ = likelihood(*map(torch.from_numpy, (outputs, rows, wanted)))
-    steps = (head.read(*step, counts) for step in zip(outputs, rows, strict=True))
-    expected = [head.judge(step, counts, value)[1] for step in steps]
-    # Training measures a density in units of the expected error.
-    np.testing.assert_allclose(nll + (np.log(2) if value else 0), expected, rtol=1e-3, atol=1e-4)

@@ -11,22 +11,23 @@ from tsbatch.engine.task import complete
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
 from tsbatch.tasks.forecast import forecast_panel
+from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.score import score_panel
 
 NONE, HOURLY, UNKNOWN = (0, 0), (24, 168), (np.nan, np.nan)
 
 
 @cache
-def engine():
-    return EngineCore(Model.load(), device="cpu", threads=1)
+def engine(version):
+    return EngineCore(Model.bundled(version), device="cpu", threads=1)
 
 
-def predictor():
-    return predictor_for(Model.load())
+def predictor(version=None):
+    return predictor_for(Model.bundled(version))
 
 
-def run(task):
-    return complete(task, engine())
+def run(task, version=None):
+    return complete(task, engine(version))
 
 
 def panel(series, seasons=NONE, horizon=0):
@@ -38,15 +39,16 @@ def panel(series, seasons=NONE, horizon=0):
     )
 
 
-def forecast(series, horizon, seasons=NONE, level=80):
+def forecast(series, horizon, seasons=NONE, level=80, version=None):
     """The median, the bounds and the mean, each as (series, horizon)."""
-    result = run(forecast_panel(predictor(), panel(series, seasons, horizon), [level], True))
+    steps, outputs = panel(series, seasons, horizon), Outputs((level,), True)
+    result = run(forecast_panel(predictor(version), steps, outputs), version)
     parts = [result.median, result.lower[0], result.upper[0], result.mean]
     return np.reshape(parts, (4, len(series), horizon))
 
 
-def score(series, seasons=NONE, threshold=None):
-    return run(score_panel(predictor(), panel(series, seasons), [99], threshold))
+def score(series, seasons=NONE, threshold=None, version=None):
+    return run(score_panel(predictor(version), panel(series, seasons), [99], threshold), version)
 
 
 def wave(steps, season):

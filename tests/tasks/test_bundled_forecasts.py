@@ -6,8 +6,6 @@ import pytest
 from tests.tasks.native import HOURLY, NONE, UNKNOWN, forecast, score, wave
 from tsbatch.model.bundled import WEIGHTS
 
-KNOWN_WEAKNESS = pytest.mark.xfail(reason="listed on the model's card")
-
 
 @pytest.fixture
 def rng():
@@ -65,7 +63,6 @@ def test_counts_get_whole_quantiles_and_means_that_add_up(rng, rate):
     assert np.median(median) == np.median(rng.poisson(rate, 10_000))
 
 
-@KNOWN_WEAKNESS
 def test_intermittent_sizes_are_kept_apart_from_zeros(rng):
     series = (rng.random((100, 300)) < 0.25) * rng.normal(100, 5, (100, 300))
     median, _, upper, mean = forecast(series, 10, (7, 365.25))
@@ -106,18 +103,7 @@ def test_curves_without_noise_are_continued(name):
     assert (np.abs(errors).max(axis=1) < tolerance * changes).all()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "line",
-        "growth",
-        "monthly growth",
-        *(
-            pytest.param(name, marks=KNOWN_WEAKNESS)
-            for name in ("parabola", "wave", "wave on a line")
-        ),
-    ],
-)
+@pytest.mark.parametrize("name", CURVES)
 def test_curves_without_noise_stay_in_their_intervals(name):
     curve, seasons, _ = CURVES[name]
     assert held_out(stretches(curve), 24, seasons)[1].mean() > 0.7

@@ -20,8 +20,10 @@ from tsbatch.engine.task import complete
 from tsbatch.errors import Notices
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Statistics
 from tsbatch.tasks.backtest import Cuts, backtest_panel
 from tsbatch.tasks.forecast import forecast_panel
+from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.run import run_work
 from tsbatch.tasks.score import score_panel
 
@@ -89,7 +91,7 @@ class Case:
         panel = replace(panel_of(series), future=np.stack(futures)[..., :-1])
         self.predictor.check_forecast(panel.lengths, panel.future, self.notices)
         self.predictor.check_history(panel, self.notices)
-        return self.do(forecast_panel(self.predictor, panel, levels, False))
+        return self.do(forecast_panel(self.predictor, panel, Outputs(tuple(levels))))
 
     def score(self, series):
         self.predictor.check_history(panel_of(series), self.notices)
@@ -151,7 +153,9 @@ def test_a_backtest_is_a_forecast_from_each_cut(case, small_rounds):
     series, cuts = np.array([0, 0, 0, 1, 3, 3]), np.array([20, 23, 690, 25, 1, 50])
     pasts = [rows[s][:cut] for s, cut in zip(series, cuts, strict=True)]
     futures = [rows[s][cut : cut + 5] for s, cut in zip(series, cuts, strict=True)]
-    result = case.do(backtest_panel(case.predictor, panel_of(rows), Cuts(series, cuts), 5, [80]))
+    result = case.do(
+        backtest_panel(case.predictor, panel_of(rows), Cuts(series, cuts), 5, Outputs((80,)))
+    )
     assert_same_bits(result, case.forecast(pasts, futures))
 
 
@@ -175,7 +179,7 @@ def test_pieces_give_the_bits_of_the_whole(case, cuts):
 
     before = [array.tobytes() for array in case.predictor.arrays(state)]
     future = np.stack(futures)[..., :-1]
-    ahead = case.do(case.predictor.look_ahead(state, np.arange(2), future, [80], False))
+    ahead = case.do(case.predictor.look_ahead(state, np.arange(2), future, Statistics((80,))))
     assert_same_bits(ahead, case.forecast(series, futures))
     assert before == [array.tobytes() for array in case.predictor.arrays(state)]
 
@@ -249,7 +253,7 @@ def test_intervals_cover_what_they_say_at_every_lead(gain, options):
         values[:, step] += gain * values[:, step - 1]
     model = echo(gain, **options)
     panel = replace(panel_of(list(values[:, :200, None])), future=np.empty((1500, 12, 0)))
-    task = forecast_panel(predictor_for(model), panel, [80], False)
+    task = forecast_panel(predictor_for(model), panel, Outputs((80,)))
     with EngineCore(model, device="cpu") as engine:
         result = complete(task, engine)
     actual = values[:, 200:].ravel()

@@ -10,13 +10,17 @@ from hypothesis import strategies as st
 from tests.tasks.native import HOURLY, UNKNOWN, forecast, panel, predictor, run, score, wave
 from tsbatch import InputError, Model
 from tsbatch.anomalies.scores import new_alarms, score_residuals
-from tsbatch.predictors.native_v1 import predictor as native
+from tsbatch.predictors.native_v2 import predictor as native
+from tsbatch.predictors.native_v2.restarts import BLOCK, BURN_IN
 from tsbatch.predictors.registry import predictor_for
+from tsbatch.series.prediction import Statistics
 from tsbatch.tasks.backtest import Cuts, backtest_panel
 from tsbatch.tasks.forecast import forecast_panel
+from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.score import score_panel
 
 SEASONS = [(0, 0), (4, 0), (52.18, 0), HOURLY, (7, 365.25), (400, 0), (1440, 10080)]
+both_versions = pytest.mark.parametrize("version", [1, 2])
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
 
@@ -35,62 +39,77 @@ def columns(scores):
     return np.vstack([*parts, scores.anomaly_score, scores.anomaly, scores.nll, scores.reason])
 
 
+@both_versions
 @quick
 @given(st.integers(0, 99), st.sampled_from(SEASONS), st.lists(st.integers(0, 900), max_size=6))
-def test_pieces_give_the_bits_of_the_whole(seed, seasons, cuts):
-    values, model = messy(seed, 900), predictor()
+def test_pieces_give_the_bits_of_the_whole(version, seed, seasons, cuts):
+    values, model, wanted = messy(seed, 900), predictor(version), Statistics((80,), True)
     state, alarms, pieces = model.start(np.array([seasons], float)), new_alarms(1), []
     for piece in np.split(values, sorted(cuts)):
         steps = panel([piece], seasons)
-        residuals = run(model.advance(state, steps, [99]))
+        residuals = run(model.advance(state, steps, [99]), version)
         pieces.append(columns(score_residuals(alarms, steps, residuals, None)))
-        ahead = run(model.look_ahead(state, np.arange(1), np.empty((1, 30, 0)), [80], True))
-    np.testing.assert_array_equal(np.hstack(pieces), columns(score([values], seasons)))
-    np.testing.assert_array_equal(ahead.mean, forecast([values], 30, seasons)[3, 0])
+        ahead = run(model.look_ahead(state, np.arange(1), np.empty((1, 30, 0)), wanted), version)
+    whole = score([values], seasons, version=version)
+    np.testing.assert_array_equal(np.hstack(pieces), columns(whole))
+    np.testing.assert_array_equal(ahead.mean, forecast([values], 30, seasons, 80, version)[3, 0])
 
 
+@both_versions
 @quick
 @given(st.integers(0, 99), st.sampled_from(SEASONS), st.integers(1, 499))
-def test_later_values_change_no_score(seed, seasons, time):
+def test_later_values_change_no_score(version, seed, seasons, time):
     values = messy(seed, 500)
     other = np.r_[values[:time], -1e3 * messy(seed + 1, 500)[time:]]
-    before, after = (columns(score([each], seasons)) for each in (values, other))
+    before, after = (columns(score([each], seasons, None, version)) for each in (values, other))
     np.testing.assert_array_equal(before[:, :time], after[:, :time])
     np.testing.assert_array_equal(before[:3, time], after[:3, time])
 
 
-def test_results_depend_on_neither_neighbours_nor_rounds(monkeypatch):
+@both_versions
+def test_results_depend_on_neither_neighbours_nor_rounds(monkeypatch, version):
     series = [messy(seed, steps) for seed, steps in enumerate([300, 0, 1, 40, 700, 5, 120])]
     seasons = np.array([*SEASONS[:6], UNKNOWN])
     alone = [
-        (forecast([one], 70, own), score([one], own))
+        (forecast([one], 70, own, 80, version), score([one], own, None, version))
         for one, own in zip(series, seasons, strict=True)
     ]
-    monkeypatch.setattr(native, "ROUND_STEPS", 50)
+    monkeypatch.setattr(f"tsbatch.predictors.native_v{version}.predictor.ROUND_STEPS", 50)
+    monkeypatch.setattr(native, "_SUMMARY_STEPS", 70)
     monkeypatch.setattr("tsbatch.predictors.rounds.GROUP_SERIES", 3)
     forecasts = np.hstack([one for one, _ in alone])
-    np.testing.assert_array_equal(forecast(series, 70, seasons), forecasts)
+    np.testing.assert_array_equal(forecast(series, 70, seasons, 80, version), forecasts)
     scores = np.hstack([columns(one) for _, one in alone])
-    np.testing.assert_array_equal(columns(score(series, seasons)), scores)
+    np.testing.assert_array_equal(columns(score(series, seasons, None, version)), scores)
 
 
+@both_versions
 @pytest.mark.parametrize("lengths", [[3000, 0, 900, 5, 2500, 1200], [9000], [8000, 1, 1]])
-def test_threads_share_the_features_without_changing_a_bit(lengths):
+def test_threads_share_the_features_without_changing_a_bit(lengths, version):
     series = [messy(seed, steps) for seed, steps in enumerate(lengths)]
-    task = score_panel(predictor_for(Model.load(), threads=3), panel(series, HOURLY), [99], None)
-    np.testing.assert_array_equal(columns(run(task)), columns(score(series, HOURLY)))
+    threaded = predictor_for(Model.bundled(version), threads=3)
+    result = run(score_panel(threaded, panel(series, HOURLY), [99], None), version)
+    np.testing.assert_array_equal(columns(result), columns(score(series, HOURLY, None, version)))
 
 
+@both_versions
 @pytest.mark.parametrize("seasons", [HOURLY, UNKNOWN])
 @pytest.mark.parametrize("group", [2, 4096])
-def test_a_backtest_equals_forecasts_of_the_truncated_series(monkeypatch, seasons, group):
+def test_a_backtest_equals_forecasts_of_the_truncated_series(monkeypatch, seasons, group, version):
     monkeypatch.setattr("tsbatch.predictors.rounds.GROUP_SERIES", group)
     series = [messy(seed, 400) for seed in range(4)]
     owners, cuts = np.array([0, 0, 0, 2, 3, 3]), np.array([1, 30, 380, 200, 370, 371])
-    result = run(backtest_panel(predictor(), panel(series, seasons), Cuts(owners, cuts), 20, [80]))
+    windows = panel(series, seasons), Cuts(owners, cuts), 20, Outputs((80,))
+    result = run(backtest_panel(predictor(version), *windows), version)
     truncated = [series[owner][:cut] for owner, cut in zip(owners, cuts, strict=True)]
-    expected = forecast(truncated, 20, seasons)[:3].reshape(3, -1)
+    expected = forecast(truncated, 20, seasons, 80, version)[:3].reshape(3, -1)
     np.testing.assert_array_equal([result.median, *result.lower, *result.upper], expected)
+
+
+def test_every_place_among_the_blocks_gives_the_same_first_step_as_a_score():
+    values, lengths = messy(1, 3 * BLOCK), range(1, 3 * BLOCK)
+    medians = forecast([values[:length] for length in lengths], 1, HOURLY)[0, :, 0]
+    np.testing.assert_array_equal(medians, score([values], HOURLY).expected.median[1:])
 
 
 def rounds(task):
@@ -101,25 +120,32 @@ def rounds(task):
             asked.append(task.send(outputs))
         except StopIteration:
             return asked
-        outputs = np.zeros((asked[-1].keep.sum(), Model.load()._network.outputs), np.float32)
+        kept = 0 if asked[-1].keep is None else asked[-1].keep.sum()
+        outputs = np.zeros((kept, Model.load()._network.outputs), np.float32)
 
 
-def test_k_windows_cost_n_plus_k_times_h_steps():
-    cuts = np.arange(500, 1000, 50)
-    task = backtest_panel(
-        predictor(), panel([messy(0, 1000)]), Cuts(np.zeros(10, int), cuts), 24, []
-    )
-    assert sum(jobs.lengths.sum() for jobs in rounds(task)) == 950 + 10 * 24
+def test_windows_share_a_pass_over_their_series():
+    cuts = Cuts(np.zeros(10, int), np.arange(500, 1000, 50))
+    task = backtest_panel(predictor(), panel([messy(0, 1000)]), cuts, 24, Outputs())
+    steps = sum(jobs.lengths.sum() for jobs in rounds(task))
+    assert steps <= (BLOCK + BURN_IN) + 450 * (1 + BURN_IN / BLOCK) + 10 * 24
 
 
-def test_a_short_forecast_is_one_round_that_keeps_only_the_horizon():
-    (jobs,) = rounds(forecast_panel(predictor(), panel([messy(0, 150)], horizon=12), [], False))
-    assert (jobs.lengths.tolist(), jobs.keep.tolist()) == ([162], [12])
+@pytest.mark.parametrize(("length", "read"), [(100, 100), (150, 54), (100_000, 64)])
+def test_a_forecast_is_one_round_that_reads_only_the_last_block(length, read):
+    (jobs,) = rounds(forecast_panel(predictor(), panel([messy(0, length)], horizon=12), Outputs()))
+    assert (jobs.lengths.tolist(), jobs.keep.tolist()) == ([read + 12], [12])
 
 
-def test_rounds_are_bounded():
+def test_a_very_long_history_can_be_stopped_before_its_end():
+    asked = rounds(forecast_panel(predictor(), panel([np.zeros(600_000)], horizon=1), Outputs()))
+    assert [len(jobs.lengths) for jobs in asked] == [0, 0, 1]
+
+
+def test_rounds_are_bounded_and_one_series_fills_many_slots():
     asked = rounds(score_panel(predictor(), panel([np.zeros(100_000), np.zeros(9)]), [], None))
     assert max(len(jobs.inputs) for jobs in asked) <= native.ROUND_STEPS
+    assert len(asked[1].lengths) >= native.ROUND_STEPS // BLOCK
 
 
 def test_a_series_without_values_gets_nan():
@@ -134,11 +160,15 @@ def test_a_panel_without_series():
 
 
 @pytest.mark.parametrize(
-    ("seasons", "most"), [(HOURLY, 10_000), ((384, 384), 28_000), ((86_400, 604_800), 28_000)]
+    ("version", "seasons", "most"),
+    [
+        *[(1, HOURLY, 10_000), (1, (384, 384), 28_000), (1, (86_400, 604_800), 28_000)],
+        *[(2, HOURLY, 44_000), (2, (384, 384), 80_000), (2, (86_400, 604_800), 80_000)],
+    ],
 )
-def test_the_state_of_a_series_is_small(seasons, most):
-    state = predictor().start(np.array([seasons], float))
-    arrays = state.features.summaries, state.features.phases, new_alarms(1), state.network
+def test_the_state_of_a_series_is_bounded(version, seasons, most):
+    model = predictor(version)
+    arrays = *model.arrays(model.start(np.array([seasons], float))), new_alarms(1)
     assert sum(array.nbytes for array in arrays) < most
 
 

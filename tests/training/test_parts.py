@@ -37,7 +37,7 @@ def test_training_never_sees_what_is_validated_on(horizon):
     starts = windows.panel.offsets[windows.series] + windows.cuts
     held_out = windows.panel.values[starts[:, None] + np.arange(horizon)]
     assert held_out.max() == series[-1][-1]
-    seen = np.concatenate([each.values for each in islice(split.episodes(NativeSpec(), 0), 300)])
+    seen = np.concatenate([each.values for each in islice(split.episodes(0), 300)])
     assert not np.isin(held_out, seen).any()
 
 

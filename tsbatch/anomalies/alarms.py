@@ -61,11 +61,17 @@ ALARM = np.dtype(
 
 @inline
 def assess(
-    alarm: Record, value: float, expected: float, z: float, grain: float, first_season: bool
+    alarm: Record,
+    value: float,
+    expected: float,
+    effect: float,
+    z: float,
+    grain: float,
+    first_season: bool,
 ) -> tuple[float, int]:
     """Take in a value, and give its score and the index of the reason for it."""
     alarm.count += 1
-    _update_signals(alarm, value, expected, z)
+    _update_signals(alarm, value - effect, expected - effect, z)
     score, reason = _stuck_score(alarm, value), _STUCK
     known = min(alarm.count // _BLOCK, _EXTREMES)
     is_spike = False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class Residuals:
     """Whether the step is in the series' first season, when new highs and lows are normal."""
     centre: Float64s | None = None
     """What errors are measured from, if the reported median is rounded or clipped."""
+    effect: Float64s | None = None
+    """The part of the value that holidays and the like explain, and so no new high or low."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,9 @@ class Scores:
         bounds = map(function, (expected.median, expected.lower, expected.upper))
         return Scores(Prediction(*bounds), *map(function, columns))
 
+    def clipped(self, bounds: tuple[float, float]) -> "Scores":
+        return replace(self, expected=self.expected.clipped(bounds))
+
     def __getitem__(self, steps: slice | Ints) -> "Scores":
         return self.map(lambda column: column[..., steps])
 
@@ -80,7 +85,8 @@ def score_residuals(
     early = np.zeros(steps, np.bool_) if residuals.first_season is None else residuals.first_season
     scores, reasons = np.empty(steps), np.zeros(steps, np.int8)
     centre = expected.median if residuals.centre is None else residuals.centre
-    seen = panel.values, np.ascontiguousarray(centre), residuals.z, grain, early
+    effect = np.zeros(steps) if residuals.effect is None else residuals.effect
+    seen = panel.values, np.ascontiguousarray(centre), effect, residuals.z, grain, early
     _assess_all(alarms, panel.offsets, *seen, scores, reasons)
     anomaly = scores >= (DEFAULT_THRESHOLD if threshold is None else threshold)
     return Scores(expected, scores, anomaly, residuals.nll, reasons)
@@ -92,6 +98,7 @@ def _assess_all(
     offsets: Ints,
     values: Float64s,
     expected: Float64s,
+    effect: Float64s,
     z: Float64s,
     grain: Float64s,
     first_season: Bools,
@@ -105,5 +112,5 @@ def _assess_all(
                 scores[at] = 0.0 if math.isfinite(values[at]) else math.nan
             else:
                 scores[at], reasons[at] = assess(
-                    alarm, values[at], expected[at], z[at], grain[at], first_season[at]
+                    alarm, values[at], expected[at], effect[at], z[at], grain[at], first_season[at]
                 )

@@ -21,7 +21,8 @@ Inputs = Annotated[list[Path], INPUTS]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")]
 Horizon = Annotated[int, typer.Option(help="Steps to forecast.", show_default=False)]
 ModelPath = Annotated[
-    Path | None, typer.Option("--model", help="A model file.", show_default="the bundled model")
+    Path | None,
+    typer.Option("--model", help="A model file, or bundled-1.", show_default="the bundled model"),
 ]
 State = Annotated[
     Path | None, typer.Option(help="A state file: continue each series from where it was left.")
@@ -35,6 +36,26 @@ ForecastLevels = Annotated[
     list[float] | None,
     typer.Option(help="An interval, in percent. Repeat for several.", show_default="80 and 95"),
 ]
+
+
+Mean = Annotated[bool, typer.Option("--mean", help="Also give the mean.")]
+Quantiles = Annotated[
+    list[str] | None, typer.Option(metavar="0.5,0.95", help="Also give these quantiles.")
+]
+Total = Annotated[bool, typer.Option("--total", help="Forecast the sum over the horizon.")]
+Cutoff = Annotated[str | None, typer.Option(help="Take all series to end at this time.")]
+
+
+def listed(items: list[str] | None) -> list[str] | None:
+    """The items of a flag that may be repeated, or hold several between commas."""
+    return items and [part.strip() for item in items for part in item.split(",")]
+
+
+def as_numbers(name: str, items: list[str] | None) -> list[float] | None:
+    try:
+        return [float(item) for item in listed(items) or ()] or None
+    except ValueError:
+        raise InputError(f"--{name} takes numbers, such as 0.5,0.95; got {items}.") from None
 
 
 def refuse_state_on_dask(state: Path | None, dask: str | None) -> None:
@@ -101,6 +122,8 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**given: Any) -> None:
+        if "covariates" in given:
+            given["covariates"] = listed(given["covariates"])
         built = {
             name: group(**{flag.name: given.pop(flag.name) for flag in flags})
             for name, (group, flags) in groups.items()

@@ -17,9 +17,13 @@ def forecast(
     inputs: Annotated[list[Path] | None, flags.INPUTS] = None,
     horizon: flags.Horizon,
     level: flags.ForecastLevels = None,
-    mean: Annotated[bool, typer.Option("--mean", help="Also give the mean.")] = False,
+    mean: flags.Mean = False,
+    quantiles: flags.Quantiles = None,
+    total: flags.Total = False,
+    samples: Annotated[int | None, typer.Option(help="Give so many paths instead.")] = None,
+    seed: Annotated[int, typer.Option(help="For the samples.")] = 0,
     future: Annotated[Path | None, typer.Option(help="Covariates for the forecast steps.")] = None,
-    cutoff: Annotated[str | None, typer.Option(help="Forecast all series from this time.")] = None,
+    cutoff: flags.Cutoff = None,
     state: flags.State = None,
     model: flags.ModelPath = None,
     plot: flags.Plot = None,
@@ -36,24 +40,28 @@ def forecast(
     from tsbatch.cli.plots import ForecastPlot
     from tsbatch.cli.predictions import forecasts_of
     from tsbatch.cli.session import Session
-    from tsbatch.tables.future import future_source
     from tsbatch.tasks.forecast import Forecast
+    from tsbatch.tasks.outputs import Outputs
 
     if not (inputs or state):
         raise InputError("Give an INPUT file, or - for standard input, or --state.")
     if state and cutoff:
         raise InputError("A stream is forecast from its last point, so --cutoff does not apply.")
     flags.refuse_state_on_dask(state, dask)
-    options = replace(table, cutoff=cutoff)
+    options, probabilities = replace(table, cutoff=cutoff), flags.as_numbers("quantiles", quantiles)
+    outputs = Outputs.of(level or (80, 95), mean, probabilities, total, samples, seed)
+    if plot and outputs.draws_paths:
+        raise InputError(
+            "--plot draws each step's intervals, so it goes without --total and --samples."
+        )
     with Session(inputs or [], model, options, engine, output, [future], dask) as session:
-        build = partial(Forecast, horizon=horizon, level=level or (80, 95), mean=mean)
+        build = partial(Forecast, horizon=horizon, outputs=outputs)
         forecast, streams = session.with_state(build, state, write=bool(inputs))
         results = session.results()
-        picture = ForecastPlot(session, plot, forecast.levels) if plot else None
-        known = future_source(future, table, session.notices)
-        for series, prediction, rows in forecasts_of(session, forecast, known, streams):
+        picture = ForecastPlot(session, plot, outputs.levels) if plot else None
+        for series, prediction, rows in forecasts_of(session, forecast, future, streams):
             results.write(rows)
             if picture:
-                picture.consider(series, prediction)
+                picture.consider(series, outputs.intervals(prediction))
         if picture:
             picture.save()

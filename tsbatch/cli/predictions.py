@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -11,7 +12,6 @@ from tsbatch.errors import InputError
 from tsbatch.series.prediction import Prediction
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows
-from tsbatch.tables.future import FutureSource
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
@@ -30,10 +30,10 @@ def scores_of(
 
 
 def forecasts_of(
-    session: Session, forecast: Forecast, future: FutureSource | None, streams: StreamService | None
+    session: Session, forecast: Forecast, future: Path | None, streams: StreamService | None
 ) -> Iterator[tuple[SeriesTable, Prediction, pa.Table]]:
     if streams is None:
-        for table, prediction in session.complete_each(forecast, future):
+        for table, prediction in session.complete_each(forecast, forecast.future_source(future)):
             yield table, prediction, forecast.to_table(table, prediction)
         return
     ids, rows = [], ForecastRows(forecast)
@@ -42,6 +42,8 @@ def forecasts_of(
             ids += table.id_texts
     if not streams.store.count():
         raise InputError("The state file has no streams yet. Give INPUT to start some.")
-    for task in streams.forecast(forecast, ids or streams.store.ids(), future):
+    for task in streams.forecast(
+        forecast, ids or streams.store.ids(), lambda own: own.future_source(future)
+    ):
         table, prediction = session.complete(task)
         yield table, prediction, rows(table, prediction)

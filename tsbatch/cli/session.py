@@ -23,7 +23,7 @@ from tsbatch.engine.core import EngineCore, open_for_one_call
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Result, Task, complete
 from tsbatch.errors import InputError, Notices
-from tsbatch.model.model import Model
+from tsbatch.model.model import named_model
 from tsbatch.streams.service import StreamService
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.options import Requirements, TableOptions
@@ -56,7 +56,7 @@ class Session(ExitStack):
         dask: str | None = None,
     ) -> None:
         super().__init__()
-        self.model = Model.load(model)
+        self.model = named_model(model)
         self.notices = Notices(
             lambda message: say(f"warning: {message}", "yellow"),
             lambda message: None if output.quiet else say(message),
@@ -187,7 +187,7 @@ class Session(ExitStack):
             self._progress.update(self._bar, description="Computing", completed=0, total=total)
 
     def _count(self, jobs: Jobs) -> None:
-        self._advance(int(jobs.lengths.sum()))
+        self._advance(int(jobs.lengths.sum()) if jobs.progress is None else jobs.progress)
 
     def _advance(self, steps: int, _: object = None) -> None:
         self._progress.advance(self._bar, steps)

@@ -1,5 +1,6 @@
 """`tsbatch train`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +18,9 @@ def train(
         Path, typer.Option("--output", "-o", help="The model file to write.", show_default=False)
     ],
     cell: Annotated[str, typer.Option(help="lstm or gru. A GRU is a new network.")] = "lstm",
-    covariate: Annotated[
-        list[str] | None, typer.Option(help="A column known in advance. Repeat for several.")
+    covariate: Annotated[list[str] | None, typer.Option(help="As --covariates.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="A model to continue from.", show_default="the bundled one")
     ] = None,
     minutes: Annotated[
         float | None, typer.Option(help="Time to train for.", show_default="2, without --steps")
@@ -40,20 +42,19 @@ def train(
     """Fine-tune the bundled model on your series, or train a new LSTM or GRU."""
     from tsbatch.cli.session import Session
     from tsbatch.files import replacing
-    from tsbatch.tables.options import Requirements, as_names
     from tsbatch.tables.reader import read_files
     from tsbatch.training.settings import TrainingSettings
-    from tsbatch.training.train import require_torch, train_on
+    from tsbatch.training.train import reading_for_training, require_torch, train_on
 
-    names = as_names(covariate)
-    settings = TrainingSettings(
-        horizon, cell, names, minutes, steps, seed, hidden_size, layers, device
-    )
-    require_torch()
-    with Session(inputs, None, table, EngineFlags(), OutputFlags(quiet=quiet)) as session:
+    table = replace(table, covariates=(*(covariate or ()), *(table.covariates or ())))
+    with Session(inputs, model, table, EngineFlags(), OutputFlags(quiet=quiet)) as session:
+        shape, start = (hidden_size, layers), session.model if model else None
+        settings = TrainingSettings(horizon, cell, minutes, steps, seed, *shape, device, start)
+        require_torch()
+        score = reading_for_training(session.context())
         session.claim(output)
         with replacing(output) as scratch:  # so that a bad path shows now, not after the training
-            requirements = Requirements(names, training=True)
-            (series,) = read_files(inputs, table, requirements, session.notices, max_rows=None)
-            train_on(series.panel, settings, quiet).save(scratch)
+            reading = score.options, score.requirements, session.notices
+            (series,) = read_files(inputs, *reading, max_rows=None)
+            train_on(score, score.history(series), settings, quiet).save(scratch)
         session.notices.inform(f"Saved {output}")

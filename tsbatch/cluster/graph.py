@@ -26,7 +26,6 @@ from tsbatch.cluster.schema import FrameSettings, InferredSchema, PartitionSampl
 from tsbatch.cluster.worker import do_work, warn
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
-from tsbatch.tables.future import future_source
 from tsbatch.tables.reader import one_table
 from tsbatch.tables.source import unnamed
 from tsbatch.tables.table import SeriesTable
@@ -144,7 +143,7 @@ def _compute(group: ObjectFrame, *inputs: ObjectFrame) -> pd.DataFrame:
         return pack({}) if _keeps_input_order(operation) else setup.result.empty
     pieces = [rows for _, rows in sorted(objects.unpack(group), key=itemgetter(0))]
     table = replace(one_table(pieces, metadata, setup.settings), restore=schema.restore)
-    ahead = future_source(future, operation.options, operation.notices)
+    ahead = operation.future_source(future)
     values = metadata.count * value_columns(metadata)
     outcome = do_work(operation.prepare(table, ahead), model, values, {})
     rows = _to_pandas(table, operation.to_table(table, outcome))

@@ -45,3 +45,5 @@ class Jobs:
     """The row of `states` to start from; -1, the default, is the zero state."""
     save: Ints | None = None
     """The row of `states` to leave the final state in; -1, the default, is none."""
+    progress: int | None = None
+    """The steps of the series that these jobs stand for, if not their own. For progress bars."""

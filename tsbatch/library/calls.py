@@ -13,7 +13,6 @@ from tsbatch.engine.engine import Engine, core_of, given_or_bundled
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.model import Model
-from tsbatch.tables.future import future_source
 from tsbatch.tables.options import Scope, TableOptions, options_for
 from tsbatch.tables.reader import read_frame
 from tsbatch.tasks.operation import Context, Operation
@@ -38,7 +37,7 @@ class Call(Context):
 
     def apply_here(self, operation: Operation[Any], data: object, future: object = None) -> Any:
         table = read_frame(data, operation.options, operation.requirements, self.notices)
-        work = operation.prepare(table, future_source(future, self.options, self.notices))
+        work = operation.prepare(table, operation.future_source(future))
         with ExitStack() as opened:
             engine = self.engine or opened.enter_context(open_for_one_call(self.model, work.steps))
             result = complete(work(), engine)

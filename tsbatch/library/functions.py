@@ -14,6 +14,7 @@ from tsbatch.model.model import Model
 from tsbatch.tables.options import TableArguments
 from tsbatch.tasks.backtest import Backtest
 from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.run import Run
 from tsbatch.tasks.score import Score
 
@@ -25,6 +26,10 @@ def forecast(
     mean: bool = False,
     future: Any = None,
     *,
+    quantiles: Level = None,
+    total: bool = False,
+    samples: int | None = None,
+    seed: int | None = None,
     model: Model | None = None,
     engine: Engine | None = None,
     cutoff: Any = None,
@@ -35,16 +40,23 @@ def forecast(
     Args:
         level: The intervals to give, as percentages.
         mean: Also give the mean, which adds up across series as the median does not.
-        future: The covariates for the forecast steps, if the model takes any.
+        future: The covariates for the forecast steps, if there are any.
+        quantiles: Also give these, as probabilities: 0.95 adds `forecast-q-95`.
+        total: Forecast the sum over the horizon, in one row for each series.
+        samples: Give so many possible paths instead: id, time, `sample` and `forecast`.
+        seed: For the samples; 0 by default.
         cutoff: A common time from which to forecast all series.
-        options: `id_col`, `time_col`, `target_col`, `freq`, `season`, `fill`, `duplicates`,
-            `strict`, `dayfirst`, `time_format` and `decimal`, inferred when not given.
+        options: `covariates` names columns that are known in advance, `holidays` a country such
+            as "ES-MD", and `bounds` the lowest and highest possible values. `id_col`, `time_col`,
+            `target_col`, `freq`, `season`, `fill`, `duplicates`, `na_values`, `strict`,
+            `dayfirst`, `time_format` and `decimal` say how to read the table.
 
     Returns:
         A long frame: id, time, `forecast` (the median), `forecast-lo-80`, `forecast-hi-80`, ...
     """
     with call(*model_and_core(model, engine), options, cutoff) as this:
-        return this.apply(Forecast(this, horizon, level, mean), df, future)
+        outputs = Outputs.of(level, mean, quantiles, total, samples, seed)
+        return this.apply(Forecast(this, horizon, outputs), df, future)
 
 
 def score(
@@ -80,8 +92,12 @@ def backtest(
     step_size: int | None = None,
     level: Level = (80, 95),
     *,
+    mean: bool = False,
+    quantiles: Level = None,
+    total: bool = False,
     model: Model | None = None,
     engine: Engine | None = None,
+    cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> Any:
     """Forecast the end of every series from earlier cutoffs, as if the rest were unknown.
@@ -89,13 +105,16 @@ def backtest(
     Args:
         n_windows: How many cutoffs. The last is `horizon` steps before each series' end.
         step_size: The steps between cutoffs; `horizon` by default.
-        options: As for `forecast`.
+        mean, quantiles, total: As for `forecast`. With `total`, the actual value is a sum too.
+        cutoff: A common time at which all series are taken to end.
+        options: As for `forecast`. Covariates are taken as known for the steps that are forecast.
 
     Returns:
         A long frame: id, time, `cutoff`, the actual value, then the columns of `forecast`.
     """
-    with call(*model_and_core(model, engine), options) as this:
-        return this.apply(Backtest(this, horizon, n_windows, step_size, level), df)
+    with call(*model_and_core(model, engine), options, cutoff) as this:
+        outputs = Outputs.of(level, mean, quantiles, total)
+        return this.apply(Backtest(this, horizon, n_windows, step_size, outputs), df)
 
 
 def run(

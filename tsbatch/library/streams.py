@@ -19,13 +19,13 @@ from tsbatch.library.calls import call, model_and_core
 from tsbatch.model.model import Model
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows, SavedFormat
-from tsbatch.tables.future import future_source
 from tsbatch.tables.options import TableArguments
 from tsbatch.tables.parse.ids import as_text
 from tsbatch.tables.reader import read_frame
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.time_format import with_typed_times
 from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.score import Score
 
 _INFO_COLUMNS = ["unique_id", "points", "last_timestamp", "frequency", "season", "long_season"]
@@ -96,16 +96,25 @@ class Streams:
         level: Level = (80, 95),
         mean: bool = False,
         future: Any = None,
+        *,
+        quantiles: Level = None,
+        total: bool = False,
+        samples: int | None = None,
+        seed: int | None = None,
         **options: Unpack[TableArguments],
     ) -> pd.DataFrame:
         """Forecast as `tsbatch.forecast` would, from the streams in `ids` or from all.
 
-        Nothing advances. `options` say how to read `future`.
+        Nothing advances. A stream keeps the covariates and holidays that it started with, so
+        `options` need only say how to read `future`, and give any `bounds`.
         """
         with self._call(options) as this, self._store.transaction():
-            forecast, saved = Forecast(this, horizon, level, mean), self._service.saved_format()
-            known, rows = future_source(future, this.options, this.notices), ForecastRows(forecast)
-            tasks = self._service.forecast(forecast, self._chosen(ids), known)
+            outputs = Outputs.of(level, mean, quantiles, total, samples, seed)
+            forecast, saved = Forecast(this, horizon, outputs), self._service.saved_format()
+            rows = ForecastRows(forecast)
+            tasks = self._service.forecast(
+                forecast, self._chosen(ids), lambda own: own.future_source(future)
+            )
             parts = [rows(*complete(task, self._engine)) for task in tasks]
             if not parts:
                 return _to_frame(saved.no_forecasts(forecast), saved.time_unit)

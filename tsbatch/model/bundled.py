@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-NATIVE_V1 = "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6"
-
-WEIGHTS = {NATIVE_V1: Path(__file__).with_name("bundled-1.safetensors")}
+WEIGHTS = {
+    fingerprint: Path(__file__).with_name(f"bundled-{number}.safetensors")
+    for number, fingerprint in enumerate(
+        (
+            "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6",
+            "846cddb9f7364095d3dbb55148f121310f9e21bcd96b593c1c6b596fdcb0e9ff",
+        ),
+        start=1,
+    )
+}
 """By fingerprint, oldest first. The last is the default model."""

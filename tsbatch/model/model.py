@@ -1,12 +1,13 @@
 """The public `Model`."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from tsbatch.errors import InputWarning, Notices
+from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.bundled import WEIGHTS
 from tsbatch.model.file import fingerprint, read_model, write_model
 from tsbatch.model.imported_spec import Predicts
@@ -30,7 +31,17 @@ class Model:
     @staticmethod
     def load(path: str | os.PathLike[str] | None = None) -> "Model":
         """Read a file that `save` wrote. Without a path, give the bundled model."""
-        return bundled(next(reversed(WEIGHTS))) if path is None else Model(*read_model(Path(path)))
+        return Model.bundled() if path is None else Model(*read_model(Path(path)))
+
+    @staticmethod
+    def bundled(version: int | None = None) -> "Model":
+        """A model that ships with the package: the newest, or with 1 that of release 0.1."""
+        number = len(WEIGHTS) if version is None else version
+        if isinstance(number, bool) or number not in range(1, len(WEIGHTS) + 1):
+            raise InputError(
+                f"The bundled models are 1 to {len(WEIGHTS)}; there is no {version!r}."
+            )
+        return bundled(list(WEIGHTS)[int(number) - 1])
 
     @staticmethod
     def from_torch(
@@ -108,6 +119,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<tsbatch.Model: {self._network}>"
+
+
+def named_model(name: Path | None) -> Model:
+    """A command's `--model`: a file, or if there is none of that name, bundled-1 and so on."""
+    if name and not name.exists() and (match := re.fullmatch(r"bundled(?:-(\d{1,4}))?", str(name))):
+        return Model.bundled(int(match[1]) if match[1] else None)
+    return Model.load(name)
 
 
 def fingerprint_of(model: Model) -> str:

@@ -19,6 +19,8 @@ class NativeSpec(Spec):
     covariates: tuple[str, ...] = ()
     covariate_means: tuple[float, ...] = ()
     covariate_scales: tuple[float, ...] = ()
+    holidays: str | None = None
+    """The region that it was trained with, and uses unless given another."""
 
     @property
     def version(self) -> int:

@@ -11,17 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsbatch.anomalies.scores import Residuals
-from tsbatch.arrays import Float32s, Float64s, Ints
+from tsbatch.arrays import Float32s, Float64s, Ints, Records
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.predictors.rounds import GROUP_SERIES
 from tsbatch.series.panel import Panel
-from tsbatch.series.prediction import Prediction
+from tsbatch.series.prediction import Prediction, Statistics
 from tsbatch.series.seasons import settle_seasons
 
 State = TypeVar("State")
+
+USE_THE_DEFAULT = (
+    "The default model can, as can any trained from it. A state file keeps the model that started "
+    "it, so for streams choose a new file and send the history again."
+)
 
 
 class Predictor(Protocol[State]):
@@ -43,6 +48,8 @@ class Predictor(Protocol[State]):
     output_width: int
     coalesces: ClassVar[bool] = False
     """Whether its steps are so cheap that short requests gain by sharing a task."""
+    draws_paths: ClassVar[bool] = False
+    """Whether it gives `Prediction.distributions`, and can `draw` from them."""
     most_series: int = GROUP_SERIES
     """How many series' state may be in memory at once."""
 
@@ -53,7 +60,11 @@ class Predictor(Protocol[State]):
     """The columns of `Panel.covariates`."""
     needs_future: bool = False
     """Whether it needs the covariates for the steps that it forecasts."""
+    holidays: str | None = None
+    """The region whose holidays are among those columns."""
     uses_seasons: ClassVar[bool] = False
+    uses_calendar: ClassVar[bool] = False
+    """Whether the covariates may be categories, and are followed by those of `tasks.calendar`."""
 
     def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
         """`targets` are the columns that the user asks for. `threads` may share its own work."""
@@ -70,7 +81,7 @@ class Predictor(Protocol[State]):
 
     @abstractmethod
     def look_ahead(
-        self, state: State, series: Ints, future: Float64s, levels: Sequence[float], mean: bool
+        self, state: State, series: Ints, future: Float64s, wanted: Statistics
     ) -> Task[Prediction]:
         """Forecast some series, in rising order, and leave `state` as it is.
 
@@ -83,6 +94,19 @@ class Predictor(Protocol[State]):
 
         Streams store the rows in this order, as 4-byte words, and write them back into a new state.
         """
+
+    def take(self, covariates: Sequence[str], holidays: str | None) -> None:
+        """Use what the user knows in advance. This is called before any state is made."""
+        if holidays or not {*covariates} <= {*self.covariates}:
+            wanted = "holidays" if holidays else "covariates that it was not trained with"
+            raise InputError(f"This model cannot use {wanted}. {USE_THE_DEFAULT}")
+
+    def draw(self, distributions: Records, normals: Float64s, shared: Float64s) -> Float64s:
+        """(steps, paths) of one series, from (steps, 2, paths) standard normals.
+
+        `shared` has what each path carries from one call to the next, and is NaN at first.
+        """
+        raise TypeError(f"{self.kind} models draw no paths.")
 
     def padding(self, state: State) -> Ints | int:
         """For each series, how many bytes at the end of its last array are unused."""
@@ -102,11 +126,11 @@ class Predictor(Protocol[State]):
         """`advance`, where the predictions are not wanted."""
         yield from self.advance(state, panel, ())
 
-    def forecast(self, panel: Panel, levels: Sequence[float], mean: bool) -> Task[Prediction]:
+    def forecast(self, panel: Panel, wanted: Statistics) -> Task[Prediction]:
         """Forecast whole series. A family may override this to save a round of jobs."""
         state, series = self.start_for(panel), np.arange(len(panel))
         yield from self.fast_forward(state, panel)
-        return (yield from self.look_ahead(state, series, panel.future, levels, mean))
+        return (yield from self.look_ahead(state, series, panel.future, wanted))
 
     def run(self, panel: Panel, last: bool) -> Task[Float64s]:
         """The network's own outputs for the rows in `panel.covariates`, or each series' last."""

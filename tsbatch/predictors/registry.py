@@ -5,15 +5,30 @@ from typing import Any
 
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
+from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.imported.predictor import ImportedPredictor
 from tsbatch.predictors.native_v1.predictor import NativeV1Predictor
+from tsbatch.predictors.native_v2.features import VERSION
+from tsbatch.predictors.native_v2.predictor import NativeV2Predictor
 from tsbatch.predictors.protocol import Predictor
 
 FAMILIES: dict[tuple[str, int], type[Predictor[Any]]] = {
     ("native", 1): NativeV1Predictor,
+    ("native", 2): NativeV2Predictor,
     ("imported", 1): ImportedPredictor,
 }
 """By the kind and version in a model's spec."""
+
+
+def trainable_spec(model: Model) -> NativeSpec:
+    """That of a model which training can continue."""
+    spec = model._spec
+    if not (isinstance(spec, NativeSpec) and spec.version == VERSION):
+        raise InputError(
+            "Only the default model, and those trained from it since version 2, can be trained "
+            "further. Leave model out to start from the default one."
+        )
+    return spec
 
 
 def predictor_for(model: Model, targets: Sequence[str] = (), threads: int = 1) -> Predictor[Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError
+from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.ragged import Ragged
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.series.time.frequency import DAY
@@ -87,7 +88,9 @@ class Grid:
         """(steps, columns) of covariates. Unlike sales, prices do not add up and are not zero."""
         gathered = np.empty((self.offsets[-1], len(columns)))
         for at, column in enumerate(columns):
-            gathered[:, at] = self.gather(column, "last" if duplicates == "last" else "mean")
+            has_no_mean = not self.is_one_to_one and bool((column >= FIRST_CODE).any())
+            rule = "last" if duplicates == "last" or has_no_mean else "mean"
+            gathered[:, at] = self.gather(column, rule)
         return gathered
 
 

@@ -1,11 +1,26 @@
 """What a model says about some steps."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Ints
+from tsbatch.arrays import Float64s, Ints, Records
+
+UNBOUNDED = -math.inf, math.inf
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What a forecast is to say of each step, besides its median."""
+
+    levels: tuple[float, ...] = ()
+    """Of the intervals, as percentages."""
+    mean: bool = False
+    bounds: tuple[float, float] = UNBOUNDED
+    """The caller clips the prediction to these. A predictor needs them only to weigh the mean."""
+    distributions: bool = False
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,8 @@ class Prediction:
     """(levels, steps)"""
     upper: Float64s
     mean: Float64s | None = None
+    distributions: Records | None = None
+    """For the same predictor's `draw`."""
 
     @staticmethod
     def empty(steps: int, levels: int, mean: bool = False) -> "Prediction":
@@ -25,12 +42,25 @@ class Prediction:
         return Prediction(median, lower, upper, median if mean else None)
 
     @staticmethod
+    def of_rows(rows: Float64s, levels: int) -> "Prediction":
+        """From the median, the lower bounds, the upper bounds and perhaps the mean."""
+        mean = rows[-1] if len(rows) > 1 + 2 * levels else None
+        return Prediction(rows[0], rows[1 : 1 + levels], rows[1 + levels : 1 + 2 * levels], mean)
+
+    @staticmethod
     def joined(parts: Sequence["Prediction"]) -> "Prediction":
         if len(parts) == 1:
             return parts[0]
         fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return Prediction(*(np.concatenate(each, -1) for each in fields if each[0] is not None))
+        return Prediction(*(None if own[0] is None else np.concatenate(own, -1) for own in fields))  # type: ignore[arg-type]
 
     def __getitem__(self, steps: slice | Ints) -> "Prediction":
-        mean = None if self.mean is None else self.mean[steps]
-        return Prediction(self.median[steps], self.lower[:, steps], self.upper[:, steps], mean)
+        fields = vars(self).values()
+        return Prediction(*(None if own is None else own[..., steps] for own in fields))  # type: ignore[arg-type]
+
+    def clipped(self, bounds: tuple[float, float]) -> "Prediction":
+        if bounds == UNBOUNDED:
+            return self
+        median, lower, upper = (own.clip(*bounds) for own in (self.median, self.lower, self.upper))
+        mean = None if self.mean is None else self.mean.clip(*bounds)
+        return replace(self, median=median, lower=lower, upper=upper, mean=mean)

@@ -1,4 +1,4 @@
-"""Finding a series' seasons from its values, for series without timestamps.
+"""Finding a series' seasons from its values.
 
 A season that is found wrongly costs little, since the features weigh it by how well it predicts.
 """
@@ -31,14 +31,20 @@ def _search(values: Float64s, starts: Ints, ends: Ints, given: Float64s) -> Floa
             seasons[series, 1] = given[series, 1] if given[series, 1] > 0 else 0.0
             continue
         recent = values[max(starts[series], ends[series] - _WINDOW) : ends[series]]
-        best = 0.0
-        # A smooth pattern under noise shows in the levels; a sharp one on a trend, in the changes.
-        for lag in range(2 if len(recent) >= 12 else 0):
-            correlations = _autocorrelations(_centred(recent, lag))
-            short, long, strength = _peaks(correlations, len(recent))
-            if strength > best:
-                seasons[series, 0], seasons[series, 1], best = short, long, strength
+        seasons[series, 0], seasons[series, 1], _ = strongest_seasons(recent)
     return seasons
+
+
+@jit
+def strongest_seasons(values: Float64s) -> tuple[int, int, float]:
+    """The shorter and the longer season, or 0, and their strength from 0 to 1."""
+    short, long, best = 0, 0, 0.0
+    # A smooth pattern under noise shows in the levels; a sharp one on a trend, in the changes.
+    for lag in range(2 if len(values) >= 12 else 0):
+        found = _peaks(_autocorrelations(_centred(values, lag)), len(values))
+        if found[2] > best:
+            short, long, best = found
+    return short, long, best
 
 
 @inline

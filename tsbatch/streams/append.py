@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,12 +14,14 @@ from tsbatch.errors import InputError
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.grid import Grid, mostly_gaps
 from tsbatch.streams.batch import Advance, AppendBatch
+from tsbatch.streams.inputs import Inputs
 from tsbatch.streams.record import BLANK, HEADER, KIND_NAMES, NEVER, StreamRecord, Words, headers_of
 from tsbatch.streams.state import StreamStates
 from tsbatch.streams.stores.protocol import Store
 from tsbatch.streams.tables import SavedFormat
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.calendar import Calendar
 from tsbatch.tasks.score import Score
 
 CHUNK_STREAMS = 512
@@ -77,26 +81,38 @@ class Append:
         batch, parts = AppendBatch.of(table, time_format), []
         for chunk in groups(len(table), min(CHUNK_STREAMS, self._score.predictor.most_series)):
             parts.append((yield from self._append(batch[chunk], table.options)))
-        return Scores.joined(parts)
+        return Scores.joined(parts).clipped(self._score.bounds)
 
     def report(self) -> None:
         for message, count in self._counts.items():
             self._score.notices.warn(message.format(count=count, stream=self._examples[message]))
 
     def _append(self, batch: AppendBatch, options: TableOptions, attempt: int = 1) -> Task[Scores]:
-        score, predictor = self._score, self._score.predictor
         records, resent = self._read(batch)
-        advance = Advance(batch, records, options)
-        if advance.grid.offsets[-1] > _CHUNK_STEPS and (middle := len(batch.ids) // 2):
-            first_half = yield from self._append(batch[:middle], options)
-            return Scores.joined([first_half, (yield from self._append(batch[middle:], options))])
+        headers = headers_of([record.header for record in records])
+        inputs = np.where(headers["last_time"] == NEVER, -1, headers["inputs"])
+        if (inputs < 0).any():
+            inputs[inputs < 0] = Inputs.of(self._score).save(self._store)
+        if (inputs != inputs[0]).any():
+            return (yield from self._append_apart(batch, options, inputs))
+        own = Inputs.load(self._store, inputs[0])
+        score = own.applied_to(self._score, batch.ids[0], needs_covariates=True)
+        advance, predictor = Advance(batch, records, options), score.predictor
+        advance.headers["inputs"] = inputs
+        if advance.grid.offsets[-1] > _CHUNK_STEPS and len(batch.ids) > 1:
+            halves = np.arange(len(inputs)) >= len(inputs) // 2
+            return (yield from self._append_apart(batch, options, halves))
 
         if attempt == 1:
             self._steps += int(advance.grid.offsets[-1])
             self._check_steps(self._steps)
         panel = advance.panel(predictor)
         if attempt == 1:
-            predictor.check_history(panel, score.notices)
+            score.check_history(panel)
+        if predictor.uses_calendar:
+            times = advance.grid, batch.written_as, advance.utc_offsets
+            calendar = Calendar(*times, predictor.holidays, score.notices)
+            panel = replace(panel, covariates=calendar.with_history(panel.covariates))
         stored = [r.state if on else b"" for r, on in zip(records, advance.resumed, strict=True)]
         states = StreamStates(predictor, panel.seasons, stored)
         residuals = yield from predictor.advance(states.model, panel, score.levels)
@@ -121,6 +137,16 @@ class Append:
         if conflicted.any():
             return (yield from self._retry(batch, options, scores, conflicted, attempt + 1))
         return scores
+
+    def _append_apart(
+        self, batch: AppendBatch, options: TableOptions, keys: Ints | Bools
+    ) -> Task[Scores]:
+        """Append each run of streams with the same key by itself."""
+        cuts = [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1).tolist(), len(keys)]
+        parts = []
+        for start, stop in pairwise(cuts):
+            parts.append((yield from self._append(batch[start:stop], options)))
+        return Scores.joined(parts)
 
     def _retry(
         self,

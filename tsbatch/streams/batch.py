@@ -13,13 +13,14 @@ from tsbatch.predictors.protocol import Predictor
 from tsbatch.series.grid import STRAY, Grid, far_apart, place, wide_gap
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import Calendars
-from tsbatch.series.time.frequency import DAY, NUMBERS, SECOND, WEEK, Frequency
+from tsbatch.series.time.frequency import DAY, NUMBERS, SECOND, WEEK
 from tsbatch.series.time.inference import Hints
 from tsbatch.series.time.times import Times
 from tsbatch.streams import record as stored
 from tsbatch.streams.record import WHOLE_NUMBERS, StreamRecord, headers_of
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.time_format import TimeFormat
 
 ROWS_FOR_FREQUENCY = 16
 ROWS_FOR_SEASON = 400
@@ -35,17 +36,17 @@ class AppendBatch:
     rows: Records
     """By stream, and in time order within each. Every stream has at least one."""
     kind: int
-    lone: Frequency | None
-    """The frequency to assume from a single time."""
+    written_as: TimeFormat
     time_format: int
     """Its number in the store, or 0 to leave each stream's as it is."""
 
     @staticmethod
     def of(table: SeriesTable, time_format: int) -> "AppendBatch":
         panel, times = table.panel, table.row_times[table.grid.row_steps != STRAY]
-        rows, lone = stored.rows_of(times, panel.values, panel.covariates), table.time_format.finest
-        kind = stored.kind_of(times)
-        return AppendBatch(table.id_texts, panel.offsets, rows, kind, lone, time_format)
+        rows, kind = stored.rows_of(times, panel.values, panel.covariates), stored.kind_of(times)
+        return AppendBatch(
+            table.id_texts, panel.offsets, rows, kind, table.time_format, time_format
+        )
 
     def __getitem__(self, streams: slice) -> "AppendBatch":
         first, stop, _ = streams.indices(len(self.ids))
@@ -111,6 +112,11 @@ class Advance:
         last = self._last_placed_rows()
         headers["last_time"][last >= 0] = self.rows["time"][last[last >= 0]]
         return panel
+
+    @property
+    def utc_offsets(self) -> Ints | None:
+        """Of the grid's rows."""
+        return stored.times_of(self.rows, self._batch.kind).utc_offsets
 
     def row_steps(self) -> Ints:
         """The step that each row of the batch is on, or STRAY if it is not used."""
@@ -188,7 +194,9 @@ class Advance:
             calendars.records["utc_offset"][counts > 0] = latest // SECOND
 
         if not fixed.all():
-            hints = Hints(self._options.frequency, self._options.fill == "zero", self._batch.lone)
+            hints = Hints(
+                self._options.frequency, self._options.fill == "zero", self._batch.written_as.finest
+            )
             grid = place(times[~own], offsets_of(counts[~fixed]), hints)
             calendars.records[~fixed] = grid.calendars.records
             lengths[~fixed] = np.diff(grid.offsets)

@@ -13,7 +13,7 @@ from tsbatch.streams.record import WHOLE_NUMBERS, ZONED, StreamRecord
 
 @dataclass(frozen=True)
 class StreamGroup:
-    """Some streams whose times are of one kind, and are written alike."""
+    """Some streams whose times are of one kind and written alike, and whose inputs are the same."""
 
     ids: list[str]
     records: list[StreamRecord]

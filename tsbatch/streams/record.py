@@ -29,11 +29,13 @@ HEADER = np.dtype(
         ("settled", "?"),  # its calendar and seasons are final, so its rows are no longer kept
         ("frequency_given", "?"),
         ("seasons_given", "?"),
+        # State format 1 ends here.
+        ("inputs", "<i4"),  # its covariates and holidays: an index into the file's list, from 1
     ]
 )
 _DIGEST_SIZE = 16
 _CALENDAR_1_SIZE = 40
-_HEADER_1_SIZE = HEADER.itemsize - CALENDAR.itemsize + _CALENDAR_1_SIZE
+_HEADER_1_SIZE = 91
 
 
 class StreamRecord(NamedTuple):
@@ -47,15 +49,18 @@ class StreamRecord(NamedTuple):
     """The store's mark of the record that was read, which this one is or is to replace."""
 
     def upgraded(self) -> "StreamRecord":
-        """In format 1 a calendar lacks its last fields, for which zero means "as before"."""
+        """Format 1 lacks the last fields of a header and its calendar. Zero means "as before"."""
         if len(self.header) != _HEADER_1_SIZE:
             return self
 
         def widened(data: bytes, at: int) -> bytes:
-            return data[:at] + bytes(HEADER.itemsize - _HEADER_1_SIZE) + data[at:]
+            split, end = at + _CALENDAR_1_SIZE, at + _HEADER_1_SIZE
+            calendar = data[at:split].ljust(CALENDAR.itemsize, b"\0")
+            return (
+                data[:at] + (calendar + data[split:end]).ljust(HEADER.itemsize, b"\0") + data[end:]
+            )
 
-        undo = widened(self.undo, _DIGEST_SIZE + _CALENDAR_1_SIZE)
-        return self._replace(header=widened(self.header, _CALENDAR_1_SIZE), undo=undo)
+        return self._replace(header=widened(self.header, 0), undo=widened(self.undo, _DIGEST_SIZE))
 
     def rewound(self, batch: Records) -> "StreamRecord | None":
         """The stream before its latest batch, if that is what `batch` ends with."""

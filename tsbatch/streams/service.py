@@ -14,6 +14,7 @@ from tsbatch.model.model import Model, bundled, fingerprint_of
 from tsbatch.series.prediction import Prediction
 from tsbatch.streams import append
 from tsbatch.streams.group import StreamGroup
+from tsbatch.streams.inputs import Inputs
 from tsbatch.streams.record import BLANK, headers_of
 from tsbatch.streams.state import StreamStates
 from tsbatch.streams.stores.protocol import Store
@@ -21,7 +22,8 @@ from tsbatch.streams.stores.sqlite import SqliteStore
 from tsbatch.streams.tables import SavedFormat
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.forecast import Forecast
+from tsbatch.tasks.forecast import Forecast, most_at_once
+from tsbatch.tasks.paths import finished
 from tsbatch.tasks.score import Score
 
 
@@ -69,23 +71,34 @@ class StreamService:
         appender.report()
 
     def forecast(
-        self, forecast: Forecast, ids: Iterable[str], future: FutureSource | None
+        self,
+        forecast: Forecast,
+        ids: Iterable[str],
+        future_for: Callable[[Forecast], FutureSource | None],
     ) -> Iterator[Task[tuple[SeriesTable, Prediction]]]:
-        """A task for each group. Its series have no steps, and start where their forecasts do."""
-        saved = self.saved_format()
-        for group in self.groups(ids):
-            table = saved.table(group, forecast.predictor.covariates)
-            yield _forecast(forecast, table, group, future)
+        """A task for each group. Its series have no steps, and start where their forecasts do.
 
-    def groups(self, ids: Iterable[str]) -> Iterator[StreamGroup]:
+        `future_for` is asked once for each set of covariates that the streams have.
+        """
+        saved, known = self.saved_format(), dict[int, tuple[Forecast, FutureSource | None]]()
+        for group in self.groups(
+            ids, most_at_once(forecast.predictor, forecast.horizon, forecast.outputs)
+        ):
+            if (number := int(group.headers["inputs"][0])) not in known:
+                own = Inputs.load(self.store, number).applied_to(forecast, group.ids[0])
+                known[number] = own, future_for(own)
+            own, future = known[number]
+            yield _forecast(own, saved.table(group, own.predictor.covariates), group, future)
+
+    def groups(self, ids: Iterable[str], most: int = append.CHUNK_STREAMS) -> Iterator[StreamGroup]:
         """The streams with these ids, in that order, and a bounded number at a time."""
         remaining = iter(ids)
-        while chunk := list(islice(remaining, append.CHUNK_STREAMS)):
+        while chunk := list(islice(remaining, min(most, append.CHUNK_STREAMS))):
             records = self.store.read(chunk)
             if BLANK in records:
                 raise UnknownStreamError(f"There is no stream {chunk[records.index(BLANK)]!r}.")
             headers, first = headers_of([record.header for record in records]), 0
-            for _, run in groupby(headers[["kind", "time_format"]].tolist()):
+            for _, run in groupby(headers[["kind", "time_format", "inputs"]].tolist()):
                 stop = first + len(list(run))
                 yield StreamGroup(chunk[first:stop], records[first:stop], headers[first:stop])
                 first = stop
@@ -98,5 +111,8 @@ def _forecast(
     ahead = forecast.steps_ahead(table, headers["points"], future)
     predictor.check_forecast(np.zeros(0, np.int64), ahead, forecast.notices)
     state = StreamStates(predictor, headers["seasons"], [r.state for r in group.records]).model
-    task = predictor.look_ahead(state, np.arange(len(table)), ahead, forecast.levels, forecast.mean)
-    return table, (yield from task)
+    outputs, ids = forecast.outputs, forecast.seeding_ids(table)
+    prediction = yield from predictor.look_ahead(
+        state, np.arange(len(table)), ahead, outputs.statistics
+    )
+    return table, finished(predictor, prediction, forecast.horizon, outputs, ids)

@@ -157,7 +157,8 @@ class SavedFormat:
 
     def _empty(self, roles: list[str], results: Iterable[str]) -> pa.Table:
         names = [*(self.columns[role] for role in roles), *results]
-        kinds = (pa.bool_() if name == "anomaly" else pa.float64() for name in names)
+        others = {"anomaly": pa.bool_(), "sample": pa.int64()}
+        kinds = (others.get(name, pa.float64()) for name in names)
         return pa.schema(zip(names, kinds, strict=True)).empty_table()
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError, Notices
+from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.time.times import Times
 from tsbatch.tables.formats.frames import Frame
 from tsbatch.tables.formats.inputs import opened
@@ -47,8 +48,11 @@ class FutureTable:
     steps of the horizon, in order.
     """
 
-    def __init__(self, source: object, options: TableOptions, notices: Notices) -> None:
+    def __init__(
+        self, source: object, options: TableOptions, notices: Notices, categories: bool
+    ) -> None:
         self._source, self._options, self._notices = source, options, notices
+        self._categories = categories
         self._known: _FutureRows | None = None
 
     def align(self, table: SeriesTable, horizon: int) -> Float64s:
@@ -77,7 +81,10 @@ class FutureTable:
         aligned = np.empty((len(found), len(table.covariate_names)))
         for at, name in enumerate(table.covariate_names):
             aligned[places, at] = known.rows[f"covariate{at}"][rows]
-            if (missing := np.isnan(aligned[:, at])).any():
+            columns = aligned[:, at], table.panel.covariates[:, at]
+            missing = np.isnan(aligned[:, at])
+            # Among categories, a blank means none of them.
+            if missing.any() and not any((column >= FIRST_CODE).any() for column in columns):
                 where = _describe(table, int(missing.argmax()), horizon)
                 raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")
         return aligned
@@ -87,7 +94,7 @@ class FutureTable:
             first = next(sources[0].batches(Notices()), None)
             names = first.table.column_names if first is not None else []
             layout = _layout_among(names, table.layout)
-            requirements = Requirements(dialect=table.dialect)
+            requirements = Requirements(dialect=table.dialect, categories=self._categories)
             reader = RowReader(sources, self._options, requirements, self._notices, layout)
             reader.times.expect(table.time_format)
             rows = by_series_and_time(join(list(reader)))
@@ -125,8 +132,10 @@ class FutureTable:
         return np.asarray(owners).astype(np.int64)
 
 
-def future_source(data: object, options: TableOptions, notices: Notices) -> FutureSource | None:
-    return None if data is None else FutureTable(data, options, notices).align
+def future_source(
+    data: object, options: TableOptions, notices: Notices, categories: bool = False
+) -> FutureSource | None:
+    return None if data is None else FutureTable(data, options, notices, categories).align
 
 
 def _layout_among(names: list[str], history: Layout) -> Layout:
@@ -135,7 +144,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
     def has(*columns: str) -> bool:
         return bool(columns) and all(key(column) in present for column in columns)
 
-    find_columns(history.covariates, names, "the model's covariate", _NAME)
+    find_columns(history.covariates, names, "a covariate", _NAME)
     ids = next((ids for ids in (history.ids, (history.id_name,)) if has(*ids)), ())
     if not ids and any(map(has, history.ids)):
         ids = history.ids  # reading it names the column that is missing

@@ -12,6 +12,7 @@ from enum import IntEnum
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
+from tsbatch.arguments import as_bounds
 from tsbatch.errors import InputError, Notices
 
 if TYPE_CHECKING:  # `tsbatch --help` imports this file, and should not wait for NumPy
@@ -59,6 +60,16 @@ class TableOptions:
     target_col: Names = _option(list[str], "The value column. Repeat for several.")
     freq: object = _option(str, "The time step, such as 15min, h, D, B, W or MS.")
     season: object = _option(list[float], "Steps in a season. Give one or two.")
+    holidays: str | None = _option(
+        str, "Learn the effects of a country's holidays, such as US or ES-MD.", Scope.JSON
+    )
+    bounds: Any = _option(
+        str,
+        "The lowest and the highest possible value, as in 0,100. Either may be left blank.",
+        Scope.JSON,
+        json_type=tuple[float | None, float | None],
+    )
+    """Kept as two numbers, which may be infinite."""
     fill: str = _option(
         str, "An absent row means missing, or zero.", Scope.JSON, ("missing", "zero"), "missing"
     )
@@ -81,8 +92,15 @@ class TableOptions:
     encoding: str | None = _option(str, "The text encoding, such as cp1250.", Scope.CSV_BODY)
     sheet: str | None = _option(str, "The sheet of a workbook.", Scope.FILE)
     strict: bool = _option(bool, "Make every warning an error.", Scope.JSON, default=False)
+    covariates: Any = _option(
+        list[str],
+        "A column that is known in advance, such as a price. Repeat for several.",
+        Scope.JSON,
+        json_type=str | tuple[str, ...],
+    )
+    """One name or several. They are kept as a tuple."""
     cutoff: object = None
-    """An argument of `forecast` alone. It is here because it decides where series end."""
+    """Only `forecast` and `backtest` take it. It is here because it decides where series end."""
 
     def __post_init__(self) -> None:
         for name, option in options_for(Scope.FILE).items():
@@ -98,6 +116,13 @@ class TableOptions:
         if self.encoding is not None:
             _check_encoding(self.encoding)
         _ = self.frequency, self.seasons  # parsing them checks them
+        object.__setattr__(self, "covariates", as_names(self.covariates) or None)
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", as_bounds(self.bounds))
+        if self.holidays is not None:
+            from tsbatch.series.time.holidays import as_region
+
+            object.__setattr__(self, "holidays", as_region(self.holidays))
         if isinstance(self.na_values, Mapping | bytes):
             raise InputError(
                 "na_values must be a number, a text or a list of them, such as [-999, 'n.v.']. "
@@ -140,14 +165,16 @@ def options_for(scope: Scope) -> dict[str, Option]:
     return {name: option for name, option in options.items() if option.scope <= scope}
 
 
-class TableArguments(TypedDict, total=False):
-    """The options for a frame, restated for editors and type checkers."""
+class TrainingArguments(TypedDict, total=False):
+    """`TableArguments` but for the one that `train` has among its own."""
 
     id_col: Names
     time_col: Names
     target_col: Names
     freq: Any
     season: Any
+    holidays: str | None
+    bounds: tuple[float | None, float | None] | None
     fill: str
     duplicates: str
     dayfirst: bool | None
@@ -155,6 +182,12 @@ class TableArguments(TypedDict, total=False):
     decimal: str | None
     na_values: Any
     strict: bool
+
+
+class TableArguments(TrainingArguments, total=False):
+    """The options for a frame, restated for editors and type checkers."""
+
+    covariates: Names
 
 
 @dataclass(slots=True)
@@ -177,8 +210,10 @@ class Requirements:
     continued: bool = False
     """The rows continue stored series, so alone they say nothing about those series. Each row
     is then one step."""
-    training: bool = False
+    chosen: bool = False
     """The user names the covariates, rather than a model, and may name the target by mistake."""
+    categories: bool = False
+    """A covariate may be text, which becomes the codes of `series.categories`."""
     dialect: Mapping[str, Any] | None = None
     """An earlier table's `SeriesTable.dialect`, to read this one in the same way."""
 

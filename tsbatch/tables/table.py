@@ -128,9 +128,11 @@ class SeriesTable:
                 "Lower the horizon, or check the times."
             )
 
-    def per_future_step(self, horizon: int, columns: Columns) -> pa.Table:
-        series = np.arange(len(self)).repeat(horizon)
-        steps = (self.panel.lengths[:, None] + np.arange(horizon)).ravel()
+    def per_future_step(self, leads: Ints | int, columns: Columns) -> pa.Table:
+        """For each series, a row for some steps after its end, counted from 0, or for so many."""
+        leads = np.arange(leads) if isinstance(leads, int) else leads
+        series = np.arange(len(self)).repeat(len(leads))
+        steps = (self.panel.lengths[:, None] + leads).ravel()
         return self._result(series, {self.time_name: self._step_times(series, steps)}, columns)
 
     def to_rows(self, column: NDArray[Any]) -> NDArray[Any]:
@@ -155,17 +157,24 @@ class SeriesTable:
         times = {self.time_name: self._seen_times(self.panel.lengths - 1)}
         return self._result(np.arange(len(self)), times, columns)
 
-    def per_window(self, series: Ints, cuts: Ints, horizon: int, columns: Columns) -> pa.Table:
-        """`horizon` rows for each window, which starts after the first `cuts` steps of `series`."""
-        steps = (cuts[:, None] + np.arange(horizon)).ravel()
-        owners = series.repeat(horizon)
+    def per_window(
+        self, series: Ints, cuts: Ints, horizon: int, columns: Columns, total: bool = False
+    ) -> pa.Table:
+        """`horizon` rows for each window, which starts after the first `cuts` steps of `series`.
+
+        With `total` it has only the last, with the sum of its values.
+        """
+        steps = cuts[:, None] + np.arange(horizon)
+        actual = self.panel.values[self.panel.offsets[series, None] + steps]
+        if total:
+            actual, steps, horizon = actual.sum(1), steps[:, -1], 1
+        actual, steps, owners = actual.ravel(), steps.ravel(), series.repeat(horizon)
         if self.time_name == "cutoff":
             raise _name_clash("cutoff")
         times = {
             self.time_name: self._step_times(owners, steps),
             "cutoff": self._step_times(owners, cuts.repeat(horizon) - 1),
         }
-        actual = self.panel.values[self.panel.offsets[owners] + steps]
         value = self._free_value_name({**columns, **times})
         return self._result(owners, times, {value: actual, **columns})
 

@@ -1,13 +1,12 @@
 """Forecasting the end of each series from earlier cutoffs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tsbatch.arguments import Level, as_count, as_levels
+from tsbatch.arguments import as_count
 from tsbatch.arrays import Ints, offsets_of
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
@@ -17,13 +16,10 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import (
-    Context,
-    Operation,
-    Work,
-    interval_columns,
-    most_result_rows,
-)
+from tsbatch.tasks.forecast import Forecasting, most_at_once
+from tsbatch.tasks.operation import Context, Work, most_result_rows
+from tsbatch.tasks.outputs import Outputs
+from tsbatch.tasks.paths import finished
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +30,18 @@ class Cuts:
     steps: Ints
 
 
-class Backtest(Operation[Prediction]):
+class Backtest(Forecasting):
     def __init__(
-        self, context: Context, horizon: int, n_windows: int, step_size: int | None, level: Level
+        self,
+        context: Context,
+        horizon: int,
+        n_windows: int,
+        step_size: int | None,
+        outputs: Outputs,
     ) -> None:
-        self.horizon, self.levels = as_count("horizon", horizon), as_levels(level)
+        super().__init__(context, "score", horizon, outputs)
         self._windows = as_count("n_windows", n_windows)
         self._step = self.horizon if step_size is None else as_count("step_size", step_size)
-        super().__init__(context, "score")
 
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Prediction]:
         cuts, predictor = self.cuts(table.panel), self.predictor
@@ -53,15 +53,17 @@ class Backtest(Operation[Prediction]):
             )
         no_future = np.empty((0, self.horizon, len(predictor.covariates)))
         predictor.check_forecast(cuts.steps, no_future, self.notices)
-        predictor.check_history(table.panel, self.notices)
         size = len(cuts.steps) * self.horizon
-        if size > (most := most_result_rows(len(table.panel.values), self.levels)):
+        if size > (
+            most := most_result_rows(len(table.panel.values), self.outputs.numbers_in_a_row)
+        ):
             raise InputError(
                 f"This backtest would have {size:,} rows, and the limit for this input is "
                 f"{most:,}. Lower horizon or n_windows, or raise step_size."
             )
-        parameters = cuts, self.horizon_of(cuts), self.levels
-        return Work(backtest_panel, predictor, table.panel, parameters, size)
+        parameters = cuts, self.horizon_of(cuts), self.outputs
+        rows = len(cuts.steps) * self.outputs.rows(self.horizon)
+        return Work(backtest_panel, predictor, self.history(table), parameters, rows)
 
     def cuts(self, panel: Panel) -> Cuts:
         """Windows counted back from each series' end, as many as leave it a step of history."""
@@ -76,16 +78,17 @@ class Backtest(Operation[Prediction]):
         return self.horizon if len(cuts.steps) else 1
 
     def to_table(self, table: SeriesTable, result: Prediction) -> pa.Table:
-        cuts, columns = self.cuts(table.panel), interval_columns("forecast", result, self.levels)
-        return table.per_window(cuts.series, cuts.steps, self.horizon_of(cuts), columns)
+        cuts, columns = self.cuts(table.panel), self.outputs.columns(result)
+        horizon = self.horizon_of(cuts)
+        return table.per_window(cuts.series, cuts.steps, horizon, columns, self.outputs.total)
 
     def example(self, table: SeriesTable) -> pa.Table:
-        first, empty = np.zeros(1, np.int64), Prediction.empty(1, len(self.levels))
-        return table.per_window(first, first, 1, interval_columns("forecast", empty, self.levels))
+        first, empty = np.zeros(1, np.int64), self.outputs.empty(1)
+        return table.per_window(first, first, 1, self.outputs.columns(empty))
 
 
 def backtest_panel(
-    predictor: Predictor[Any], panel: Panel, cuts: Cuts, horizon: int, levels: Sequence[float]
+    predictor: Predictor[Any], panel: Panel, cuts: Cuts, horizon: int, outputs: Outputs
 ) -> Task[Prediction]:
     """Each series is read once, and forecast from its state at each of its cuts."""
     starts = panel.offsets[cuts.series]
@@ -95,8 +98,8 @@ def backtest_panel(
     is_first = np.diff(np.c_[cuts.series, seasons], axis=0, prepend=-1).any(axis=1)
     firsts, passes = np.flatnonzero(is_first), is_first.cumsum() - 1
     ranks = np.arange(len(passes)) - firsts[passes]
-    parts, done = [Prediction.empty(0, len(levels))], [np.zeros(0, np.int64)]
-    for group in groups(len(firsts), predictor.most_series):
+    parts, done = [outputs.empty(0)], [np.zeros(0, np.int64)]
+    for group in groups(len(firsts), most_at_once(predictor, horizon, outputs)):
         own_seasons, positions = seasons[firsts[group]], starts[firsts[group]]
         state = predictor.start(own_seasons)
         members = np.arange(*np.searchsorted(passes, [group.start, group.stop]))
@@ -107,7 +110,8 @@ def backtest_panel(
             yield from predictor.fast_forward(state, panel.pieces(positions, lengths, own_seasons))
             positions += lengths
             future = panel.covariates[ends[windows, None] + np.arange(horizon)]
-            parts.append((yield from predictor.look_ahead(state, own, future, levels, False)))
+            prediction = yield from predictor.look_ahead(state, own, future, outputs.statistics)
+            parts.append(finished(predictor, prediction, horizon, outputs))
             done.append(windows)
-    places = np.argsort(np.concatenate(done))
-    return Prediction.joined(parts)[(places[:, None] * horizon + np.arange(horizon)).ravel()]
+    places, rows = np.argsort(np.concatenate(done)), outputs.rows(horizon)
+    return Prediction.joined(parts)[(places[:, None] * rows + np.arange(rows)).ravel()]

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Ints, ranges
+from tsbatch.arrays import Float64s, Ints
 from tsbatch.jit import jit
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
@@ -33,9 +33,13 @@ class Windows:
         lags = np.maximum(np.rint(seasons[:, 0]), 1).astype(np.int64)
         return Windows(panel, series, cuts, horizon, lags)
 
-    def seasonal_naive(self, levels: Sequence[float]) -> Prediction:
+    def seasonal_naive(self, levels: Sequence[float], total: bool = False) -> Prediction:
         """The last value at the same phase, with the normal intervals of a seasonal random walk."""
         median, spread, _ = self._naive()
+        if total:  # a step's change lasts, and so counts once for each season from there on
+            lags = self.lags[self.series, None]
+            counts = (self.horizon - 1 - np.arange(self.horizon)) // lags + 1
+            median, spread = median.sum(1), spread[:, 0] * np.sqrt((counts**2).sum(1))
         deviates = np.array([NormalDist().inv_cdf(0.5 + level / 200) for level in levels])
         reach = np.outer(deviates, spread)
         return Prediction(median.ravel(), median.ravel() - reach, median.ravel() + reach)
@@ -45,39 +49,51 @@ class Windows:
         scales = self._naive()[2]
         return np.where(scales > 0, scales, np.nan)
 
-    def accuracy(self, prediction: Prediction, levels: Sequence[float]) -> dict[str, Float64s]:
+    def accuracy(
+        self, prediction: Prediction, levels: Sequence[float], total: bool = False
+    ) -> dict[str, Float64s]:
         """Each metric for each window, over its steps that have a value and a forecast.
 
         sMAPE (0 to 200) and coverage are percentages. The quantile loss is the mean pinball loss of
         the median and the bounds. A window that cannot be judged is NaN; `average` skips those.
+        With `total`, the prediction is of each window's sum, and MASE's scale is summed too.
         """
-        starts = self.panel.offsets[self.series] + self.cuts
-        actual = self.panel.values[ranges(starts, np.full(len(starts), self.horizon))]
-        error = actual - prediction.median
-        known = ~np.isnan(error).reshape(-1, self.horizon)
-
-        def per_window(steps: Float64s) -> Float64s:
-            totals: Float64s = np.where(known, steps.reshape(known.shape), 0).sum(1)
-            return totals / np.where(known.any(1), known.sum(1), np.nan)
-
-        tails = 0.5 - np.array(levels, float) / 200
-        probabilities = np.concatenate([[0.5], tails, 1 - tails])[:, None]
-        misses = actual - np.vstack([prediction.median, prediction.lower, prediction.upper])
-        pinball = np.maximum(probabilities * misses, (probabilities - 1) * misses)
-        size = np.abs(actual) + np.abs(prediction.median)
-        metrics = {
-            "MASE": per_window(np.abs(error)) / self.scales(),
-            "sMAPE": per_window(200 * np.abs(error) / np.where(size > 0, size, 1)),
-            "quantile loss": per_window(pinball.mean(0)),
-        }
-        for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
-            inside = (lower <= actual) & (actual <= upper)
-            metrics[f"coverage {level:g}"] = per_window(100.0 * inside)
-        return metrics
+        starts, scales = self.panel.offsets[self.series] + self.cuts, self.scales()
+        actual = self.panel.values[starts[:, None] + np.arange(self.horizon)]
+        if total:
+            actual, scales = actual.sum(1, keepdims=True), self.horizon * scales
+        return _accuracy(actual, scales, prediction, levels)
 
     def _naive(self) -> tuple[Float64s, Float64s, Float64s]:
         panel = self.panel
         return _naive(panel.values, panel.offsets, self.series, self.cuts, self.horizon, self.lags)
+
+
+def _accuracy(
+    windows: Float64s, scales: Float64s, prediction: Prediction, levels: Sequence[float]
+) -> dict[str, Float64s]:
+    actual = windows.ravel()
+    error = actual - prediction.median
+    known = ~np.isnan(error).reshape(windows.shape)
+
+    def per_window(steps: Float64s) -> Float64s:
+        totals: Float64s = np.where(known, steps.reshape(known.shape), 0).sum(1)
+        return totals / np.where(known.any(1), known.sum(1), np.nan)
+
+    tails = 0.5 - np.array(levels, float) / 200
+    probabilities = np.concatenate([[0.5], tails, 1 - tails])[:, None]
+    misses = actual - np.vstack([prediction.median, prediction.lower, prediction.upper])
+    pinball = np.maximum(probabilities * misses, (probabilities - 1) * misses)
+    size = np.abs(actual) + np.abs(prediction.median)
+    metrics = {
+        "MASE": per_window(np.abs(error)) / scales,
+        "sMAPE": per_window(200 * np.abs(error) / np.where(size > 0, size, 1)),
+        "quantile loss": per_window(pinball.mean(0)),
+    }
+    for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
+        inside = (lower <= actual) & (actual <= upper)
+        metrics[f"coverage {level:g}"] = per_window(100.0 * inside)
+    return metrics
 
 
 def average(windows: Float64s) -> float:

@@ -1,55 +1,78 @@
 """Forecasting the steps after each series' end."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tsbatch.arguments import Level, as_count, as_levels
+from tsbatch.arguments import as_count
 from tsbatch.arrays import Float64s, Ints
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
-from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.protocol import USE_THE_DEFAULT, Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import (
-    Context,
-    Operation,
-    Work,
-    interval_columns,
-    most_result_rows,
-)
+from tsbatch.tasks.calendar import Calendar
+from tsbatch.tasks.operation import Context, Operation, Work, most_result_rows
+from tsbatch.tasks.outputs import Outputs
+from tsbatch.tasks.paths import PATHS_OF_A_TOTAL, finished
 
 _FEW_POINTS = 3
 _MOST_ROWS = 200_000_000
+_DRAWS_IN_A_STEP = 64  # what costs as much as a step of the network
+_DISTRIBUTIONS_AT_ONCE = 1 << 16
 
 
-class Forecast(Operation[Prediction]):
-    def __init__(self, context: Context, horizon: int, level: Level, mean: bool) -> None:
-        self.horizon, self.levels = as_count("horizon", horizon), as_levels(level)
-        self.mean = bool(mean)
-        super().__init__(context, "forecast")
+class Forecasting(Operation[Prediction]):
+    """What a forecast and a backtest have in common."""
+
+    def __init__(self, context: Context, task: str, horizon: int, outputs: Outputs) -> None:
+        self.horizon = as_count("horizon", horizon)
+        super().__init__(context, task)
+        self.outputs = replace(outputs, bounds=self.bounds) if context.options.bounds else outputs
+        if outputs.draws_paths and not self.predictor.draws_paths:
+            wanted = "samples" if outputs.samples else "a total"
+            raise InputError(
+                f"This model cannot give {wanted}, since it does not say how the errors of its "
+                f"steps go together. {USE_THE_DEFAULT}"
+            )
+
+    def steps_of_paths(self, forecasts: int) -> int:
+        """What drawing the paths of so many forecasts costs."""
+        paths = self.outputs.samples or PATHS_OF_A_TOTAL * self.outputs.total
+        return forecasts * self.horizon * paths // _DRAWS_IN_A_STEP
+
+
+class Forecast(Forecasting):
+    def __init__(self, context: Context, horizon: int, outputs: Outputs) -> None:
+        super().__init__(context, "forecast", horizon, outputs)
 
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Prediction]:
-        panel = table.panel
-        ahead = self.steps_ahead(table, panel.points, future)
-        self.predictor.check_forecast(panel.lengths, ahead, self.notices)
-        self.predictor.check_history(panel, self.notices)
-        parameters, size = (self.levels, self.mean), len(panel) * self.horizon
-        return Work(forecast_panel, self.predictor, panel.with_future(ahead), parameters, size)
+        ahead = self.steps_ahead(table, table.panel.points, future)
+        self.predictor.check_forecast(table.panel.lengths, ahead, self.notices)
+        panel, size = self.history(table).with_future(ahead), self.outputs.rows(self.horizon)
+        parameters = self.outputs, self.seeding_ids(table)
+        cost = self.steps_of_paths(len(panel))
+        return Work(forecast_panel, self.predictor, panel, parameters, len(panel) * size, cost)
+
+    def seeding_ids(self, table: SeriesTable) -> tuple[str, ...]:
+        return tuple(table.id_texts) if self.outputs.samples else ()
 
     def steps_ahead(
         self, table: SeriesTable, points: Ints, future: FutureSource | None
     ) -> Float64s:
         """Check that series with so many values can be forecast, and give their `Panel.future`."""
-        most = min(most_result_rows(int(points.sum()), self.levels), _MOST_ROWS)
-        if len(table) * self.horizon > most:
+        outputs = self.outputs
+        most = min(most_result_rows(int(points.sum()), outputs.numbers_in_a_row), _MOST_ROWS)
+        if len(table) * self.horizon * (outputs.samples or 1) > most:
+            paths = f" and {outputs.samples:,} samples" if outputs.samples else ""
             raise InputError(
-                f"A horizon of {self.horizon:,} for {len(table):,} series is more than the "
+                f"A horizon of {self.horizon:,} for {len(table):,} series{paths} is more than the "
                 f"limit for this input, {most:,} rows at once. Lower it, or forecast fewer series."
             )
         table.check_reach(self.horizon)
@@ -58,10 +81,19 @@ class Forecast(Operation[Prediction]):
                 f"Forecasts from {_FEW_POINTS} values or fewer are little more than a guess: "
                 f"{table.some_of(few)}."
             )
+        ahead = self._covariates_ahead(table, future)
+        if not self.predictor.uses_calendar:
+            return ahead
+        return Calendar.of(table, self.predictor.holidays, self.notices).with_future(ahead)
+
+    def _covariates_ahead(self, table: SeriesTable, future: FutureSource | None) -> Float64s:
         covariates = self.predictor.covariates
         if not self.predictor.needs_future:
             if future is not None:
-                self.notices.warn("future was ignored, since this model needs no covariates.")
+                self.notices.warn(
+                    "future was ignored, since this model needs no covariates. To use its "
+                    "columns, name them in covariates."
+                )
             return np.empty((len(table), self.horizon, 0))
         if len(table.panel.future):
             return table.panel.future
@@ -74,20 +106,38 @@ class Forecast(Operation[Prediction]):
 
     def columns(self, prediction: Prediction | None = None) -> dict[str, Any]:
         """Without a prediction, they have one empty row."""
-        prediction = prediction or Prediction.empty(1, len(self.levels), self.mean)
-        return interval_columns("forecast", prediction, self.levels)
+        prediction, samples = prediction or self.outputs.empty(1), self.outputs.samples
+        columns = self.outputs.columns(prediction)
+        if not samples:
+            return columns
+        steps = self.outputs.rows(self.horizon) // samples
+        return {"sample": np.arange(len(prediction.median)) // steps % samples, **columns}
+
+    @property
+    def leads(self) -> Ints:
+        """The step of the horizon that each of a series' rows is for."""
+        steps = np.array([self.horizon - 1]) if self.outputs.total else np.arange(self.horizon)
+        return np.tile(steps, self.outputs.samples or 1)
 
     def to_table(self, table: SeriesTable, result: Prediction) -> pa.Table:
-        return table.per_future_step(self.horizon, self.columns(result))
+        return table.per_future_step(self.leads, self.columns(result))
 
     def example(self, table: SeriesTable) -> pa.Table:
         return table.per_future_step(1, self.columns())
 
 
 def forecast_panel(
-    predictor: Predictor[Any], panel: Panel, levels: Sequence[float], mean: bool
+    predictor: Predictor[Any], panel: Panel, outputs: Outputs, ids: Sequence[str] = ()
 ) -> Task[Prediction]:
-    parts = []
-    for group in groups(len(panel), predictor.most_series):
-        parts.append((yield from predictor.forecast(panel[group], levels, mean)))
+    parts, horizon = [], panel.future.shape[1]
+    for group in groups(len(panel), most_at_once(predictor, horizon, outputs)):
+        prediction = yield from predictor.forecast(panel[group], outputs.statistics)
+        parts.append(finished(predictor, prediction, horizon, outputs, ids[group]))
     return Prediction.joined(parts)
+
+
+def most_at_once(predictor: Predictor[Any], horizon: int, outputs: Outputs) -> int:
+    """Series in a group. Whole distributions take memory, and drawing from them takes time."""
+    if not outputs.draws_paths:
+        return predictor.most_series
+    return min(predictor.most_series, _DISTRIBUTIONS_AT_ONCE // horizon + 1)

@@ -12,17 +12,17 @@ from typing import Any, Generic
 
 import pyarrow as pa
 
-from tsbatch.arguments import level_name
 from tsbatch.engine.task import Result, Task
 from tsbatch.errors import Notices
 from tsbatch.model.model import Model
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
-from tsbatch.series.prediction import Prediction
-from tsbatch.tables.future import FutureSource
+from tsbatch.series.prediction import UNBOUNDED
+from tsbatch.tables.future import FutureSource, future_source
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.calendar import Calendar
 
 _CELLS_FROM_ANY_INPUT = 100_000_000
 _CELLS_FOR_EACH_VALUE = 2000
@@ -49,6 +49,8 @@ class Work(Generic[Result]):
     parameters: tuple[Hashable, ...]
     size: int
     """The steps in the result."""
+    extra_steps: int = 0
+    """What it costs beyond its steps, in the same measure."""
 
     def __call__(self) -> Task[Result]:
         return self.function(self.predictor, self.panel, *self.parameters)
@@ -56,12 +58,14 @@ class Work(Generic[Result]):
     @property
     def steps(self) -> int:
         series, horizon, _ = self.panel.future.shape
-        return len(self.panel.values) + int(series * horizon)
+        return len(self.panel.values) + int(series * horizon) + self.extra_steps
 
     @property
     def key(self) -> Hashable:
         """Equal where work for the same model can be done `together`."""
-        return self.function, self.predictor.target, self.parameters, self.panel.future.shape[1:]
+        predictor = self.predictor
+        columns = predictor.target, predictor.covariates, predictor.holidays
+        return self.function, columns, self.parameters, self.panel.future.shape[1:]
 
 
 def together(works: Sequence[Work[Any]]) -> Task[list[Any]]:
@@ -78,13 +82,44 @@ class Operation(ABC, Generic[Result]):
         options, targets = context.options, as_names(context.options.target_col)
         self.predictor = predictor = predictor_for(context.model, targets, context.threads)
         predictor.require(task)
+        if options.covariates or options.holidays:
+            predictor.take(options.covariates or (), options.holidays)
         if predictor.target and not targets:
             options = replace(options, target_col=predictor.target)
         is_forecast = task == "forecast"
         future = is_forecast and predictor.needs_future
         self.options, self.notices = options, context.notices
-        self.requirements = Requirements(predictor.covariates, forecast=is_forecast, future=future)
+        self.context, self.bounds = context, options.bounds or UNBOUNDED
+        self.requirements = Requirements(
+            predictor.covariates,
+            forecast=is_forecast,
+            future=future,
+            chosen=bool(options.covariates),
+            categories=predictor.uses_calendar,
+        )
         """With `options`, how the input must be read."""
+
+    def future_source(self, data: object) -> FutureSource | None:
+        return future_source(data, self.context.options, self.notices, self.requirements.categories)
+
+    def history(self, table: SeriesTable) -> Panel:
+        """A table's panel as the predictor reads it, once it has been checked."""
+        panel, predictor = table.panel, self.predictor
+        self.check_history(panel)
+        if not predictor.uses_calendar:
+            return panel
+        calendar = Calendar.of(table, predictor.holidays, self.notices)
+        return replace(panel, covariates=calendar.with_history(panel.covariates))
+
+    def check_history(self, panel: Panel) -> None:
+        self.predictor.check_history(panel, self.notices)
+        if self.bounds != UNBOUNDED:
+            low, high = self.bounds
+            if outside := int(((panel.values < low) | (panel.values > high)).sum()):
+                self.notices.warn(
+                    f"{outside:,} values lie outside the bounds, {low:g} to {high:g}. They were "
+                    "read as they are, but no prediction goes there. Check the bounds."
+                )
 
     @abstractmethod
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Result]:
@@ -98,14 +133,6 @@ class Operation(ABC, Generic[Result]):
         """A result with the columns and types of `to_table`, for Dask. `table` has one row."""
 
 
-def most_result_rows(values: int, levels: Sequence[float]) -> int:
+def most_result_rows(values: int, numbers_in_a_row: int) -> int:
     """The limit that keeps a result in proportion to the `values` that it is made from."""
-    return max(_CELLS_FROM_ANY_INPUT, _CELLS_FOR_EACH_VALUE * values) // (3 + 2 * len(levels))
-
-
-def interval_columns(name: str, prediction: Prediction, levels: Sequence[float]) -> dict[str, Any]:
-    columns = {name: prediction.median}
-    for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
-        columns[f"{name}-lo-{level_name(level)}"] = lower
-        columns[f"{name}-hi-{level_name(level)}"] = upper
-    return columns if prediction.mean is None else columns | {"mean": prediction.mean}
+    return max(_CELLS_FROM_ANY_INPUT, _CELLS_FOR_EACH_VALUE * values) // (2 + numbers_in_a_row)

@@ -21,6 +21,8 @@ from tsbatch.tasks.operation import Context, Operation, Work
 class Run(Operation[Float64s]):
     def __init__(self, context: Context, last: bool) -> None:
         super().__init__(context, "run")
+        if context.options.bounds:
+            raise InputError("run gives the network's own outputs, so bounds does not apply.")
         self.last = bool(last)
         as_they_come = Requirements(consecutive=True, outputs=self.predictor.output_names)
         columns = as_names(context.options.target_col) or self.predictor.input_names

@@ -12,9 +12,11 @@ from tsbatch.engine.task import Task
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import UNBOUNDED
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.operation import Context, Operation, Work, interval_columns
+from tsbatch.tasks.operation import Context, Operation, Work
+from tsbatch.tasks.outputs import interval_columns
 
 
 class Score(Operation[Scores]):
@@ -26,8 +28,7 @@ class Score(Operation[Scores]):
         super().__init__(context, "score")
 
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Scores]:
-        panel, parameters = table.panel, (self.levels, self.threshold)
-        self.predictor.check_history(panel, self.notices)
+        panel, parameters = self.history(table), (self.levels, self.threshold, self.bounds)
         return Work(score_panel, self.predictor, panel, parameters, len(panel.values))
 
     def columns(self, scores: Scores | None = None) -> dict[str, Any]:
@@ -55,11 +56,15 @@ def ranked(summaries: Sequence[pa.Table]) -> pa.Table:
 
 
 def score_panel(
-    predictor: Predictor[Any], panel: Panel, levels: Sequence[float], threshold: float | None
+    predictor: Predictor[Any],
+    panel: Panel,
+    levels: Sequence[float],
+    threshold: float | None,
+    bounds: tuple[float, float] = UNBOUNDED,
 ) -> Task[Scores]:
     parts = []
     for group in groups(len(panel), predictor.most_series):
         part = panel[group]
         residuals = yield from predictor.advance(predictor.start_for(part), part, levels)
         parts.append(score_residuals(new_alarms(len(part)), part, residuals, threshold))
-    return Scores.joined(parts)
+    return Scores.joined(parts).clipped(bounds)

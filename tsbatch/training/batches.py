@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsbatch.arrays import Bools, Float32s, Float64s, offsets_of, ranges
-from tsbatch.predictors.native_v1.cycles import MAX_BINS
-from tsbatch.predictors.native_v1.fold import FeatureState
+from tsbatch.predictors.native_v2.columns import Columns
+from tsbatch.predictors.native_v2.fold import Pieces
+from tsbatch.predictors.native_v2.state import FeatureState
 from tsbatch.training.loss import targets
 
 STRIDE = 16
@@ -29,7 +30,8 @@ class Episode:
     values: Float64s
     shown: Float64s
     """The values as the model sees them. Hiding long blocks teaches gaps and long horizons."""
-    covariates: Float64s
+    columns: Float64s
+    """As `Columns` describes them. NaN stands for any that it lacks at the end."""
     seasons: tuple[float, float]
     warm_up: int
     """Steps that only the features read, at a small part of the network's cost."""
@@ -49,10 +51,11 @@ class Minibatch:
     """The slots whose series has just begun."""
 
 
-class Minibatches:
-    def __init__(self, episodes: Iterator[Episode], slots: int, covariates: int) -> None:
-        self._episodes = episodes
-        self._state = FeatureState(np.zeros((slots, 2)), covariates, 2 * MAX_BINS)
+class Minibatches(Iterator[Minibatch]):
+    def __init__(self, episodes: Iterator[Episode], slots: int, columns: Columns) -> None:
+        self._episodes, self._rng = episodes, np.random.default_rng(0)
+        self._state = FeatureState(np.zeros((slots, 2)), columns, any_seasons=True)
+        self._width = columns.count + 2
         self._current: dict[int, Episode] = {}
         self._positions = np.zeros(slots, np.int64)
         self._ends = np.zeros(slots, np.int64)
@@ -64,7 +67,7 @@ class Minibatches:
             self._admit(slot)
         order = np.argsort(-self._horizons, kind="stable")
         horizons = self._horizons[order]
-        values, shown, covariates = self._read(order.tolist(), STRIDE + int(horizons[0]))
+        values, shown, columns = self._read(order.tolist(), STRIDE + int(horizons[0]))
         starts = np.arange(len(order)) * (len(values) // len(order))
         self._positions += STRIDE
 
@@ -74,9 +77,12 @@ class Minibatches:
             steps, slots = end - done, int((STRIDE + horizons >= end).sum())
             lengths = np.full(slots, steps)
             firsts = starts[:slots] + done
-            stage, bases = state.advance(order[:slots], shown, covariates, firsts, lengths)
+            stage, bases = state.advance(
+                Pieces(order[:slots].copy(), firsts, lengths), shown, columns
+            )
             weight = np.sqrt(STRIDE / horizons[:slots]) if done else [_ONE_STEP_WEIGHT] * slots
-            goal = targets(values[ranges(firsts, lengths)], bases, np.repeat(weight, steps))
+            wanted_values = values[ranges(firsts, lengths)]
+            goal = targets(wanted_values, bases, np.repeat(weight, steps), self._rng)
             by_step = (offsets_of(lengths)[:-1] + np.arange(steps)[:, None]).ravel()
             rows.append(stage[by_step])
             wanted.append(goal[:, by_step])
@@ -87,7 +93,10 @@ class Minibatches:
     def _admit(self, slot: int) -> None:
         episode = self._current[slot] = next(self._episodes)
         self._state.reset(slot, episode.seasons)
-        self._state.warm_up(slot, episode.shown[: episode.warm_up], episode.covariates)
+        warm_up = Pieces(*np.array([[slot], [0], [episode.warm_up]]))
+        self._state.fill(
+            warm_up, episode.shown, self._widened(episode.columns), *self._state.blanks(0)
+        )
         self._positions[slot] = episode.warm_up
         # The last fork should still have most of its future inside the series.
         margin = min(episode.horizon, HORIZONS[-1]) // 2
@@ -97,12 +106,16 @@ class Minibatches:
     def _read(self, order: list[int], steps: int) -> tuple[Float64s, Float64s, Float64s]:
         """The next steps of every slot, end to end. Only the first `STRIDE` are shown."""
         values, shown = np.full((2, len(order), steps), np.nan)
-        covariates = np.full((len(order), steps, self._state.covariates.shape[1]), np.nan)
+        columns = np.full((len(order), steps, self._width), np.nan)
         for index, slot in enumerate(order):
             episode, at = self._current[slot], int(self._positions[slot])
             ahead, visible = episode.values[at : at + steps], episode.shown[at : at + STRIDE]
             values[index, : len(ahead)] = ahead
             shown[index, : len(visible)] = visible
-            if covariates.size:
-                covariates[index, : len(ahead)] = episode.covariates[at : at + steps]
-        return values.ravel(), shown.ravel(), covariates.reshape(values.size, covariates.shape[2])
+            if width := episode.columns.shape[1]:
+                columns[index, : len(ahead), :width] = episode.columns[at : at + steps]
+        return values.ravel(), shown.ravel(), columns.reshape(values.size, self._width)
+
+    def _widened(self, columns: Float64s) -> Float64s:
+        missing = np.full((len(columns), self._width - columns.shape[1]), np.nan)
+        return np.hstack([columns, missing])

@@ -6,23 +6,27 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
+from statistics import NormalDist
+from typing import Any
 
-import numpy as np
 import torch
 
 from tsbatch.engine.core import EngineCore
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
-from tsbatch.model.bundled import NATIVE_V1
-from tsbatch.model.model import Model, bundled
-from tsbatch.model.native_spec import NativeSpec
-from tsbatch.predictors.native_v1.fold import row_width
-from tsbatch.predictors.registry import predictor_for
+from tsbatch.model.model import Model
+from tsbatch.model.network import Dense
+from tsbatch.predictors.native_v2.columns import Columns
+from tsbatch.predictors.native_v2.distribution import SCALE
+from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.registry import predictor_for, trainable_spec
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.tasks.backtest import Cuts, backtest_panel
 from tsbatch.tasks.evaluate import Windows, average
-from tsbatch.training.batches import Episode
+from tsbatch.tasks.outputs import Outputs
+from tsbatch.tasks.score import Score
+from tsbatch.training.batches import Episode, Minibatches
 from tsbatch.training.generator.episodes import generated_episodes
 from tsbatch.training.learner import Learner
 from tsbatch.training.net import Net
@@ -31,7 +35,7 @@ from tsbatch.training.settings import TrainingSettings
 from tsbatch.training.split import Split
 
 _SLOTS = 48
-_RATE = 4e-3
+_RATE, _TUNING_RATE = 4e-3, 1.5e-3
 _VALIDATIONS = (0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)
 """Shares of the budget. They start close together, since a small data set is soon overlearnt."""
 _GENERATED_EVERY = 8
@@ -46,26 +50,35 @@ class _Candidate:
 
 
 def fit(
-    panel: Panel, settings: TrainingSettings, on_progress: Callable[[float, float], None]
+    score: Score,
+    panel: Panel,
+    settings: TrainingSettings,
+    on_progress: Callable[[float, float], None],
 ) -> tuple[Model, Report]:
-    """`on_progress` is told the share of the budget spent, and the best MASE so far."""
+    """`panel` is a `score.history`, with the model to start from.
+
+    `on_progress` is told the share of the budget spent, and the best MASE so far.
+    """
+    start, known = score.context.model, (score.predictor.covariates, score.predictor.holidays)
     split = Split.of(panel, settings.horizon)
-    spec, windows = split.spec(tuple(settings.covariates)), split.validation(settings.seed)
+    spec, windows = split.spec(trainable_spec(start), *known), split.validation(settings.seed)
     naive = _accuracy(windows, windows.seasonal_naive(LEVELS))
     if math.isnan(naive.loss):
         raise InputError(
             "There is nothing to validate on: the series are constant, or repeat exactly. "
             "Use the bundled model, which needs no training."
         )
-    net = _starting_net(settings, spec).to(_device(settings.device))
-    learner = Learner(net, _episodes(split, spec, settings.seed), _SLOTS, _RATE)
+    columns = Columns.of(spec)
+    net = _starting_net(start, settings, columns.row_width).to(_device(settings.device))
+    batches = Minibatches(_episodes(split, settings.seed), _SLOTS, columns)
+    learner = Learner(net, batches, _SLOTS, _TUNING_RATE if settings.is_fine_tuning else _RATE)
+    untuned = _validate(start, score.predictor, windows)
 
     def candidate() -> _Candidate:
         model = Model(net.to_network(), spec)
-        return _Candidate(model, learner.steps, _validate(model, windows))
+        return _calibrated(model, learner.steps, windows, min(untuned.coverage, LEVELS[-1]))
 
     best = candidate()
-    untuned = best.accuracy if settings.is_fine_tuning else _validate(Model.load(), _plain(windows))
 
     def keep_if_better() -> None:
         nonlocal best
@@ -85,16 +98,16 @@ def fit(
         interrupted = True
         with suppress(KeyboardInterrupt):  # a second one does not wait for this
             keep_if_better()
-    accuracies = {"trained": best.accuracy, "bundled": untuned, "seasonal naive": naive}
+    name = "bundled" if settings.model is None else "starting model"
+    accuracies = {"trained": best.accuracy, name: untuned, "seasonal naive": naive}
     return best.model, Report(accuracies, len(windows.cuts), learner.steps, best.steps, interrupted)
 
 
-def _starting_net(settings: TrainingSettings, spec: NativeSpec) -> Net:
-    inputs = row_width(len(spec.covariates))
+def _starting_net(start: Model, settings: TrainingSettings, inputs: int) -> Net:
     with torch.random.fork_rng(devices=[]):  # the caller's own random numbers are left alone
         torch.default_generator.manual_seed(int(settings.seed))
         if settings.is_fine_tuning:
-            return Net.from_network(bundled(NATIVE_V1)._network, inputs)
+            return Net.from_network(start._network, inputs)
         units, layers = int(settings.hidden_size or 64), int(settings.layers or 1)
         return Net(inputs, settings.cell, units, layers)
 
@@ -110,28 +123,37 @@ def _device(name: str) -> torch.device:
     return probe.device
 
 
-def _episodes(split: Split, spec: NativeSpec, seed: int) -> Iterator[Episode]:
-    own, generated = split.episodes(spec, seed), generated_episodes(seed)
-    for index in count(1):
-        if index % _GENERATED_EVERY:
-            yield next(own)
-        else:
-            episode = next(generated)
-            yield replace(episode, covariates=np.zeros((len(episode.values), len(spec.covariates))))
+def _episodes(split: Split, seed: int) -> Iterator[Episode]:
+    own, generated = split.episodes(seed), generated_episodes(seed)
+    return (next(own if index % _GENERATED_EVERY else generated) for index in count(1))
 
 
-def _validate(model: Model, windows: Windows) -> Accuracy:
+def _calibrated(model: Model, steps: int, windows: Windows, coverage: float) -> _Candidate:
+    """With its intervals widened until they cover as much of the held-out values as they should.
+
+    A network comes to know its training data too well, and then expects too small errors.
+    """
+    accuracy = _validate(model, predictor_for(model), windows)
+    for _ in range(3):
+        if not 0 < accuracy.coverage < coverage - 1:
+            break
+        wanted, given = (NormalDist().inv_cdf(0.5 + c / 200) for c in (coverage, accuracy.coverage))
+        *layers, last = model._network.layers
+        assert isinstance(last, Dense)
+        bias = last.bias.copy()
+        bias[SCALE] += math.log(wanted / given)
+        network = replace(model._network, layers=(*layers, Dense(last.weight, bias)))
+        model = Model(network, trainable_spec(model))
+        accuracy = _validate(model, predictor_for(model), windows)
+    return _Candidate(model, steps, accuracy)
+
+
+def _validate(model: Model, predictor: Predictor[Any], windows: Windows) -> Accuracy:
     """By the code that will run the model, so that the figures are the ones a user will get."""
     cuts = Cuts(windows.series, windows.cuts)
-    task = backtest_panel(predictor_for(model), windows.panel, cuts, windows.horizon, LEVELS)
+    task = backtest_panel(predictor, windows.panel, cuts, windows.horizon, Outputs(LEVELS))
     with EngineCore(model, device="cpu") as engine:
         return _accuracy(windows, complete(task, engine))
-
-
-def _plain(windows: Windows) -> Windows:
-    """Without the covariates, which the bundled model does not read."""
-    none = np.empty((len(windows.panel.values), 0))
-    return replace(windows, panel=replace(windows.panel, covariates=none))
 
 
 def _accuracy(windows: Windows, prediction: Prediction) -> Accuracy:

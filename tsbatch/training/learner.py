@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from tsbatch.predictors.native_v1.features import FEATURES
-from tsbatch.predictors.native_v1.fold import PER_COVARIATE
-from tsbatch.training.batches import Episode, Minibatch, Minibatches
+from tsbatch.training.batches import Minibatch
 from tsbatch.training.loss import loss
 from tsbatch.training.net import Net
 from tsbatch.training.optimiser import Soap
@@ -16,11 +14,10 @@ _WARM_UP_STEPS = 40
 
 
 class Learner:
-    def __init__(self, net: Net, episodes: Iterator[Episode], slots: int, rate: float) -> None:
-        covariates = (net.encoder.in_features - FEATURES) // PER_COVARIATE
+    def __init__(self, net: Net, batches: Iterator[Minibatch], slots: int, rate: float) -> None:
         self.steps = 0
         self._net, self._rate = net, rate
-        self._batches = Minibatches(episodes, slots, covariates)
+        self._batches = batches
         self._optimiser = Soap(net.parameters())
         self._state = net.zero_state(slots)
 
@@ -48,4 +45,4 @@ class Learner:
                 self._state[:, :, batch.order] = state.detach()
             hidden.append(outputs.flatten(0, 1))
         outputs = self._net.decode(torch.cat(hidden))
-        return loss(outputs, rows, torch.from_numpy(batch.wanted).to(device))
+        return loss(outputs, rows, torch.from_numpy(batch.wanted).to(device), batch.stages)

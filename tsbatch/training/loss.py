@@ -3,60 +3,111 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import pad
+from torch.special import ndtr, ndtri
 
 from tsbatch.arrays import Float32s, Float64s, Records
-from tsbatch.predictors.native_v1 import distribution as head
-from tsbatch.predictors.native_v1.features import MOVES, SQUASH
+from tsbatch.predictors.native_v2 import distribution as head
+from tsbatch.predictors.native_v2.features import MOVES, SQUASH
 
-_LEAST_WIDTH = 0.005
-"""Every value stands for an interval at least this wide, in units of the expected error."""
+_DEVIATES = head.SPACING * torch.arange(-head.SIDE, head.SIDE + 1)
+_LEVELS = ndtr(_DEVIATES)
+_KNOT_WEIGHTS = 0.5 * torch.exp(0.2 * _DEVIATES**2)
+"""The tails count for more than in the CRPS, or they would hardly be learnt."""
+_PATH_WEIGHT = 0.15
+_PATH_STEPS = 48
 
 
-def targets(values: Float64s, bases: Records, weights: Float64s) -> Float32s:
-    """What `loss` needs to know of each step, in the step's own units."""
+def targets(
+    values: Float64s, bases: Records, weights: Float64s, rng: np.random.Generator
+) -> Float32s:
+    """What `loss` needs to know of each step, in the step's own units.
+
+    A rounded value is moved to a random place among those that round to it.
+    """
     usable = ~np.isnan(values) & ~np.isnan(bases["centre"]) & ~bases["blank"]
-    unit = np.where(usable, bases["unit"], 1.0)
+    unit, place = np.where(usable, bases["unit"], 1.0), rng.random(len(values))
     with np.errstate(over="ignore"):
-        miss = np.where(usable, values - bases["centre"], 0.0) / unit
-        width = np.clip(bases["grain"] / unit, _LEAST_WIDTH, 1e3)
-    is_zero = bases["unsigned"] & (values == 0)
-    columns = miss.clip(-3e3, 3e3), width, bases["log_lead"], bases["zeros"], is_zero
-    return np.stack([*columns, weights * usable], dtype=np.float32)
+        miss = np.where(usable, values - bases["centre"] + bases["grain"] * (place - 0.5), 0) / unit
+        doubt = np.minimum(bases["doubt"] / unit, 1e3)
+    has_zero, has_mode = bases["zeros"], ~np.isnan(bases["mode"])
+    chances = has_zero, has_mode, has_zero & (values == 0), values == bases["mode"]
+    columns = miss.clip(-3e3, 3e3), doubt, bases["lead"], place, *chances, weights * usable
+    return np.stack(columns, dtype=np.float32)
 
 
-def loss(outputs: Tensor, rows: Tensor, wanted: Tensor) -> Tensor:
-    """The likelihood of each value's interval, plus the median's error, which MASE measures."""
-    _, _, log_lead, has_zeros, _, weight = wanted
-    nll, error = likelihood(outputs, rows, wanted)
-    absolute = (error.abs() * torch.exp(-0.25 * log_lead)) * (1 - has_zeros)
-    each = _softened(nll, 20.0) + _softened(absolute, 10.0)
-    return torch.sum(each * weight) / torch.sum(weight).clamp(min=1)
-
-
-def likelihood(outputs: Tensor, rows: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Each step's negative log-likelihood, and the error of its median."""
-    miss, width, log_lead, has_zeros, is_zero, _ = wanted
+def loss(outputs: Tensor, rows: Tensor, wanted: Tensor, stages: list[tuple[int, int]]) -> Tensor:
+    """The knots' quantile loss, the likelihood of the chances, and that of the forks' sums."""
+    miss, doubt, lead, place, has_zero, has_mode, is_zero, is_mode, weight = wanted
     weights, others = torch.split(outputs, [MOVES, head.OUTPUTS - MOVES], dim=1)
-    offset, log_scale, growth, tail, skew, zero = others.t().contiguous()
+    others = others.t().contiguous()
+    median, knots = curve(weights, others, rows, lead, doubt)
+    errors, levels = miss - median - knots, _LEVELS.to(miss.device)[:, None]
+    pinball = _KNOT_WEIGHTS.to(miss.device) @ (errors * (levels - (errors < 0).float()))
+    # Relative to the spread, so that easy steps count as much as hard ones. The logarithm has no
+    # gradient, and is there so that a narrower spread shows as a lower loss.
+    spread = (knots[head.SIDE + 2] - knots[head.SIDE - 2]).detach() / (4 * head.SPACING) + 0.1
+    on_curve = 1 - is_zero - is_mode
+    each = on_curve * (_softened(pinball / spread, 60.0) + spread.log())
+
+    zero = torch.where(has_zero > 0, head.logit(others[head.ZERO - MOVES]), -30.0)
+    mode = torch.where(has_mode > 0, head.logit(others[head.MODE - MOVES]), -30.0)
+    odds = torch.log1p(zero.clamp(max=14).exp() + mode.clamp(max=14).exp())
+    surprise = odds - is_zero * zero.clamp(max=14) - is_mode * mode.clamp(max=14)
+    each = each + _softened(surprise, 10.0)
+    total = torch.sum(each * weight)
+
+    with torch.no_grad():
+        passed = (errors[:-1] / knots.diff(dim=0)).clamp(0, 1).sum(0)
+        below = ndtr((passed - head.SIDE) * head.SPACING)
+        zero, mode = (zero - odds).exp().clamp(max=1), (mode - odds).exp()
+        below = torch.where(is_zero > 0, zero * place, zero + (1 - zero) * below)
+        deviates = ndtri(below.clamp(1e-3, 1 - 1e-3))
+    log_memory = head.fraction(others[head.MEMORY - MOVES] + 2).log() * lead.clamp(min=1).rsqrt()
+    shared = head.fraction(others[head.SHARED - MOVES] + 1)
+    paths = torch.stack([log_memory, shared, deviates, weight * (mode < 0.3) * (1 - is_mode)])
+    total = total + _PATH_WEIGHT * _sums_loss(_forks(paths, stages))
+    return total / torch.sum(weight).clamp(min=1)
+
+
+def curve(
+    weights: Tensor, others: Tensor, rows: Tensor, lead: Tensor, doubt: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each step's median, and its (knots, steps) relative to that. `others` is (outputs, steps)."""
     moves = rows[:, :MOVES] / (1 - rows[:, :MOVES].abs() / SQUASH)
-    error = miss - offset - head.MOVE_GAIN * (weights * moves).sum(1)
-    log_scale = log_scale.clamp(-head.LOG_SCALE_LIMIT, head.LOG_SCALE_LIMIT)
-    log_scale = log_scale + head.bounded(growth - 1, head.GROWTH_RANGE) * log_lead
-    tail, skew = head.bounded(tail, head.TAIL_RANGE), head.bounded(skew, head.SKEW_RANGE)
+    median = others[head.OFFSET - MOVES] + head.MOVE_GAIN * (weights * moves).sum(1)
+    growth = (head.fraction(others[head.GROWTH - MOVES]) - 0.5) * lead.clamp(min=1).log()
+    log_scale = (others[head.SCALE - MOVES] + growth).clamp(
+        -head.LOG_SCALE_LIMIT, head.LOG_SCALE_LIMIT
+    )
+    widths = head.width(others[head.WIDTHS - MOVES :]) * (log_scale.exp() + head.LEAST_SCALE)
+    edges = pad(widths.cumsum(0), (0, 0, 1, 0))
+    knots = head.SPACING * (edges - edges[head.SIDE])
+    if doubt.any():
+        added = _DEVIATES.to(knots.device)[:, None] * doubt
+        knots = knots.sign() * torch.sqrt(knots**2 + added**2 + 1e-12)
+    return median, knots
 
-    edges = torch.stack([error.double() - width / 2, error.double() + width / 2])
-    u = edges * (tail / (torch.exp(log_scale) + head.LEAST_SCALE)) + skew
-    low, high = (torch.asinh(u * torch.rsqrt(1 - skew**2)) - torch.atanh(skew)) / tail
-    # An interval is mirrored into the lower tail, where small chances keep their precision.
-    near = torch.special.log_ndtr(torch.where(is_zero > 0, high, torch.minimum(high, -low)))
-    far = torch.special.log_ndtr(torch.minimum(low, -high))
-    in_interval = near + torch.log(-torch.expm1((far - near).clamp(max=-1e-12))) * (1 - is_zero)
 
-    zero_logit = torch.where(has_zeros > 0, 2 * zero + head.ZERO_BIAS, -20.0)
-    chance = in_interval.float() + logsigmoid(-zero_logit)
-    chance = torch.where(is_zero > 0, torch.logaddexp(chance, logsigmoid(zero_logit)), chance)
-    return torch.log(width) * (1 - is_zero) - chance, error
+def _forks(columns: Tensor, stages: list[tuple[int, int]]) -> Tensor:
+    """From (columns, rows) to (columns, lead, slots), with zeros after a fork has ended."""
+    parts = torch.split(columns, [steps * slots for steps, slots in stages], dim=1)
+    padded = [
+        pad(part.reshape(-1, steps, slots), (0, stages[0][1] - slots))
+        for part, (steps, slots) in zip(parts[1:], stages[1:], strict=True)
+    ]
+    return torch.cat(padded, dim=1)[:, :_PATH_STEPS].double()
+
+
+def _sums_loss(forks: Tensor) -> Tensor:
+    """The negative log-likelihood of each running sum of a fork's deviates, as totals need."""
+    log_memory, shared, deviates, weight = forks
+    counted, kept = (weight > 0).double(), log_memory.clamp(min=-3).cumsum(0).exp()
+    shares = counted * shared
+    carried = kept * (shares / kept).cumsum(0) - shares  # the covariance with the sum so far
+    variances = (counted + 2 * shares * carried).cumsum(0) + 1e-3
+    sums = (counted * deviates).cumsum(0)
+    return torch.sum(weight * 0.5 * (variances.log() + sums**2 / variances)).float()
 
 
 def _softened(cost: Tensor, knee: float) -> Tensor:

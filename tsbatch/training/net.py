@@ -6,7 +6,7 @@ from torch.nn.functional import silu
 
 from tsbatch.arrays import Float32s
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Layer, Network
-from tsbatch.predictors.native_v1.distribution import OUTPUTS
+from tsbatch.predictors.native_v2.distribution import OUTPUTS
 
 
 class Net(nn.Module):
@@ -17,10 +17,10 @@ class Net(nn.Module):
 
     def __init__(self, inputs: int, cell: str, units: int, layers: int) -> None:
         super().__init__()
-        self.encoder = nn.Linear(inputs, units)
-        self.rnn = (nn.LSTM if cell == "lstm" else nn.GRU)(units, units, layers)
-        self.hidden = nn.Linear(units, 3 * units // 2)
-        self.output = nn.Linear(3 * units // 2, OUTPUTS)
+        self.encoder = nn.Linear(inputs, 3 * units // 2)
+        self.rnn = (nn.LSTM if cell == "lstm" else nn.GRU)(3 * units // 2, units, layers)
+        self.hidden = nn.Linear(units, 2 * units)
+        self.output = nn.Linear(2 * units, OUTPUTS)
         nn.init.zeros_(self.output.weight)  # start from the baseline forecast
         nn.init.zeros_(self.output.bias)
 

@@ -17,6 +17,7 @@ class Accuracy(NamedTuple):
 @dataclass(frozen=True)
 class Report:
     accuracies: dict[str, Accuracy]
+    """Of the trained model, the one to compare it with, and seasonal naive."""
     windows: int
     steps: int
     best_step: int
@@ -33,6 +34,7 @@ class Report:
                 for name, (mase, loss, coverage) in self.accuracies.items()
             ),
         ]
-        if self.accuracies["trained"].loss >= self.accuracies["bundled"].loss:
-            lines.append("Training did not improve on the bundled model.")
+        (_, trained), (name, start), _ = self.accuracies.items()
+        if trained.loss >= start.loss:
+            lines.append(f"Training did not improve on the {name.removesuffix(' model')} model.")
         return "\n".join(lines)

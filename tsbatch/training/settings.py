@@ -1,12 +1,12 @@
 """What a user may say about a training run. Checking it needs no torch."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
 from tsbatch.arguments import as_count
 from tsbatch.errors import InputError
+from tsbatch.model.model import Model
 
 DEFAULT_MINUTES = 2.0
 _MOST_UNITS, _MOST_LAYERS = 1024, 8
@@ -16,13 +16,14 @@ _MOST_UNITS, _MOST_LAYERS = 1024, 8
 class TrainingSettings:
     horizon: int
     cell: str = "lstm"
-    covariates: Sequence[str] = ()
     minutes: float | None = None
     steps: int | None = None
     seed: int = 0
     hidden_size: int | None = None
     layers: int | None = None
     device: str = "auto"
+    model: Model | None = None
+    """To continue from, in place of the bundled one."""
 
     def __post_init__(self) -> None:
         as_count("horizon", self.horizon)
@@ -39,10 +40,14 @@ class TrainingSettings:
             value = getattr(self, name)
             if value is not None and as_count(name, value) > most:
                 raise InputError(f"{name} can be at most {most}, not {value}.")
+        if self.model is not None and not self.is_fine_tuning:
+            raise InputError(
+                "model is continued as it is, so it goes without cell, hidden_size and layers."
+            )
 
     @property
     def is_fine_tuning(self) -> bool:
-        """Whether the run starts from the bundled model, as it does unless given another shape."""
+        """Whether the run starts from a trained model, as it does unless given another shape."""
         return self.cell == "lstm" and self.hidden_size is None and self.layers is None
 
     def progress(self, steps: int, seconds: float) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.predictors.native_v1.summary import FEW_POINTS
+from tsbatch.predictors.native_v2.support import FEW_POINTS
+from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.panel import Panel
 from tsbatch.series.seasons import settle_seasons
 from tsbatch.tasks.evaluate import Windows
@@ -46,10 +47,14 @@ class Split:
         seasons = settle_seasons(panel.values, starts, starts + kept, panel.seasons)
         return Split(Panel(panel.values, panel.offsets, seasons, panel.covariates), horizon, kept)
 
-    def spec(self, covariates: tuple[str, ...]) -> NativeSpec:
-        """Covariates are standardised by the training part alone."""
-        means, scales = [], []
-        for name, column in zip(covariates, self.panel.covariates.T, strict=True):
+    def spec(
+        self, start: NativeSpec, covariates: tuple[str, ...], holidays: str | None
+    ) -> NativeSpec:
+        """Covariates that are new to `start` are standardised by the training part alone."""
+        means, scales = list(start.covariate_means), list(start.covariate_scales)
+        for name, column in list(zip(covariates, self.panel.covariates.T, strict=False))[
+            len(means) :
+        ]:
             if np.array_equal(column, self.panel.values, equal_nan=True):
                 raise InputError(
                     f"The covariate {name!r} is the series itself, which is not known in advance. "
@@ -62,13 +67,13 @@ class Split:
                     f"The covariate {name!r} never changes in the part that is trained on, so "
                     "nothing can be learnt from it. Leave it out."
                 )
+            if known.max() >= FIRST_CODE:  # categories are for the regression alone
+                known = np.array([-1.0, 1.0])
             if not 1e-150 < np.ptp(known) < 1e150:
                 raise InputError(f"The covariate {name!r} is too large or too small. Rescale it.")
             means.append(float(known.mean()))
             scales.append(float(known.std()))
-        return NativeSpec(
-            covariates=covariates, covariate_means=tuple(means), covariate_scales=tuple(scales)
-        )
+        return NativeSpec(start.features, covariates, tuple(means), tuple(scales), holidays)
 
     def validation(self, seed: int) -> Windows:
         """The held-out windows, of a sample of the series where all would take too long."""
@@ -83,10 +88,9 @@ class Split:
         cuts = sizes[series] + self.horizon * ranges(-windows, windows)
         return Windows.of(sample, series, cuts, self.horizon)
 
-    def episodes(self, spec: NativeSpec, seed: int) -> Iterator[Episode]:
+    def episodes(self, seed: int) -> Iterator[Episode]:
         """Random stretches of the training part. A series' odds are the root of its length."""
         rng, panel = np.random.default_rng(seed), self.panel
-        covariates = spec.standardise(panel.covariates)
         odds = np.sqrt(np.maximum(self.lengths - FEW_POINTS, 0))
         for series in cycle(rng.choice(len(panel), 1 << 20, p=odds / odds.sum())):
             short, long = panel.seasons[series].tolist()
@@ -101,9 +105,8 @@ class Split:
             span = slice(offset + start, offset + min(first + live + far, length))
             values = panel.values[span]
             shown = _hidden(values, first - start + 2 * STRIDE) if far else values
-            yield Episode(
-                values, shown, covariates[span], (short, long), first - start, self.horizon
-            )
+            columns = panel.covariates[span]
+            yield Episode(values, shown, columns, (short, long), first - start, self.horizon)
 
 
 def _up_to_last_values(panel: Panel) -> Panel:

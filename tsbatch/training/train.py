@@ -7,12 +7,16 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tsbatch.backends.gpu.probe import NO_TORCH, is_installed
+from tsbatch.engine.engine import given_or_bundled
 from tsbatch.errors import InputError
 from tsbatch.library.calls import call
 from tsbatch.model.model import Model
+from tsbatch.predictors.registry import trainable_spec
 from tsbatch.series.panel import Panel
-from tsbatch.tables.options import Requirements, TableArguments, as_names
+from tsbatch.tables.options import TrainingArguments
 from tsbatch.tables.reader import read_frame
+from tsbatch.tasks.operation import Context
+from tsbatch.tasks.score import Score
 from tsbatch.training.settings import TrainingSettings
 
 
@@ -24,12 +28,13 @@ def train(
     minutes: float | None = None,
     seed: int = 0,
     *,
+    model: Model | None = None,
     steps: int | None = None,
     hidden_size: int | None = None,
     layers: int | None = None,
     device: str = "auto",
     quiet: bool = False,
-    **options: Unpack[TableArguments],
+    **options: Unpack[TrainingArguments],
 ) -> Model:
     """Fine-tune the bundled model on a frame, or train a new network of another shape.
 
@@ -41,19 +46,28 @@ def train(
         cell: `lstm` or `gru`. A GRU, a `hidden_size` or a number of `layers` means a new network.
         covariates: Columns that are known in advance, to be given as `future` when forecasting.
         minutes: The time to train for; 2 unless `steps` is given.
+        model: A trained model to continue from, in place of the bundled one.
         steps: The number of updates. With it, and without `minutes`, a seed reproduces a run.
         device: `auto`, `cpu`, or a torch device such as `cuda:1`.
         quiet: Show neither progress nor the comparison.
-        options: As for `forecast`.
+        options: As for `forecast`. The model keeps any `holidays`.
     """
-    names = as_names(covariates)
     settings = TrainingSettings(
-        horizon, cell, names, minutes, steps, seed, hidden_size, layers, device
+        horizon, cell, minutes, steps, seed, hidden_size, layers, device, model
     )
     require_torch()
-    with call(Model.load(), None, options) as this:
-        panel = read_frame(df, this.options, Requirements(names, training=True), this.notices).panel
-    return train_on(panel, settings, quiet)
+    with call(given_or_bundled(model), None, {**options, "covariates": covariates}) as this:
+        score = reading_for_training(this)
+        panel = score.history(read_frame(df, score.options, score.requirements, this.notices))
+    return train_on(score, panel, settings, quiet)
+
+
+def reading_for_training(context: Context) -> Score:
+    """Series are trained on as they are scored."""
+    trainable_spec(context.model)
+    if context.options.bounds:
+        raise InputError("A model keeps no bounds. Give them when you forecast with it.")
+    return Score(context, None, None)
 
 
 def require_torch() -> None:
@@ -61,7 +75,7 @@ def require_torch() -> None:
         raise InputError(f"Training needs torch, but {NO_TORCH}")
 
 
-def train_on(panel: Panel, settings: TrainingSettings, quiet: bool) -> Model:
+def train_on(score: Score, panel: Panel, settings: TrainingSettings, quiet: bool) -> Model:
     from tsbatch.training.fit import fit
 
     console = Console(stderr=True, markup=False, highlight=False, quiet=quiet)
@@ -81,6 +95,6 @@ def train_on(panel: Panel, settings: TrainingSettings, quiet: bool) -> Model:
             console.print(f"{description}, {spent:.0%} done")
 
     with bar:
-        model, report = fit(panel, settings, show)
+        model, report = fit(score, panel, settings, show)
     console.print(str(report), soft_wrap=True)
     return model

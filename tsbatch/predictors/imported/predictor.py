@@ -18,7 +18,7 @@ from tsbatch.predictors.imported.runner import Memory, Runner
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import LENGTH, START, rounds
 from tsbatch.series.panel import Panel
-from tsbatch.series.prediction import Prediction
+from tsbatch.series.prediction import Prediction, Statistics
 
 ROUND_STEPS = 65_536
 """Input rows in memory at once."""
@@ -69,16 +69,11 @@ class ImportedPredictor(Predictor[ImportedState]):
         return self._read(state, panel, None)
 
     def look_ahead(
-        self,
-        state: ImportedState,
-        series: Ints,
-        future: Float64s,
-        levels: Sequence[float],
-        mean: bool,
+        self, state: ImportedState, series: Ints, future: Float64s, wanted: Statistics
     ) -> Task[Prediction]:
         horizon, ahead = future.shape[1], self._ahead(future)
-        known = yield from self._forecast(state, series, horizon, levels, ahead)
-        return self._prediction(known, levels, mean)
+        known = yield from self._forecast(state, series, horizon, wanted.levels, ahead)
+        return self._prediction(known, wanted.levels, wanted.mean)
 
     def arrays(self, state: ImportedState) -> list[NDArray[Any]]:
         return [state.memory.network, state.histories, state.memory.recent]

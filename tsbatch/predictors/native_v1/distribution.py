@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from tsbatch.arrays import Float32s, Record
 from tsbatch.jit import inline
 from tsbatch.predictors.native_v1.features import MOVES, unsquashed
+from tsbatch.predictors.normal import LOG_ROOT_TWO_PI, normal_cdf, normal_quantile
 
 OFFSET, SCALE, GROWTH, TAIL, SKEW, ZERO = range(MOVES, MOVES + 6)
 OUTPUTS = MOVES + 6
@@ -21,7 +22,6 @@ MOVE_GAIN = 0.25
 LOG_SCALE_LIMIT = 7.0
 LEAST_SCALE = 0.03  # of the expected error: the median itself is no more precise than this
 ZERO_BIAS = -3.0
-LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 GROWTH_RANGE = (0.0, 1.0)  # the power of the lead time by which the spread grows
 TAIL_RANGE = (0.02, 1.1)
@@ -131,25 +131,3 @@ def judge(step: Distribution, basis: Record, value: float) -> tuple[float, float
         above = (1 - step.zero) * normal_cdf(-z)
         z = -normal_quantile(min(max(above, 1e-300), 1 - 1e-15))
     return z, nll
-
-
-@inline
-def normal_cdf(z: float) -> float:
-    return 0.5 * math.erfc(-z / math.sqrt(2))
-
-
-@inline
-def normal_quantile(probability: float) -> float:
-    """Abramowitz and Stegun's 26.2.23, refined by a step of Halley's method to within 1e-8.
-
-    SciPy's own cannot be called from cached code.
-    """
-    if probability == 0.5:
-        return 0.0
-    tail = max(min(probability, 1 - probability), 1e-300)
-    t = math.sqrt(-2 * math.log(tail))
-    z = (2.515517 + t * (0.802853 + t * 0.010328)) / (
-        1 + t * (1.432788 + t * (0.189269 + t * 0.001308))
-    ) - t
-    miss = (normal_cdf(z) - tail) * math.exp(0.5 * z * z + LOG_ROOT_TWO_PI)
-    return math.copysign(z - miss / (1 + 0.5 * z * miss), probability - 0.5)

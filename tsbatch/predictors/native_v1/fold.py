@@ -109,12 +109,13 @@ def _fold(
     rows: Float32s,
     bases: Records,
 ) -> None:
-    baseline: Record = np.zeros(1, BASELINE)[0]
-    zeroed = np.zeros(1, SUMMARY)
+    # A record does not keep its array alive, so these are indexed inside the loop.
+    baselines, zeroed = np.zeros(1, BASELINE), np.zeros(1, SUMMARY)
     out = 0
     for job in range(len(series)):
         own = series[job]
         summary: Record = summaries[own]
+        baseline: Record = baselines[0]
         phases, memory = all_phases[own], memories[own]
         for step in range(starts[job], starts[job] + lengths[job]):
             value = values[step]

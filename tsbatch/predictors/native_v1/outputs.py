@@ -1,38 +1,11 @@
-"""The compiled loops around the native network: laying out steps, and reading outputs."""
+"""The compiled loops that read the network's outputs."""
 
 import math
-
-import numpy as np
 
 from tsbatch.arrays import Bools, Float32s, Float64s, Ints, Record, Records
 from tsbatch.jit import inline, jit
 from tsbatch.predictors.native_v1.distribution import Distribution, judge, mean, quantile, read
 from tsbatch.predictors.rounds import FIRST_ROW, KEEP, LENGTH, SERIES, START
-
-
-@jit
-def with_future(
-    values: Float64s, covariates: Float64s, offsets: Ints, horizon: int, future: Float64s
-) -> tuple[Float64s, Float64s, Ints]:
-    """The series between some offsets, each followed by `horizon` missing values."""
-    count = len(offsets) - 1
-    steps = offsets[count] - offsets[0] + count * horizon
-    all_values, all_covariates = np.empty(steps), np.empty((steps, covariates.shape[1]))
-    all_offsets = np.zeros(count + 1, np.int64)
-    out = 0
-    for series in range(count):
-        for step in range(offsets[series], offsets[series + 1] + horizon):
-            ahead = step - offsets[series + 1]
-            all_values[out] = values[step] if ahead < 0 else math.nan
-            for column in range(covariates.shape[1]):
-                all_covariates[out, column] = (
-                    covariates[step, column]
-                    if ahead < 0
-                    else future[series * horizon + ahead, column]
-                )
-            out += 1
-        all_offsets[series + 1] = out
-    return all_values, all_covariates, all_offsets
 
 
 @jit

@@ -4,11 +4,7 @@ The future is a run of missing values, so forecasting and scoring are the same c
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import pairwise
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -16,7 +12,6 @@ from numpy.typing import NDArray
 
 from tsbatch.anomalies.scores import Residuals
 from tsbatch.arrays import Float32s, Float64s, Ints, Records, offsets_of
-from tsbatch.backends.threads import ThreadPool
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
@@ -25,15 +20,15 @@ from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v1.cycles import PHASE, bins_of
 from tsbatch.predictors.native_v1.distribution import OUTPUTS
 from tsbatch.predictors.native_v1.fold import FeatureState, row_width
-from tsbatch.predictors.native_v1.outputs import with_future, write_forecasts, write_residuals
+from tsbatch.predictors.native_v1.outputs import write_forecasts, write_residuals
+from tsbatch.predictors.normal import quantiles_of
 from tsbatch.predictors.protocol import Predictor
-from tsbatch.predictors.rounds import rounds
+from tsbatch.predictors.rounds import rounds, share_pieces, with_future
 from tsbatch.series.panel import Panel
-from tsbatch.series.prediction import Prediction
+from tsbatch.series.prediction import Prediction, Statistics
 
 ROUND_STEPS = 32_768
 """Feature rows in memory at once: about 10 MB."""
-_STEPS_WORTH_A_THREAD = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +55,7 @@ class NativeV1Predictor(Predictor[NativeState]):
         return NativeState(FeatureState(seasons, len(self.covariates)), network)
 
     def advance(self, state: NativeState, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
-        quantiles, values, steps = _quantiles(*levels), panel.values, len(panel.values)
+        quantiles, values, steps = quantiles_of(*levels), panel.values, len(panel.values)
         results, early = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
         z, nll, grain, centre = (np.empty(steps) for _ in range(4))
         covariates = self._spec.standardise(panel.covariates)
@@ -69,7 +64,7 @@ class NativeV1Predictor(Predictor[NativeState]):
             write_residuals(
                 outputs, *inputs, values, quantiles, results, z, nll, grain, early, centre
             )
-        return Residuals(_prediction(results, len(levels), False), z, nll, grain, early, centre)
+        return Residuals(Prediction.of_rows(results, len(levels)), z, nll, grain, early, centre)
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         covariates = self._spec.standardise(panel.covariates)
@@ -77,26 +72,22 @@ class NativeV1Predictor(Predictor[NativeState]):
             yield jobs
 
     def look_ahead(
-        self,
-        state: NativeState,
-        series: Ints,
-        future: Float64s,
-        levels: Sequence[float],
-        mean: bool,
+        self, state: NativeState, series: Ints, future: Float64s, wanted: Statistics
     ) -> Task[Prediction]:
         fork = NativeState(state.features.fork(), state.network.copy())
         horizon, covariates = future.shape[1], self._future_rows(future)
         lengths = np.zeros(len(state.network), np.int64)
         lengths[series] = horizon
         steps = np.full(len(covariates), np.nan), covariates, offsets_of(lengths)
-        return self._predict_ends(fork, *steps, len(series), horizon, levels, mean)
+        return self._predict_ends(fork, *steps, len(series), horizon, wanted)
 
-    def forecast(self, panel: Panel, levels: Sequence[float], mean: bool) -> Task[Prediction]:
+    def forecast(self, panel: Panel, wanted: Statistics) -> Task[Prediction]:
         """The history and the horizon share their rounds, so a short series takes only one."""
         horizon, future = panel.future.shape[1], self._future_rows(panel.future)
         covariates = self._spec.standardise(panel.covariates)
-        steps = with_future(panel.values, covariates, panel.offsets, horizon, future)
-        return self._predict_ends(self.start_for(panel), *steps, len(panel), horizon, levels, mean)
+        spans = panel.offsets[:-1], panel.offsets[1:]
+        steps = with_future(panel.values, covariates, *spans, horizon, future)
+        return self._predict_ends(self.start_for(panel), *steps, len(panel), horizon, wanted)
 
     def arrays(self, state: NativeState) -> list[NDArray[Any]]:
         features = state.features
@@ -128,16 +119,15 @@ class NativeV1Predictor(Predictor[NativeState]):
         offsets: Ints,
         count: int,
         horizon: int,
-        levels: Sequence[float],
-        mean: bool,
+        wanted: Statistics,
     ) -> Task[Prediction]:
         """Predict the last `horizon` steps of the `count` series that have any steps."""
-        quantiles = _quantiles(*levels)
-        results = np.empty((len(quantiles) + mean, count * horizon))
+        quantiles = quantiles_of(*wanted.levels)
+        results = np.empty((len(quantiles) + wanted.mean, count * horizon))
         for jobs, inputs in self._rounds(state, values, covariates, offsets, horizon):
             outputs = yield jobs
             write_forecasts(outputs, *inputs, offsets, horizon, quantiles, results)
-        return _prediction(results, len(levels), mean)
+        return Prediction.of_rows(results, len(wanted.levels))
 
     def _rounds(
         self, state: NativeState, values: Float64s, covariates: Float64s, offsets: Ints, tail: int
@@ -154,31 +144,11 @@ class NativeV1Predictor(Predictor[NativeState]):
     ) -> tuple[Float32s, Records]:
         """The rows and bases of a round. They cost half of what the network does."""
         series, starts, lengths, first_rows, _ = pieces
-        steps = int(first_rows[-1] + lengths[-1])
-        threads = min(self._threads, steps // _STEPS_WORTH_A_THREAD)
-        if threads < 2:
-            return state.advance(series, values, covariates, starts, lengths)
-        rows, bases = state.blanks(steps)
+        rows, bases = state.blanks(int(first_rows[-1] + lengths[-1]))
 
-        def fill(first: int, stop: int) -> None:
-            own, at = slice(first, stop), first_rows[first]
+        def fill(own: slice, at: int) -> None:
             arguments = values, covariates, starts[own], lengths[own], rows[at:], bases[at:]
             state.fill(series[own], *arguments)
 
-        cuts = np.unique(first_rows.searchsorted(np.linspace(0, steps, threads + 1)))
-        with closing(ThreadPool(threads)) as pool:
-            pool.run([partial(fill, *bounds) for bounds in pairwise(cuts)])
+        share_pieces(pieces, self._threads, fill)
         return rows, bases
-
-
-@lru_cache(maxsize=64)
-def _quantiles(*levels: float) -> Float64s:
-    """The probability and normal deviate of the median, the lower bounds and the upper ones."""
-    tails = [0.5 - level / 200 for level in levels]
-    lower = [(tail, NormalDist().inv_cdf(tail)) for tail in tails]
-    return np.array([(0.5, 0.0), *lower, *((1 - tail, -z) for tail, z in lower)])
-
-
-def _prediction(results: Float64s, levels: int, mean: bool) -> Prediction:
-    lower, upper = results[1 : 1 + levels], results[1 + levels : 1 + 2 * levels]
-    return Prediction(results[0], lower, upper, results[-1] if mean else None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tsbatch.arguments import Level
 from tsbatch.errors import InputError
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, named_model
 from tsbatch.server.http.errors import HttpError, Reason, check_limit
 from tsbatch.server.settings import Limits
 from tsbatch.server.v1.schemas import MOST_LEVELS
@@ -37,9 +37,9 @@ class Catalog:
             raise InputError(f"Streams belong to the first model, {name!r}, and not to {wanted!r}.")
         return name, self.stream_model
 
-    def levels(self, level: Level) -> Level:
+    def levels(self, level: Level, name: str = "level") -> Level:
         if isinstance(level, list) and len(level) > MOST_LEVELS:
-            raise InputError(f"level has {len(level):,} items, and the limit is {MOST_LEVELS}.")
+            raise InputError(f"{name} has {len(level):,} items, and the limit is {MOST_LEVELS}.")
         return level
 
     def check_horizon(self, horizon: int) -> None:
@@ -53,6 +53,11 @@ class Catalog:
         longest, shorten = max(lengths, default=0), "Send its recent part, or check its times."
         check_limit(longest, limits.max_length, "max_length", "A series has {} steps", shorten)
         check_limit(steps, limits.max_steps, "max_steps", "The request takes {} steps", SPLIT)
+        return steps
+
+    def check_paths(self, steps: int) -> int:
+        what = "Drawing the paths costs as much as {} steps"
+        check_limit(steps, self.limits.max_steps, "max_steps", what, SPLIT)
         return steps
 
     def check_numbers(self, numbers: int, where: str) -> int:
@@ -81,4 +86,4 @@ def load_models(paths: Sequence[Path]) -> dict[str, Model]:
                 raise InputError(
                     f"{files[file.stem]} and {file} would both be named {file.stem!r}. Rename one."
                 )
-    return {name: Model.load(file) for name, file in files.items()} or {BUNDLED: Model.load()}
+    return {name: named_model(file) for name, file in files.items()} or {BUNDLED: Model.load()}

@@ -14,17 +14,22 @@ import numpy as np
 
 from tsbatch.arrays import Float64s, Ints, offsets_of
 from tsbatch.errors import InputError, Notices
+from tsbatch.model.model import Model
+from tsbatch.predictors.registry import predictor_for
+from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import CALENDAR, Calendars
 from tsbatch.series.time.times import Times
 from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.v1.json_times import read_start, read_times
-from tsbatch.server.v1.schemas import Series, Steps
+from tsbatch.server.v1.schemas import Series, SeriesRequest, Steps
 from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.diagnostics import Diagnostics
 from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import ReadSettings, TableOptions
+from tsbatch.tables.parse.categories import category_number
+from tsbatch.tables.parse.numbers import looks_like_number, plain_number
 from tsbatch.tables.placement import gather_panel, place_rows
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.source import listed
@@ -64,8 +69,39 @@ def read_series(
     diagnostics.report(tables[0])
     if unused := {name for one in series for name in one.covariates or ()}.difference(names):
         some = listed(sorted(unused), shown=3)
-        settings.notices.warn(f"The model does not take these covariates: {some}.")
+        why = ""
+        if settings.requirements.categories:
+            why = " One is used if every series has it in full, and any list of names holds it."
+        settings.notices.warn(f"The model does not take these covariates: {some}.{why}")
     return RequestSeries(tables, [at for group in groups for at in group.places])
+
+
+def offered_covariates(
+    request: SeriesRequest, model: Model, horizon: int
+) -> tuple[str, ...] | None:
+    """Without a list of names, those that every series has in full, if the model learns any."""
+    first = request.series[0].covariates
+    if not first or not predictor_for(model).uses_calendar:
+        return None
+    return tuple(
+        name for name in sorted(first) if all(_fits(one, name, horizon) for one in request.series)
+    )
+
+
+def covariate_numbers(items: Sequence[Any], what: str, categories: bool) -> Float64s:
+    """NaN for null."""
+    if not any(isinstance(item, str) for item in items):
+        return np.array(items, np.float64)
+    if not categories:
+        raise InputError(f"{what} holds text, but this model needs numbers.")
+    if any(
+        isinstance(item, str) and looks_like_number(item) and plain_number(item) is None
+        for item in items
+    ):
+        raise InputError(f"{what} holds numbers as text. Send them without quotes.")
+    return np.array(
+        [category_number(it) if isinstance(it, str) else it for it in items], np.float64
+    )
 
 
 def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> RequestSeries:
@@ -106,6 +142,7 @@ class _PlacedSeries:
         settings: ReadSettings,
     ) -> None:
         self.places, self._time_format = {at: series[at] for at in times}, key.time_format
+        self._categories = settings.requirements.categories
         self._options = options = _with(settings.options, key.freq, key.season)
         self._offsets = offsets = offsets_of(np.array([len(series[at].values) for at in times]))
         self._rows = rows = _sorted_rows([*times.values()], offsets) if key.has_timestamps else {}
@@ -121,7 +158,10 @@ class _PlacedSeries:
         values = chain.from_iterable([one.values for one in self.places.values()])
         rows["value"] = self._present(np.fromiter(values, np.float64, self._offsets[-1]))[order]
         if names:
-            given = [_covariates(one, at, names, horizon) for at, one in self.places.items()]
+            given = [
+                _covariates(one, at, names, horizon, self._categories)
+                for at, one in self.places.items()
+            ]
             given = list(map(self._present, given))
             past = np.concatenate([own[: len(own) - horizon] for own in given])
             rows |= {f"covariate{at}": column[order] for at, column in enumerate(past.T)}
@@ -177,19 +217,35 @@ def _sorted_rows(times: list[Times], offsets: Ints) -> Rows:
     return by_series_and_time(rows)
 
 
-def _covariates(series: Series, at: int, names: Sequence[str], horizon: int) -> Float64s:
+def _covariates(
+    series: Series, at: int, names: Sequence[str], horizon: int, categories: bool
+) -> Float64s:
     """(values + horizon, names). Without a horizon, any further items are left out."""
     columns = np.empty((len(series.values) + horizon, len(names)))
     for column, name in enumerate(names):
         given = (series.covariates or {}).get(name, [])
-        if len(given) < len(columns) or (horizon and len(given) > len(columns)):
+        if not _fits(series, name, horizon):
             raise InputError(
                 f"{label_of(series, at)} has {len(given):,} items of covariate {name!r}, and the "
                 f"model needs {len(columns):,}: one for each value"
                 + (" and for each step of the horizon." if horizon else ".")
             )
-        columns[:, column] = np.array(given[: len(columns)], np.float64)
+        what = f"{label_of(series, at)}'s covariate {name!r}"
+        columns[:, column] = own = covariate_numbers(given[: len(columns)], what, categories)
+        if categories:
+            refuse_gaps(own, horizon, what)
     return columns
+
+
+def refuse_gaps(column: Float64s, horizon: int, what: str) -> None:
+    """Among categories, null means none of them."""
+    if np.isnan(column[len(column) - horizon :]).any() and not (column >= FIRST_CODE).any():
+        raise InputError(f"{what} is null within the horizon. Fill it in.")
+
+
+def _fits(series: Series, name: str, horizon: int) -> bool:
+    extra = len((series.covariates or {}).get(name, ())) - len(series.values)
+    return extra == horizon or (extra > 0 and not horizon)
 
 
 def _id(series: Series | Steps, at: int) -> str | int:

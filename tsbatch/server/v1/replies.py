@@ -66,14 +66,22 @@ class ReplyWriter:
 def _forecasts(
     forecast: Forecast, series: RequestSeries, table: SeriesTable, prediction: Prediction
 ) -> Iterator[schemas.Forecast]:
-    levels, horizon = list(map(level_name, forecast.levels)), forecast.horizon
-    named = zip(series.ids(table), series.future_times(table, horizon), strict=True)
+    outputs, rows = forecast.outputs, forecast.outputs.rows(forecast.horizon)
+    levels, quantiles = list(map(level_name, outputs.levels)), outputs.quantile_columns(prediction)
+    named = zip(series.ids(table), series.future_times(table, forecast.horizon), strict=True)
     for at, (name, times) in enumerate(named):
-        own = slice(at * horizon, (at + 1) * horizon)
-        lower = dict(zip(levels, prediction.lower[:, own].tolist(), strict=True))
-        upper = dict(zip(levels, prediction.upper[:, own].tolist(), strict=True))
+        own, times = slice(at * rows, (at + 1) * rows), times[-1:] if outputs.total else times
+        if outputs.samples:
+            paths: Any = prediction.median[own].reshape(outputs.samples, -1)
+            median = np.median(paths, axis=0).tolist()
+            yield schemas.Forecast(name, times, median, {}, {}, samples=paths.tolist())
+            continue
+        lower = dict(zip(levels, prediction.lower[: len(levels), own].tolist(), strict=True))
+        upper = dict(zip(levels, prediction.upper[: len(levels), own].tolist(), strict=True))
         mean = None if prediction.mean is None else prediction.mean[own].tolist()
-        yield schemas.Forecast(name, times, prediction.median[own].tolist(), lower, upper, mean)
+        others = {key: column[own].tolist() for key, column in quantiles.items()} or None
+        median = prediction.median[own].tolist()
+        yield schemas.Forecast(name, times, median, lower, upper, mean, others)
 
 
 def _scores(

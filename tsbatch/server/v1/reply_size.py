@@ -50,7 +50,7 @@ def reply_size(
 def _rows(operation: Operation[Any], table: SeriesTable) -> list[int]:
     match operation:
         case Forecast():
-            return [operation.horizon] * len(table)
+            return [operation.outputs.rows(operation.horizon)] * len(table)
         case Score(summary=True) | Run(last=True):
             return [1] * len(table)
     return list(np.diff(table.row_offsets).tolist())
@@ -59,7 +59,7 @@ def _rows(operation: Operation[Any], table: SeriesTable) -> list[int]:
 def _numbers_in_a_row(operation: Operation[Any]) -> int:
     match operation:
         case Forecast():
-            return 1 + 2 * len(operation.levels) + operation.mean
+            return operation.outputs.numbers_in_a_row
         case Score():
             return _SUMMARY_NUMBERS if operation.summary else 3 + 2 * len(operation.levels)
     return operation.predictor.output_width

@@ -11,7 +11,7 @@ from tsbatch.server.runtime.prepared import PreparedRequest, Works, WorkType, co
 from tsbatch.server.runtime.worker import Sealed
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.csv_reader import read_csv
-from tsbatch.server.v1.json_reader import read_series, read_steps
+from tsbatch.server.v1.json_reader import offered_covariates, read_series, read_steps
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.reply_size import tables_reply_size
 from tsbatch.server.v1.series import RequestSeries
@@ -19,6 +19,7 @@ from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.source import listed
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.operation import Context, Operation
+from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.run import Run
 from tsbatch.tasks.score import Score
 
@@ -38,10 +39,22 @@ class ParsedRequest:
         self._catalog, self._message, self._given = catalog, message, given
         name, model = (catalog.find_for_streams if streams else catalog.find)(given.model)
         values = {key: getattr(given, key) for key in given.__struct_fields__ if key in _OPTIONS}
+        if isinstance(given, schemas.StreamForecastRequest):
+            del values["covariates"]  # their values; the streams know the names
+        elif isinstance(given, schemas.SeriesRequest) and values["covariates"] is None:
+            values["covariates"] = offered_covariates(given, model, getattr(given, "horizon", 0))
         options = TableOptions(**values) if message.is_table else _json_options(**values)
         self._warnings, notices = collect_warnings(options.strict)
         self.context = Context(model, options, notices)
         self.reply = ReplyWriter(name, message.wants_table, getattr(given, "escape_formulas", True))
+
+    def forecast(self) -> Forecast:
+        given, catalog = self._given, self._catalog
+        catalog.check_horizon(given.horizon)
+        quantiles = catalog.levels(given.quantiles, "quantiles")
+        paths = given.total, given.samples, given.seed
+        outputs = Outputs.of(catalog.levels(given.level), given.mean, quantiles, *paths)
+        return Forecast(self.context, given.horizon, outputs)
 
     def read(self, operation: Operation[Any], requirements: Requirements) -> RequestSeries:
         settings = ReadSettings(operation.options, requirements, operation.notices)
@@ -70,8 +83,7 @@ class ParsedRequest:
 def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
     given = parse(message, schemas.ForecastRequest, schemas.ForecastQuery)
     request = ParsedRequest(catalog, message, given)
-    catalog.check_horizon(given.horizon)
-    forecast = Forecast(request.context, given.horizon, catalog.levels(given.level), given.mean)
+    forecast = request.forecast()
     if message.is_table and forecast.requirements.future:
         names = listed(forecast.predictor.covariates, shown=3)
         raise InputError(
@@ -79,7 +91,8 @@ def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Work
             "hold. Send JSON, with covariates in each series."
         )
     series = request.read(forecast, forecast.requirements)
-    return request.prepare(forecast, series, 2 + 2 * len(forecast.levels))
+    catalog.check_paths(forecast.steps_of_paths(len(series.places)))
+    return request.prepare(forecast, series, 1 + forecast.outputs.numbers_in_a_row)
 
 
 def prepare_score(catalog: Catalog, message: Message) -> PreparedRequest[Works]:

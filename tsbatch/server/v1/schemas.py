@@ -23,6 +23,13 @@ ModelName: TypeAlias = Annotated[
 ]
 Horizon: TypeAlias = Annotated[int, Meta(ge=1, description="The steps to forecast.")]
 Mean: TypeAlias = Annotated[bool, Meta(description="Also give the mean, which adds up.")]
+Quantiles: TypeAlias = Annotated[
+    float | list[float] | None, Meta(description="Also give these, such as 0.95.")
+]
+Total: TypeAlias = Annotated[bool, Meta(description="Forecast the sum over the horizon.")]
+Samples: TypeAlias = Annotated[int | None, Meta(description="Give so many paths instead.")]
+Seed: TypeAlias = Annotated[int | None, Meta(description="For the samples.")]
+Covariate: TypeAlias = list[float | bool | Name | None]
 Threshold: TypeAlias = Annotated[
     float | None, Meta(description="The anomaly score that raises an alarm.")
 ]
@@ -48,7 +55,8 @@ class Series(Strict, kw_only=True):
     ] = None
     season: Annotated[Season | None, Meta(description="In steps. 1 stands for none.")] = None
     covariates: Annotated[
-        dict[str, Values] | None, Meta(description="By name, for the history and the horizon.")
+        dict[str, Covariate] | None,
+        Meta(description="Numbers or categories by name, for the history and the horizon."),
     ] = None
 
 
@@ -83,6 +91,10 @@ class ForecastRequest(SeriesRequest, kw_only=True):
     horizon: Horizon
     level: Levels = field(default_factory=lambda: [80.0, 95.0])
     mean: Mean = False
+    quantiles: Quantiles = None
+    total: Total = False
+    samples: Samples = None
+    seed: Seed = None
 
 
 class ScoreRequest(SeriesRequest, kw_only=True):
@@ -96,8 +108,17 @@ class StreamForecastRequest(Strict, kw_only=True):
     horizon: Horizon
     level: Levels = field(default_factory=lambda: [80.0, 95.0])
     mean: Mean = False
+    quantiles: Quantiles = None
+    total: Total = False
+    samples: Samples = None
+    seed: Seed = None
+    holidays: Annotated[str | None, Meta(description="The streams' own, by default.")] = None
+    bounds: Annotated[
+        tuple[float | None, float | None] | None,
+        Meta(description="The lowest and the highest possible value."),
+    ] = None
     covariates: Annotated[
-        dict[str, dict[str, list[float]]], Meta(description="For the horizon: by id, then by name.")
+        dict[str, dict[str, Covariate]], Meta(description="For the horizon: by id, then by name.")
     ] = {}
     model: ModelName = None
     target_col: str | None = None
@@ -133,6 +154,10 @@ class ForecastQuery(TableQuery, kw_only=True):
     horizon: Horizon
     level: list[float] = field(default_factory=lambda: [80.0, 95.0])
     mean: Mean = False
+    quantiles: list[float] | None = None
+    total: Total = False
+    samples: Samples = None
+    seed: Seed = None
     cutoff: str | None = None
 
 
@@ -156,6 +181,10 @@ class Forecast(Struct, omit_defaults=True):
     lo: Bounds
     hi: Bounds
     mean: Values | None = None
+    quantiles: Annotated[dict[str, Values] | None, Meta(description="By percentage.")] = None
+    samples: Annotated[
+        list[Values] | None, Meta(description="Paths. `forecast` is then the median of these.")
+    ] = None
 
 
 class Summary(Struct):

@@ -21,7 +21,7 @@ from tsbatch.server.runtime.catalog import SPLIT, Catalog
 from tsbatch.server.runtime.prepared import PreparedRequest, StreamWork
 from tsbatch.server.settings import Limits
 from tsbatch.server.v1 import schemas
-from tsbatch.server.v1.json_reader import LAYOUT, label_of
+from tsbatch.server.v1.json_reader import LAYOUT, covariate_numbers, label_of, refuse_gaps
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.reply_size import reply_size, tables_reply_size
 from tsbatch.server.v1.requests import ParsedRequest, parse
@@ -33,6 +33,8 @@ from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.score import Score
+
+_Covariates = dict[str, dict[str, schemas.Covariate]]
 
 
 def prepare_append(
@@ -58,15 +60,15 @@ def prepare_append(
 def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedRequest[StreamWork]:
     given = message.parse(schemas.StreamForecastRequest)
     request = ParsedRequest(catalog, message, given, streams=True)
-    catalog.check_horizon(given.horizon)
-    forecast = Forecast(request.context, given.horizon, catalog.levels(given.level), given.mean)
-    steps = catalog.check_size([0] * len(given.ids), forecast.horizon)
-    future = partial(_read_future, given.covariates) if forecast.predictor.needs_future else None
-    work: StreamWork = partial(_forecast, forecast, list(map(str, given.ids)), future)
+    forecast, count = request.forecast(), len(given.ids)
+    steps = catalog.check_size([0] * count, forecast.horizon)
+    steps += catalog.check_paths(forecast.steps_of_paths(count))
+    work: StreamWork = partial(_forecast, forecast, list(map(str, given.ids)), given.covariates)
     write = partial(_write_forecasts, request.reply, forecast, given.ids)
-    rows = [forecast.horizon] * len(given.ids)
-    size = reply_size(forecast, [given.ids], rows, message.wants_table)
-    return request.prepared(steps, steps * (2 + 2 * len(forecast.levels)), size, work, write)
+    rows = forecast.outputs.rows(forecast.horizon)
+    size = reply_size(forecast, [given.ids], [rows] * count, message.wants_table)
+    numbers = count * rows * (1 + forecast.outputs.numbers_in_a_row)
+    return request.prepared(steps, numbers, size, work, write)
 
 
 def _check_ids_and_times(series: Sequence[schemas.Series]) -> None:
@@ -105,7 +107,7 @@ def _write_no_scores(
 
 
 def _read_future(
-    covariates: dict[str, dict[str, list[float]]], table: SeriesTable, horizon: int
+    covariates: _Covariates, categories: bool, table: SeriesTable, horizon: int
 ) -> Float64s:
     future = np.empty((len(table), horizon, len(table.covariate_names)))
     for column, name in enumerate(table.covariate_names):
@@ -115,15 +117,21 @@ def _read_future(
                     f"The model needs {horizon} values of {name!r} for stream {stream!r}. "
                     "Give them in covariates, by id and then by name."
                 )
-            future[at, :, column] = values
+            what = f"The covariate {name!r} of stream {stream!r}"
+            future[at, :, column] = own = covariate_numbers(values, what, categories)
+            refuse_gaps(own, horizon, what)
     return future
 
 
 def _forecast(
-    forecast: Forecast, ids: list[str], future: FutureSource | None, streams: StreamService
+    forecast: Forecast, ids: list[str], covariates: _Covariates, streams: StreamService
 ) -> Task[list[tuple[SeriesTable, Prediction]]]:
+    def future_for(own: Forecast) -> FutureSource | None:
+        read = partial(_read_future, covariates, own.requirements.categories)
+        return read if own.predictor.needs_future else None
+
     results = []
-    for task in streams.forecast(forecast, ids, future):
+    for task in streams.forecast(forecast, ids, future_for):
         results.append((yield from task))
     return results
 

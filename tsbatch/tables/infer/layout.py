@@ -63,9 +63,13 @@ def find_layout(
     ids = resolve(as_names(options.id_col), "id_col")
     time = resolve(as_names(options.time_col), "time_col")
     values = resolve(as_names(options.target_col), "target_col")
-    covariates = resolve(requirements.covariates, "the model's input")
+    covariates = resolve(
+        requirements.covariates, "covariates" if requirements.chosen else "the model's input"
+    )
     if twice := [name for name, count in Counter([*ids, *time, *values]).items() if count > 1]:
         raise InputError(f"Column {quoted(twice[0])} can be only one of id, time and target.")
+    if requirements.chosen and (both := [name for name in values if name in covariates]):
+        raise _series_itself(both[0])
 
     def free() -> list[str]:
         taken = {*ids, *time, *values, *covariates}
@@ -84,12 +88,12 @@ def find_layout(
         if not time and not ids and len(sample.names) > 1:
             first = [name for name in free() if words.is_unnamed(name)][:1]
             time = [name for name in first if sample.counts_up(name)]
-    if requirements.training and covariates:
+    if requirements.chosen and covariates:
         _refuse_id_or_time_as_covariate(sample, free(), covariates, ids, time, options)
     if not requirements.target and covariates:
         values = []
     elif not values:
-        if requirements.training and covariates:
+        if requirements.chosen and covariates:
             _refuse_target_as_covariate(sample, free(), covariates, ids, requirements, where)
         values = _find_values(sample, candidates(), ids, requirements, where)
         if requirements.target and len(values) > 1:
@@ -245,10 +249,14 @@ def _refuse_target_as_covariate(
     columns = sorted({*free, *covariates}, key=sample.positions.__getitem__)
     targets = _find_values(sample, columns, ids, requirements, where)
     if set(targets) <= set(covariates):
-        raise InputError(
-            f"The covariate {quoted(targets[0])} is the series itself, which is not known in "
-            "advance. Leave it out, or set target_col if another column is to be forecast."
-        )
+        raise _series_itself(targets[0])
+
+
+def _series_itself(name: str) -> InputError:
+    return InputError(
+        f"The covariate {quoted(name)} is the series itself, which is not known in advance. "
+        "Leave it out, or set target_col if another column is to be forecast."
+    )
 
 
 def _is_row_number(sample: Sample, name: str) -> bool:

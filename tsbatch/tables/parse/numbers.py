@@ -47,6 +47,12 @@ def looks_like_number(field: str) -> bool:
     return bool(_NUMBER.match(field))
 
 
+def plain_number(field: str) -> float | None:
+    """The value of a flag such as yes, or of a number that needs no knowledge of the table."""
+    text = field.strip().lower()
+    return float(_FLAGS.get(text, text)) if text in _FLAGS or re.fullmatch(r"-?\d+", text) else None
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return bool(
         pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
@@ -118,8 +124,8 @@ class NumberReader:
             if is_covariate and mostly_words and not looks_like_number(str(column[row])):
                 raise batch.error(
                     row,
-                    f"column {quoted(name)} holds categories such as {quoted(column[row])}, but a "
-                    "covariate must be a number. Give each category a column of 0 and 1, as "
+                    f"column {quoted(name)} holds categories such as {quoted(column[row])}, but "
+                    "this model needs a number. Give each category a column of 0 and 1, as "
                     "pandas.get_dummies does. If it means a missing value, name it in na_values.",
                 )
             raise batch.error(

@@ -8,6 +8,7 @@ import numpy as np
 from tsbatch.arrays import Float64s
 from tsbatch.training.batches import STRIDE, Episode
 from tsbatch.training.generator import recipes
+from tsbatch.training.generator.parts import spells
 from tsbatch.training.generator.rng import Rng
 
 Recipe: TypeAlias = Callable[[Rng, int, float, float], Float64s]
@@ -27,18 +28,20 @@ class Preset(NamedTuple):
 _PRESETS = {
     Preset((0, 0), 8, 28, 20, 0.93): 22,  # years
     Preset((4, 0), 8, 32, 40, 0.9): 14,
-    Preset((12, 0), 24, 60, 80, 0.8): 20,
-    Preset((52.18, 0), 16, 1200, 128, 0.85): 12,
-    Preset((5, 260.89), 16, 900, 128, 0.6): 1.5,  # working days
-    Preset((7, 365.25), 24, 1000, 160, 0.25): 5,
-    Preset((7, 365.25), 48, 800, 128, 0.15): 2.5,
-    Preset((24, 168), 48, 900, 128, 0.03): 11,
-    Preset((48, 336), 48, 1200, 160, 0.03): 1,
-    Preset((96, 672), 48, 2000, 192, 0.03): 0.7,
-    Preset((288, 2016), 16, 4000, 256, 0.03): 1.5,
-    Preset((1440, 10080), 24, 5000, 320, 0.03): 0.5,
-    Preset((60, 3600), 16, 1000, 192, 0.03): 0.5,  # seconds
-    Preset((0, 0), 24, 400, 128, 0.15): 7,  # no timestamps, and no season found
+    Preset((12, 0), 24, 60, 64, 0.8): 20,
+    Preset((12, 0), 16, 600, 64, 0.9): 4,
+    Preset((52.18, 0), 16, 1200, 96, 0.85): 8,
+    Preset((52.18, 0), 16, 200, 64, 0.5): 4,
+    Preset((5, 260.89), 16, 900, 96, 0.6): 1.5,  # working days
+    Preset((7, 365.25), 24, 1500, 96, 0.15): 8,
+    Preset((7, 365.25), 48, 900, 80, 0.1): 4,
+    Preset((24, 168), 48, 1000, 80, 0.03): 11,
+    Preset((48, 336), 48, 2500, 80, 0.03): 2,
+    Preset((96, 672), 48, 2500, 96, 0.03): 0.8,
+    Preset((288, 2016), 48, 6000, 96, 0.02): 3,
+    Preset((1440, 10080), 24, 5000, 160, 0.03): 0.5,
+    Preset((60, 3600), 16, 1000, 128, 0.03): 0.7,  # seconds
+    Preset((0, 0), 24, 400, 96, 0.15): 6,  # no timestamps, and no season found
 }
 """A weight per frequency. Short series are drawn more, as each fills a slot for less time."""
 _DEMAND_BY_SEASON = {7: 0.16, 12: 0.22, 24: 0.08, 52.18: 0.1}
@@ -56,18 +59,19 @@ def _episode(rng: Rng) -> Episode:
     if rng.chance(_ODD_SEASON):
         season = round(rng.scale(2, 200))
         preset = Preset((season, 0), 24, 8 * season, 128, 0.2)
-    longest = STRIDE if rng.chance(0.25) else preset.history
+    longest = STRIDE if rng.chance(0.25 if preset.history < 100 else 0.12) else preset.history
     warm_up = int(rng.uniform(0, longest))
     live = STRIDE * max(round(preset.live * rng.uniform(0.4, 1.5) / STRIDE), 1)
-    far = preset.live > 100 and rng.chance(0.09)
+    far = preset.history > 300 and rng.chance(0.05)
     if far:
-        live += int(rng.scale(100, 1200))
+        live += int(rng.scale(100, 700))
     steps = warm_up + live + preset.horizon
 
     recipe = _recipe(rng, preset)
     values = recipe(rng, steps, *preset.seasons)
-    if recipe is not recipes.demand:
+    if recipe not in (recipes.demand, recipes.attention, recipes.idle):
         values = _measured(rng, values)
+    values = _interrupted(rng, values, preset.seasons[0])
     shown = _with_faults(rng, values)
     if far and rng.chance(0.75):
         shown[warm_up + int(rng.uniform(32, 96)) :] = np.nan
@@ -81,10 +85,14 @@ def _recipe(rng: Rng, preset: Preset) -> Recipe:
         {
             recipes.economic: preset.economic,
             recipes.activity: operational * (0.55 if seasonal else 0.05),
-            recipes.metric: operational * (0.6 if preset.seasons[0] > 55 else 0.15),
+            recipes.metric: operational * (0.9 if preset.seasons[0] > 55 else 0.15),
             recipes.integrated: (0.02 + 0.17 * operational) * seasonal,
             recipes.demand: _DEMAND_BY_SEASON.get(preset.seasons[0], 0.03),
-            recipes.textbook: 0.02 + (0.15 if seasonal else 0.3) * operational,
+            recipes.idle: operational * (0.15 if preset.seasons[0] > 55 else 0.03),
+            recipes.attention: operational * (0.35 if preset.seasons[0] == 7 else 0.04),
+            recipes.flow: operational * (0.1 if preset.seasons[0] == 7 else 0.03),
+            recipes.waves: 0.04 + 0.08 * operational,
+            recipes.textbook: 0.02 + (0.1 if seasonal else 0.3) * operational,
             recipes.curve: 0.04 if seasonal else 0.03 + 0.15 * operational,
         }
     )
@@ -102,8 +110,25 @@ def _measured(rng: Rng, values: Float64s) -> Float64s:
     if kind > 0.85:
         updated = rng.events(len(values), rng.scale(0.02, 0.5)) * np.arange(len(values))
         return values[np.maximum.accumulate(updated).astype(np.int64)]
-    if kind > 0.83:  # closed for the day
-        return values * (1 - rng.events(len(values), rng.scale(0.003, 0.03)))
+    if kind > 0.835:  # held at a limit
+        return values.clip(max=np.quantile(values, rng.uniform(0.3, 0.95)))
+    return values
+
+
+def _interrupted(rng: Rng, values: Float64s, season: float) -> Float64s:
+    """Zeros that say nothing of the level: before a launch, out of stock, or closed."""
+    steps = len(values)
+    if values.min() < 0 or steps < 80:
+        return values
+    if rng.chance(0.025):
+        values[: int(steps * rng.uniform(0.05, 0.8))] = 0
+    if rng.chance(0.035):
+        values *= spells(rng, steps) == 0
+    if rng.chance(0.025):
+        values *= 1 - rng.events(steps, rng.scale(0.003, 0.03))
+    if season and season % 1 == 0 and rng.chance(0.03):
+        phase = (np.arange(steps) / season + rng.numpy.random()) % 1
+        values *= phase > rng.uniform(0.1, 0.55)
     return values
 
 

@@ -1,6 +1,5 @@
 """Hard cases: series that matter more than their share of the usual mix."""
 
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -9,7 +8,7 @@ from tsbatch.arrays import Float64s
 from tsbatch.training.batches import STRIDE, Episode
 from tsbatch.training.generator.episodes import generated_episodes
 from tsbatch.training.generator.parts import pattern
-from tsbatch.training.generator.recipes import curve, demand
+from tsbatch.training.generator.recipes import curve, demand, waves
 from tsbatch.training.generator.rng import Rng
 
 _SEASONS = {(0.0, 0.0): 3.0, (12, 0): 1, (7, 365.25): 1.5, (24, 168): 2}
@@ -19,7 +18,7 @@ def with_hard_cases(seed: int) -> Iterator[Episode]:
     """The usual episodes, with hard cases among them."""
     rng, usual = Rng(seed + 1), generated_episodes(seed)
     makers: dict[Callable[[Rng], Episode], float] = {lambda _: next(usual): 100}
-    makers |= {_far_walk: 4, _shift: 8, _curve: 10, _slow_mover: 32, _rare_sales: 8, _long_day: 3}
+    makers |= {_far_walk: 2, _shift: 4, _curve: 5, _slow_mover: 14, _rare_sales: 3, _far_waves: 1}
     while True:
         yield rng.pick(makers)(rng)
 
@@ -71,14 +70,12 @@ def _rare_sales(rng: Rng) -> Episode:
     return _episode(values, rng.pick({(7, 365.25): 3, (24, 168): 1, (0, 0): 1}), warm_up, 16)
 
 
-def _long_day(rng: Rng) -> Episode:
-    """A day of minutes under noise, forecast from far back."""
-    season = rng.pick({1440: 2, 288: 1})
-    warm_up = int(season * rng.uniform(1.5, 6))
-    steps = warm_up + 2 * STRIDE + int(rng.scale(50, 600))
-    wave = np.sin(2 * math.pi * (np.arange(steps) / season + rng.numpy.random()))
-    values = rng.scale(2, 30) * (wave + rng.scale(1.5, 20)) + rng.normal(steps)
-    episode = _episode(values, (season, 7 * season), warm_up, 8)
+def _far_waves(rng: Rng) -> Episode:
+    """A long season, forecast from up to a whole one back."""
+    short, long = rng.pick({(7, 365.25): 3, (1440, 10080): 1, (288, 2016): 1, (24, 168): 1})
+    warm_up = int((long if long < 400 else short) * rng.uniform(0.8, 5))
+    values = waves(rng, warm_up + 2 * STRIDE + int(rng.scale(100, 600)), short, long)
+    episode = _episode(values, (short, long), warm_up, 8)
     episode.shown[warm_up + 2 * STRIDE :] = np.nan
     return episode
 

@@ -104,6 +104,14 @@ def spikes(rng: Rng, steps: int) -> Float64s:
     return ar_filter(rng.events(steps, rng.scale(0.002, 0.05)) * sizes, decay, 1)
 
 
+def spells(rng: Rng, steps: int) -> Float64s:
+    """Zeros, but for a few stretches at a height of about 1."""
+    values, length = np.zeros(steps), rng.scale(2, 40)
+    for start in np.flatnonzero(rng.events(steps, rng.scale(0.02, 0.25) / (length + 5))):
+        values[start : start + 1 + int(length * rng.numpy.exponential())] = rng.scale(0.5, 2)
+    return values
+
+
 def oscillation(rng: Rng, steps: int, period: float) -> Float64s:
     """A cycle that is no calendar season, with a wandering phase."""
     pace = 1 + rng.scale(0.003, 0.4) * rng.wander(steps, period)

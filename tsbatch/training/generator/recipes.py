@@ -14,6 +14,7 @@ from tsbatch.training.generator.parts import (
     shifts,
     slope,
     smooth_wander,
+    spells,
     spikes,
     standardised,
 )
@@ -45,6 +46,8 @@ def economic(rng: Rng, steps: int, short: float, long: float) -> Float64s:
         values += rng.scale(0.03, 0.3) / year * momentum_path
     if year > 50 and rng.chance(0.3):  # months and quarters show through finer data
         values += noise * rng.scale(0.5, 3) * pattern(rng, steps, year / rng.pick({12: 2, 4: 1}))
+    if year > 2 and rng.chance(0.1):  # a crisis, from which the series recovers
+        values += rng.scale(0.03, 0.3) * rng.pick({-1: 2, 1: 1}) * spells(rng, steps)
     if rng.chance(0.2):
         values += rng.scale(0.03, 0.3) * shifts(rng, steps)
     if rng.chance(0.2):
@@ -76,6 +79,10 @@ def activity(rng: Rng, steps: int, short: float, long: float) -> Float64s:
         values *= 1 + min(rough, 0.3) * rng.scale(0.2, 1) * smooth_wander(rng, steps, 2 * short)
     values += rough * rng.scale(0.2, 2) * rng.wander(steps, short * rng.scale(0.1, 30))
     values += rough * rng.scale(0.1, 1) * ar_filter(rng.noise(steps), rng.uniform(-0.1, 0.8), 1)
+    if long == 7 * short and rng.chance(0.35):  # the weather, which tells most at some hours
+        weather = smooth_wander(rng, steps, short * rng.scale(1, 5))
+        weather = np.maximum(weather - rng.uniform(-1.5, 0.5), 0) ** rng.uniform(1, 1.8)
+        values += rng.scale(0.1, 0.7) * weather * (1 + 0.5 * pattern(rng, steps, short))
     if rng.chance(0.3):  # what happened at this hour yesterday lingers
         values += 0.3 * rough * ar_filter(rng.wander(steps, 3), rng.uniform(0.3, 1), round(short))
     if rng.chance(0.3):
@@ -105,21 +112,98 @@ def integrated(rng: Rng, steps: int, short: float, long: float) -> Float64s:
 def metric(rng: Rng, steps: int, short: float, long: float) -> Float64s:
     """Machines and sensors: noise about a level, with regimes, bursts and scheduled jobs."""
     values = rng.noise(steps)
+    if rng.chance(0.25):
+        values = standardised(np.exp(rng.scale(0.4, 1.5) * values.clip(-5, 5)))
     if rng.chance(0.5):
         values = ar_filter(values, 1 - rng.scale(0.005, 1.3), 1)
-    if rng.chance(0.4):
-        values += rng.scale(0.3, 10) * rng.wander(steps, rng.scale(10, 2000))
-    if short and rng.chance(0.35):
-        values += rng.scale(0.3, 20) * pattern(rng, steps, short)
-    if rng.chance(0.15):
-        values += rng.scale(1, 20) * pattern(rng, steps, rng.pick({2: 1, 3: 1, 6: 1, 12: 2}))
-    if rng.chance(0.4):
+    if rng.chance(0.45):
+        values += rng.scale(0.3, 10) * rng.wander(steps, rng.scale(5, 2000))
+    if short and rng.chance(0.5):
+        daily = pattern(rng, steps, short)
+        values *= np.exp(rng.uniform(0, 0.5) * daily.clip(-3, 3) * rng.chance(0.5))
+        if long and rng.chance(0.4):
+            daily += rng.scale(0.1, 0.6) * pattern(rng, steps, long)
+        values += rng.scale(0.3, 20) * daily
+    if rng.chance(0.2):
+        period = rng.pick({2: 1, 3: 1, 6: 1, 12: 2, round(rng.scale(4, 150)): 2})
+        values += rng.scale(0.7, 20) * pattern(rng, steps, period)
+    if rng.chance(0.05):  # something fills up, and is emptied
+        pace = np.exp(rng.uniform(0, 1) * rng.wander(steps, 20))
+        values += rng.scale(5, 300) * (pace.cumsum() / rng.scale(10, 600) % 1)
+    if rng.chance(0.35):
         values += rng.scale(2, 100) * shifts(rng, steps)
     if rng.chance(0.12):
         values += rng.scale(3, 50) * (rng.events(steps, rng.scale(0.003, 0.1)).cumsum() % 2)
+    if rng.chance(0.2):
+        values += rng.scale(3, 60) * rng.pick({1: 3, -1: 1}) * spells(rng, steps)
     if rng.chance(0.35):
         values += rng.scale(3, 60) * spikes(rng, steps)
-    return _levelled(rng, values, 0.25)
+    return _levelled(rng, values, 0.2)
+
+
+def idle(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """A setting or a counter: one value, which now and then blips or moves to another."""
+    blips = rng.events(steps, rng.scale(0.001, 0.4)) * np.exp(rng.uniform(0, 1) * rng.normal(steps))
+    values = blips * (np.sign(rng.normal(steps)) if rng.chance(0.3) else rng.pick({1: 4, -1: 1}))
+    if rng.chance(0.3):
+        values += spells(rng, steps)
+    if rng.chance(0.4):
+        values += (rng.events(steps, rng.scale(0.001, 0.1)) * rng.normal(steps)).cumsum()
+    values += rng.scale(0.1, 1000) * rng.chance(0.7)
+    return np.round(values * rng.scale(1, 10)) if rng.chance(0.5) else values
+
+
+def attention(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """Views and searches: a level that drifts by factors, and bursts that fade ever more slowly."""
+    noise = rng.scale(0.04, 0.5)
+    level = noise * ar_filter(rng.noise(steps), rng.uniform(0, 0.6), 1)
+    level += rng.scale(0.05, 0.7) * rng.wander(steps, rng.scale(10, 1000))
+    level += rng.scale(0.03, 0.3) * rng.wander(steps, rng.scale(2, 20))
+    for season in (short, long):
+        if season and rng.chance(0.5 if season < 50 else 0.3):
+            level += rng.scale(0.03, 0.4) * pattern(rng, steps, season)
+    if rng.chance(0.3):
+        level += rng.scale(0.2, 1.2) * shifts(rng, steps)
+    if rng.chance(0.5):  # a story builds up over days, is followed for a while, and is forgotten
+        keep = 1 - rng.scale(0.05, 0.6)
+        story = ar_filter(spells(rng, steps), keep, 1) * (1 - keep)
+        level += rng.scale(0.4, 2) * story * (1 + 0.3 * rng.wander(steps, 3))
+    sizes = rng.events(steps, rng.scale(0.003, 0.08)) * np.exp(1.4 * rng.normal(steps))
+    bursts = ar_filter(sizes, rng.uniform(0, 0.65), 1)
+    bursts += rng.scale(0.01, 0.3) * ar_filter(sizes, rng.uniform(0.8, 0.98), 1)
+    rate = np.exp(level.clip(-6, 6)) * (1 + rng.scale(0.3, 3) * bursts)
+    return np.asarray(rng.numpy.poisson(rng.scale(3, 30_000) * rate), np.float64)
+
+
+def flow(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """Rivers and queues: fed by sudden events, some of them seasonal, and slow to drain."""
+    wetness = rng.scale(0.1, 0.8) * rng.wander(steps, rng.scale(3, 200))
+    if (season := long or short) and rng.chance(0.7):
+        wetness += rng.scale(0.3, 1.2) * pattern(rng, steps, season)
+    inflow = rng.events(steps, rng.scale(0.03, 0.6)) * rng.numpy.exponential(size=steps)
+    inflow = ar_filter(inflow * np.exp(wetness.clip(-4, 4)), rng.uniform(0, 0.7), 1)
+    quick = ar_filter(inflow, 1 - (drain := rng.scale(0.05, 0.6)), 1) * drain
+    slow = ar_filter(inflow, 1 - (drain := rng.scale(0.005, 0.05)), 1) * drain
+    values = quick + rng.scale(0.2, 2) * slow + rng.scale(0.02, 1) * inflow.mean()
+    return np.asarray(values * np.exp(rng.scale(0.003, 0.1) * rng.normal(steps)))
+
+
+def waves(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """Sums and products of a line and fixed patterns, under plain noise or none."""
+    time, noise = np.arange(steps), rng.scale(0.003, 0.5) * rng.chance(0.7)
+    line = rng.scale(0.1, 30) * rng.pick({1: 3, -1: 1}) * rng.chance(0.65) * time / steps
+    seasonal = np.zeros(steps)
+    for season, chance in ((short, 0.6), (long, 0.5), (round(rng.scale(3, 200)), 0.12)):
+        if season and rng.chance(chance):
+            phase = time / season + rng.numpy.random()
+            wave = np.sin(2 * math.pi * phase)
+            if rng.chance(0.4):
+                wave = standardised(rng.normal(12).cumsum())[(phase % 1 * 12).astype(np.int64)]
+            seasonal += rng.scale(0.2, 2) * wave * (1 + 0.3 * seasonal * rng.chance(0.2))
+    level = rng.scale(0.5, 50) + line - line.min()
+    if rng.chance(0.3):
+        seasonal *= level * rng.scale(0.05, 0.7) / (np.abs(seasonal).max() + 1e-9)
+    return np.asarray(level * rng.pick({1: 9, -1: 1}) + seasonal + noise * rng.normal(steps))
 
 
 def textbook(rng: Rng, steps: int, short: float, long: float) -> Float64s:

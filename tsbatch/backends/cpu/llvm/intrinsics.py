@@ -1,7 +1,5 @@
 """The instructions that the CPU kernel needs and Numba lacks: vectors, raw memory and atomics."""
 
-import operator
-from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -9,7 +7,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import overload
 
 from tsbatch.backends.cpu.host import IS_X86, LANES
 from tsbatch.backends.cpu.llvm.ir import (
@@ -19,6 +16,7 @@ from tsbatch.backends.cpu.llvm.ir import (
     POINTER,
     VECTOR,
     call_builtin,
+    define_arithmetic,
     fmuladd,
     lowered,
     pointer_to,
@@ -34,6 +32,7 @@ Pointer: TypeAlias = Any
 FLUSH_DENORMALS = 0x9FC0
 """For `swap_float_mode`: the default mode, but with denormal operands and results taken as 0."""
 
+define_arithmetic(VECTOR)
 floats_at = lowered(POINTER, types.int64)(pointer_to)
 word_at = lowered(types.int64, types.int64, types.int64)(word_in)
 multiply_add = lowered(VECTOR, VECTOR, VECTOR, VECTOR)(fmuladd)
@@ -98,17 +97,6 @@ def add_lanes(builder: Any, x: Any) -> Any:
     for half in (LANES >> level for level in range(1, LANES.bit_length())):
         x = builder.fadd(x, builder.shuffle_vector(x, x, INTS([i ^ half for i in range(LANES)])))
     return builder.extract_element(x, INT(0))
-
-
-def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = lowered(VECTOR, VECTOR, VECTOR)(getattr(ir.IRBuilder, instruction))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if VECTOR in (a, b) else None)
-
-
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
 
 
 @lowered(types.int64, types.int64)

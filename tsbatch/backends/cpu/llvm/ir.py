@@ -1,12 +1,13 @@
 """Writing LLVM code that compiled Python can call, on raw pointers and a vector type."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
 from tsbatch.backends.cpu.host import LANES
 
@@ -15,28 +16,36 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTS = ir.VectorType(INT, LANES)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
-    pass
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, machine_type: Any) -> None:
+        super().__init__(f"{element}x{machine_type.count}")
+        self.element, self.machine_type = element, machine_type
 
 
-@register_model(_VectorType)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector_type: Any) -> None:
-        super().__init__(manager, vector_type, FLOATS)
+    def __init__(self, manager: Any, vector_type: VectorType) -> None:
+        super().__init__(manager, vector_type, vector_type.machine_type)
 
 
-VECTOR = _VectorType(f"float32x{LANES}")
+VECTOR = VectorType(types.float32, FLOATS)
 POINTER = types.CPointer(types.float32)
 
 
 def lowered(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(builder, *values)` callable from compiled code. Numbers widen to vectors."""
+    """Make `emit(builder, *values)` callable from compiled code.
+
+    A number widens to a vector, and an array stands for a pointer to its first item.
+    """
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             def convert(value: Any, given: Any, wanted: Any) -> Any:
-                if wanted == VECTOR and given != VECTOR:
-                    return splat(builder, context.cast(builder, value, given, types.float32))
+                if isinstance(given, types.Array):
+                    return context.make_array(given)(context, builder, value).data
+                if isinstance(wanted, VectorType) and given != wanted:
+                    number = context.cast(builder, value, given, wanted.element)
+                    return splat(builder, number, wanted.machine_type)
                 return context.cast(builder, value, given, wanted)
 
             packed = cgutils.unpack_tuple(builder, values[0])
@@ -51,14 +60,31 @@ def lowered(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any
     return decorate
 
 
+def define_arithmetic(vector: VectorType) -> None:
+    """Give a vector type + - * /, with vectors and with numbers."""
+
+    def define(symbol: Callable[..., Any], instruction: str) -> None:
+        apply = lowered(vector, vector, vector)(getattr(ir.IRBuilder, instruction))
+        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+
+    for name, instruction in {
+        "add": "fadd",
+        "sub": "fsub",
+        "mul": "fmul",
+        "truediv": "fdiv",
+    }.items():
+        define(getattr(operator, name), instruction)
+        define(getattr(operator, f"i{name}"), instruction)
+
+
 def call_builtin(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(FLOATS(None), scalar, INT(0))
-    return builder.shuffle_vector(first, first, INTS(None))
+def splat(builder: Any, scalar: Any, vector: Any = FLOATS) -> Any:
+    first = builder.insert_element(vector(None), scalar, INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT, vector.count)(None))
 
 
 def pointer_to(builder: Any, address: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Native models of version 2, which the default model is. docs/model.md describes them."""

@@ -1,0 +1,58 @@
+"""Least squares that uses only the terms which earn their place."""
+
+import math
+
+import numpy as np
+
+from tsbatch.arrays import Float64s
+from tsbatch.jit import jit
+
+_MOST_CHOSEN = 40
+
+
+@jit
+def choose_terms(
+    sums: Float64s, doubts: Float64s, ridges: Float64s, noises: Float64s, coefficients: Float64s
+) -> None:
+    """Fill in the coefficients from sums of products, whose last row is the target's.
+
+    Terms are chosen one by one, by what they add to those before. A term needs a squared
+    t-statistic above its doubt, and is then shrunk by the ratio of the two (Tipping and Faul,
+    2003). So a useless one mostly gets exactly zero. `ridges` are the inverse
+    variances of the coefficients before any data. The work is a pivoted Cholesky factorisation.
+    """
+    terms = len(doubts)
+    factor = np.empty((min(terms, _MOST_CHOSEN), terms + 1))
+    chosen, roots = np.empty(len(factor), np.int64), np.empty(len(factor))
+    sizes, gains = np.empty(terms), np.empty(terms)
+    for term in range(terms):
+        sizes[term] = sums[term, term] + noises[term] * ridges[term]
+        gains[term], coefficients[term] = sums[terms, term], 0.0
+    count = 0
+    while count < len(factor):
+        best, odds = -1, 1.0
+        for term in range(terms):
+            needed = sizes[term] * doubts[term] * noises[term]
+            if sizes[term] > 1e-9 * sums[term, term] and gains[term] ** 2 > odds * needed:
+                best, odds = term, gains[term] ** 2 / needed
+        if best < 0:
+            break
+        row, root = factor[count], math.sqrt(sizes[best] / (1 - 1 / odds))
+        for term in range(terms + 1):
+            row[term] = sums[best, term]
+        for earlier in range(count):
+            weight = factor[earlier, best]
+            for term in range(terms + 1):
+                row[term] -= weight * factor[earlier, term]
+        for term in range(terms + 1):
+            row[term] /= root
+        for term in range(terms):
+            sizes[term] -= row[term] * row[term]
+            gains[term] -= row[term] * row[terms]
+        chosen[count], roots[count], sizes[best] = best, root, -math.inf
+        count += 1
+    for rank in range(count - 1, -1, -1):
+        left = factor[rank, terms]
+        for later in range(rank + 1, count):
+            left -= factor[rank, chosen[later]] * coefficients[chosen[later]]
+        coefficients[chosen[rank]] = left / roots[rank]

@@ -1,0 +1,222 @@
+"""The predictor of a native model: features, then the network, in rounds.
+
+The future is a run of missing values, so forecasting and scoring are the same computation.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsbatch.anomalies.scores import Residuals
+from tsbatch.arrays import Float32s, Float64s, Ints, Records, offsets_of
+from tsbatch.engine.jobs import Jobs
+from tsbatch.engine.task import Task
+from tsbatch.errors import InputError, Notices
+from tsbatch.model.model import Model
+from tsbatch.model.native_spec import NativeSpec
+from tsbatch.predictors.native_v2 import outputs
+from tsbatch.predictors.native_v2.columns import Columns
+from tsbatch.predictors.native_v2.distribution import DISTRIBUTION, OUTPUTS
+from tsbatch.predictors.native_v2.fold import Pieces
+from tsbatch.predictors.native_v2.restarts import current_states, run_blocks, unneeded_steps
+from tsbatch.predictors.native_v2.state import FeatureState
+from tsbatch.predictors.normal import quantiles_of
+from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.rounds import LENGTH, SERIES, rounds, share_pieces, with_future
+from tsbatch.series.categories import FIRST_CODE
+from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import UNBOUNDED, Prediction, Statistics
+
+ROUND_STEPS = 16_384
+"""Feature rows in memory at once: about 20 MB, with their outputs."""
+_SUMMARY_STEPS = 16 * ROUND_STEPS
+"""Steps that only the summary reads, before a task can be stopped again."""
+_BYTES_AT_ONCE = 64 << 20
+_MOST_COVARIATES = 100
+
+
+@dataclass(frozen=True, slots=True)
+class NativeState:
+    features: FeatureState
+    network: Float32s
+    """(series, 2, floats): see `restarts`."""
+    taken: Ints
+
+
+class NativeV2Predictor(Predictor[NativeState]):
+    coalesces = uses_seasons = uses_calendar = draws_paths = True
+
+    def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
+        super().__init__(model)
+        spec = model._spec
+        assert isinstance(spec, NativeSpec)
+        self._columns = Columns.of(spec)
+        if (self.input_width, self.output_width) != (self._columns.row_width, OUTPUTS):
+            raise InputError("This network does not fit its features. Train the model again.")
+        self._threads, self._state_size = threads, model._network.state_size
+        self.input_names, self.holidays = spec.covariates, spec.holidays
+        self.take((), None)
+
+    def take(self, covariates: Sequence[str], holidays: str | None) -> None:
+        self.covariates = tuple(dict.fromkeys((*self.input_names, *covariates)))
+        if len(self.covariates) > max(_MOST_COVARIATES, len(self.input_names)):
+            raise InputError(
+                f"There are {len(self.covariates):,} covariates, and the limit is "
+                f"{_MOST_COVARIATES}. Keep those that matter most."
+            )
+        self.holidays, self.needs_future = holidays or self.holidays, bool(self.covariates)
+        self._columns = _with(self._columns, len(self.covariates), bool(self.holidays))
+        self.most_series = max(_BYTES_AT_ONCE // FeatureState.most_bytes(self._columns), 16)
+
+    def start(self, seasons: Float64s) -> NativeState:
+        network = np.zeros((len(seasons), 2, self._state_size), np.float32)
+        taken = np.zeros(len(seasons), np.int64)
+        return NativeState(FeatureState(seasons, self._columns), network, taken)
+
+    def advance(self, state: NativeState, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
+        quantiles, steps = quantiles_of(*levels), len(panel.values)
+        results, early = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
+        z, nll, grain, centre, effect = (np.empty(steps) for _ in range(5))
+        residuals = z, nll, grain, early, centre, effect
+        firsts = np.zeros(len(panel), np.int64)
+        for pieces in rounds(panel.offsets, steps, ROUND_STEPS):
+            rows, bases = self._features(state.features, pieces, panel.values, panel.covariates)
+            blocks = rows, pieces[SERIES], pieces[LENGTH]
+            given = yield from run_blocks(state.network, state.taken, *blocks, keep=True)
+            read = outputs.read_outputs(given, rows, bases, pieces, firsts)
+            outputs.write_quantiles(*read, quantiles, UNBOUNDED, results)
+            outputs.write_residuals(*read, bases, panel.values, *residuals)
+        return Residuals(Prediction.of_rows(results, len(levels)), *residuals)
+
+    def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
+        starts = yield from self._summarise(state, panel)
+        for pieces in rounds(np.append(starts, 0), 0, ROUND_STEPS, panel.offsets[1:]):
+            rows, _ = self._features(state.features, pieces, panel.values, panel.covariates)
+            blocks = rows, pieces[SERIES], pieces[LENGTH]
+            yield from run_blocks(state.network, state.taken, *blocks, keep=False)
+
+    def look_ahead(
+        self, state: NativeState, series: Ints, future: Float64s, wanted: Statistics
+    ) -> Task[Prediction]:
+        count, horizon, width = future.shape
+        lengths = np.zeros(len(state.taken), np.int64)
+        lengths[series] = horizon
+        columns = np.ascontiguousarray(future.reshape(count * horizon, width))
+        steps = np.full(len(columns), np.nan), columns, offsets_of(lengths)
+        fork, network = state.features.fork(), current_states(state.network, state.taken)
+        firsts = np.zeros_like(lengths)
+        return self._predict_ends(fork, network, *steps, firsts, count, horizon, wanted)
+
+    def forecast(self, panel: Panel, wanted: Statistics) -> Task[Prediction]:
+        """The last block and the horizon share their rounds, so a short series takes only one."""
+        state, (count, horizon, width) = self.start_for(panel), panel.future.shape
+        starts = yield from self._summarise(state, panel)
+        future = np.ascontiguousarray(panel.future.reshape(count * horizon, width))
+        steps = with_future(
+            panel.values, panel.covariates, starts, panel.offsets[1:], horizon, future
+        )
+        firsts = horizon * np.arange(1, count + 1) - steps[2][1:]
+        network = np.zeros((count, self._state_size), np.float32)
+        ends = self._predict_ends(state.features, network, *steps, firsts, count, horizon, wanted)
+        return (yield from ends)
+
+    def draw(self, distributions: Records, normals: Float64s, shared: Float64s) -> Float64s:
+        return outputs.draw(distributions, normals, shared)
+
+    def arrays(self, state: NativeState) -> list[NDArray[Any]]:
+        return [state.network, state.taken, *state.features.arrays()]
+
+    def padding(self, state: NativeState) -> Ints:
+        return state.features.unused_bytes()
+
+    def network_rows(self, panel: Panel) -> Float32s:
+        pieces = Pieces(np.arange(len(panel)), panel.offsets[:-1].copy(), panel.lengths)
+        return self.start_for(panel).features.advance(pieces, panel.values, panel.covariates)[0]
+
+    def check_history(self, panel: Panel, notices: Notices) -> None:
+        most = self._columns.most_categories
+        for name, column in zip(self.covariates, panel.covariates.T, strict=False):
+            if len(np.unique(column[column >= FIRST_CODE])) <= most:
+                continue
+            owners = np.arange(len(panel)).repeat(panel.lengths)
+            pairs = np.unique((owners + 1j * column)[column >= FIRST_CODE])
+            if np.bincount(pairs.real.astype(np.int64)).max() > most:
+                notices.warn(
+                    f"The covariate {name!r} has more than {most} categories in a series. Only the "
+                    f"first {most} to appear get an effect, so merge the rare ones."
+                )
+
+    def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
+        """A gap in a number is refused where the future is read. One in a category means none."""
+
+    def _summarise(self, state: NativeState, panel: Panel) -> Task[Ints]:
+        """Take the steps that the network need not read. Gives each series' first step after."""
+        unneeded = unneeded_steps(state.taken, panel.lengths)
+        starts: Ints = panel.offsets[:-1] + unneeded
+        state.taken[:] += unneeded
+        (rows, bases), done = state.features.blanks(0), 0
+        for pieces in rounds(panel.offsets, 0, _SUMMARY_STEPS, starts):
+            if done:
+                yield Jobs(rows, starts[:0], starts[:0], progress=done)
+            self._fill(state.features, pieces, panel.values, panel.covariates, rows, bases)
+            done = int(pieces[LENGTH].sum())
+        return starts
+
+    def _predict_ends(
+        self,
+        features: FeatureState,
+        network: Float32s,
+        values: Float64s,
+        columns: Float64s,
+        offsets: Ints,
+        firsts: Ints,
+        count: int,
+        horizon: int,
+        wanted: Statistics,
+    ) -> Task[Prediction]:
+        """Predict the last `horizon` steps of the `count` series that have any, with no restart."""
+        quantiles = quantiles_of(*wanted.levels)
+        results = np.empty((len(quantiles) + wanted.mean, count * horizon))
+        kept = np.empty(count * horizon, DISTRIBUTION) if wanted.distributions else None
+        for pieces in rounds(offsets, horizon, ROUND_STEPS):
+            series, _, lengths, first_rows, keep = pieces
+            rows, bases = self._features(features, pieces, values, columns)
+            given = yield Jobs(rows, first_rows, lengths, None, keep, network, series, series)
+            distributions, places = outputs.read_outputs(given, rows, bases, pieces, firsts)
+            outputs.write_quantiles(distributions, places, quantiles, wanted.bounds, results)
+            if kept is not None:
+                kept[places] = distributions
+        return replace(Prediction.of_rows(results, len(wanted.levels)), distributions=kept)
+
+    def _features(
+        self, state: FeatureState, pieces: Ints, values: Float64s, columns: Float64s
+    ) -> tuple[Float32s, Records]:
+        rows, bases = state.blanks(int(pieces[LENGTH].sum()))
+        self._fill(state, pieces, values, columns, rows, bases)
+        return rows, bases
+
+    def _fill(
+        self,
+        state: FeatureState,
+        pieces: Ints,
+        values: Float64s,
+        columns: Float64s,
+        rows: Float32s,
+        bases: Records,
+    ) -> None:
+        def fill(own: slice, at: int) -> None:
+            series, starts, lengths, _, _ = pieces
+            some = Pieces(series[own], starts[own], lengths[own])
+            state.fill(some, values, columns, rows[at:], bases[at:])
+
+        share_pieces(pieces, self._threads, fill)
+
+
+@lru_cache(maxsize=64)
+def _with(columns: Columns, covariates: int, holidays: bool) -> Columns:
+    """Equal ones are shared, since each works out its terms only once."""
+    return replace(columns, covariates=covariates, holidays=holidays)

@@ -1,0 +1,15 @@
+"""Categories among covariates, as numbers that no measurement reaches.
+
+A code depends on the text alone, so it is the same in every file, process and stream, and travels
+in the same arrays as the numbers do.
+"""
+
+from hashlib import blake2b
+
+FIRST_CODE = 2.0**990
+
+
+def code_of(category: str) -> float:
+    """Letter case and surrounding spaces make no difference."""
+    digest = blake2b(category.strip().casefold().encode(errors="replace"), digest_size=6).digest()
+    return FIRST_CODE * (1 + int.from_bytes(digest) / 2**48)

@@ -1,0 +1,71 @@
+"""The covariates and holidays of streams. Each keeps those that it started with."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from tsbatch.errors import InputError
+from tsbatch.streams.stores.protocol import Store, damaged
+from tsbatch.tables.source import listed
+from tsbatch.tasks.operation import Operation
+
+Kind = TypeVar("Kind", bound=Operation[Any])
+
+_SETTING = "inputs"  # part of the state file's format
+
+
+@dataclass(frozen=True)
+class Inputs:
+    covariates: tuple[str, ...]
+    """Those beyond the model's own."""
+    holidays: str | None
+
+    @staticmethod
+    def of(operation: Operation[Any]) -> "Inputs":
+        predictor = operation.predictor
+        added = (name for name in predictor.covariates if name not in predictor.input_names)
+        return Inputs(tuple(added), predictor.holidays)
+
+    @staticmethod
+    def load(store: Store, number: int) -> "Inputs":
+        """`number` is from a stream's header."""
+        try:
+            covariates, holidays = store.setting(_SETTING)[number - 1] if number else ((), None)
+        except (IndexError, TypeError, ValueError):
+            raise damaged(store.name, "a stream's covariates are missing") from None
+        return Inputs(tuple(covariates), holidays)
+
+    def save(self, store: Store) -> int:
+        """Gives the number for a stream's header."""
+        if not (self.covariates or self.holidays):
+            return 0
+        known, own = store.setting(_SETTING) or [], [list(self.covariates), self.holidays]
+        if own not in known:
+            known.append(own)
+            store.set_setting(_SETTING, known)
+        return int(known.index(own)) + 1
+
+    def applied_to(self, operation: Kind, stream: str, needs_covariates: bool = False) -> Kind:
+        """The operation for a stream with these inputs. What it was given must agree with them."""
+        given = Inputs.of(operation)
+        if given == self:
+            return operation
+        lacks = needs_covariates or given.covariates
+        if (lacks and given.covariates != self.covariates) or given.holidays not in (
+            None,
+            self.holidays,
+        ):
+            raise InputError(
+                f"Stream {stream!r} started with {self}, and is now given {given}. Give the same "
+                "covariates in the same order, or delete the stream and send its history again."
+            )
+        own = copy(operation)
+        own.predictor = copy(operation.predictor)
+        own.predictor.take(self.covariates, self.holidays)
+        own.requirements = replace(own.requirements, covariates=own.predictor.covariates)
+        return own
+
+    def __str__(self) -> str:
+        names = f"the covariates {listed(self.covariates, shown=20)}"
+        holidays = f"the holidays of {self.holidays}" if self.holidays else "no holidays"
+        return f"{names if self.covariates else 'no covariates'} and {holidays}"
