@@ -1,6 +1,7 @@
 """The accuracy of forecasts and alarms on public data sets, through the public functions.
 
-    python benchmarks/accuracy.py --data FOLDER [--only forecasts counts alarms training covariates]
+    python benchmarks/accuracy.py --data FOLDER
+        [--only forecasts covariates totals alarms training]
 
 models/bundled.md lists the files that FOLDER must hold. The metrics are computed here, apart from
 the package's own.
@@ -9,92 +10,128 @@ the package's own.
 import argparse
 import json
 import runpy
+import statistics
 import warnings
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import tsbatch
 
-# The horizon, and the lag of MASE's scale, as in each competition.
-SETS = {
-    "m4_hourly": (48, 24),
-    "m4_weekly": (13, 1),
-    "m3_monthly": (18, 12),
-    "m3_quarterly": (8, 4),
-    "m3_yearly": (6, 1),
-    "nn5_daily": (56, 7),
+DECILES = np.arange(1, 10) / 10
+
+
+class Case(NamedTuple):
+    horizon: int
+    lag: int
+    """Of the naive forecast whose error scales MASE."""
+    windows: int = 1
+    step: int | None = None
+
+
+FORECASTS = {
+    "m4_hourly": Case(48, 24),
+    "m4_weekly": Case(13, 1),
+    "m3_monthly": Case(18, 12),
+    "m3_quarterly": Case(8, 4),
+    "m3_yearly": Case(6, 1),
+    "nn5_daily": Case(56, 7),
+    "web_traffic": Case(28, 7),
+    "car_parts": Case(12, 12),
+    "victoria_load": Case(48, 48, 40, 9 * 48),
+    "server_metrics": Case(48, 288, 4, 500),
+    "m1_monthly": Case(18, 12),
+    "tourism_yearly": Case(4, 1),
+    "fred_md": Case(12, 12),
+    "electricity_weekly": Case(8, 1),
+    "river_daily": Case(30, 1, 20),
+    "ETTh1": Case(48, 24, 10),
 }
-BIKE_COVARIATES = ["holiday", "workingday", "weathersit", "temp", "hum", "windspeed"]
+BIKE_COVARIATES = ["workingday", "weathersit", "temp", "hum"]
+KNOWN: dict[str, tuple[Case, dict[str, Any]]] = {
+    "victoria_load": (FORECASTS["victoria_load"], {"covariates": ["temperature", "holiday"]}),
+    "madrid_transport": (Case(14, 7, 20), {"holidays": "ES-MD"}),
+    "bike_sharing": (Case(24, 24, 40, 5 * 24), {"covariates": BIKE_COVARIATES}),
+}
+TOTALS = {
+    "nn5_daily": Case(14, 7, 10),
+    "m3_monthly": Case(12, 12),
+    "m4_hourly": Case(24, 24, 2),
+    "car_parts": Case(6, 12),
+}
 
 
-def split(path: Path, horizon: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    frame = pd.read_csv(path)
-    is_test = frame.groupby("unique_id").cumcount(ascending=False) < horizon
-    return frame[~is_test], frame[is_test]
+def read(data: Path, name: str) -> pd.DataFrame:
+    """A long table, with a row for every step."""
+    if name == "bike_sharing":
+        rows = pd.read_csv(data / "bike_sharing_hourly.csv", parse_dates=["dteday"])
+        hours = rows.set_index((rows["dteday"] + pd.to_timedelta(rows["hr"], "h")).rename("ds"))
+        hours = hours.asfreq("h")
+        return hours[BIKE_COVARIATES].ffill().assign(unique_id=name, y=hours["cnt"]).reset_index()
+    wide = {"ETTh1": "ETTh1", "server_metrics": "servers/omi-1"}
+    frame = pd.read_csv(data / f"{wide.get(name, name)}.csv.gz").rename(columns={"date": "ds"})
+    frame["ds"] = pd.to_datetime(frame["ds"])
+    if name == "victoria_load":
+        frame["ds"] = frame["ds"].dt.tz_convert("Australia/Melbourne")
+    if name not in wide:
+        return frame
+    frame = frame.drop(columns="label", errors="ignore")
+    return frame.melt("ds", var_name="unique_id", value_name="y")
 
 
-def by_series(frame: pd.DataFrame, column: str, like: pd.DataFrame) -> list[np.ndarray]:
-    """Each series' values, in the order of the series of `like`."""
-    values, rows = frame[column].to_numpy(float), frame.groupby("unique_id").indices
-    return [values[rows[name]] for name in like["unique_id"].unique()]
+def backtest(frame: pd.DataFrame, case: Case, **arguments: Any) -> pd.DataFrame:
+    windows = case.horizon, case.windows, case.step
+    return tsbatch.backtest(frame, *windows, target_col="y", **arguments).dropna(subset="y")
 
 
-def mase(past: list[np.ndarray], actual: np.ndarray, forecast: np.ndarray, lag: int) -> float:
-    scales = [np.nanmean(np.abs(values[lag:] - values[:-lag])) for values in past]
-    return float(np.mean(np.abs(actual - forecast).mean(axis=1) / scales))
+def report(name: str, frame: pd.DataFrame, case: Case, **arguments: Any) -> float:
+    """Gives the CRPS: twice the mean pinball loss of the deciles, as a share of the values."""
+    result = backtest(frame, case, quantiles=DECILES, **arguments)
+    misses = result[["y"]].to_numpy() - result.filter(like="-q-").to_numpy()
+    pinball = np.maximum(DECILES * misses, (DECILES - 1) * misses)
+    crps = float(2 * pinball.mean(1).sum() / result["y"].abs().sum())
 
-
-def report_set(data: Path, name: str, model: tsbatch.Model) -> None:
-    horizon, lag = SETS[name]
-    train, test = split(data / f"{name}.csv.gz", horizon)
-    result = tsbatch.forecast(train, horizon, model=model)
-    columns = {column: np.array(by_series(result, column, test)) for column in result.columns[2:]}
-    # The model is given the gaps. The errors follow the published figures, which fill them forward.
-    whole = pd.concat([train, test]).sort_index()
-    filled = by_series(whole.assign(y=whole.groupby("unique_id")["y"].ffill()), "y", test)
-    past, actual = [y[:-horizon] for y in filled], np.array([y[-horizon:] for y in filled])
-    naive = np.array([np.resize(values[-lag:], horizon) for values in past])
-    seen = np.array(by_series(test, "y", test))
+    changes = frame.groupby("unique_id")["y"].diff(case.lag).abs().groupby(frame["unique_id"])
+    scales = frame[["unique_id"]].assign(cutoff=frame["ds"])
+    scales["scale"] = changes.transform(lambda own: own.expanding().mean())
+    errors = result.assign(error=(result["y"] - result["forecast"]).abs())
+    errors = errors.groupby(["unique_id", "cutoff"], as_index=False)["error"].mean().merge(scales)
+    mase = (errors["error"] / errors["scale"])[errors["scale"] > 0].mean()
     inside = [
-        ((columns[f"forecast-lo-{level}"] <= seen) & (seen <= columns[f"forecast-hi-{level}"]))
+        result["y"].between(result[f"forecast-lo-{level}"], result[f"forecast-hi-{level}"]).mean()
         for level in (80, 95)
     ]
-    print(
-        f"{name:13} MASE {mase(past, actual, columns['forecast'], lag):.3f}",
-        f"(seasonal naive {mase(past, actual, naive, lag):.3f}); the 80% and 95% intervals cover",
-        " and ".join(f"{hits[~np.isnan(seen)].mean():.1%}" for hits in inside),
-    )
+    covers = " and ".join(f"{share:.1%}" for share in inside)
+    print(f"{name:22} CRPS {crps:<8.4g} MASE {mase:.3f}; the 80% and 95% intervals cover {covers}")
+    return crps
 
 
 def forecasts(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
-    for name in SETS:
-        report_set(arguments.data, name, model)
+    losses = [
+        report(name, read(arguments.data, name), case, model=model)
+        for name, case in FORECASTS.items()
+    ]
+    print(f"{'geometric mean':22} CRPS {statistics.geometric_mean(losses):.4g}")
 
 
-def counts(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
-    """Twice the pinball loss, averaged over the nine deciles."""
-    train, test = split(arguments.data / "car_parts.csv.gz", 12)
-    test = test[test.groupby("unique_id")["y"].transform("count") == 12]
-    levels, deciles = (20, 40, 60, 80), np.arange(1, 10)[:, None, None] / 10
-    result = tsbatch.forecast(train, 12, levels, mean=True, model=model)
-    names = [f"forecast-lo-{level}" for level in reversed(levels)]
-    names += ["forecast", *(f"forecast-hi-{level}" for level in levels)]
-    actual = np.array(by_series(test, "y", test))
-    last_year = [values[-12:] for values in by_series(train, "y", test)]
+def covariates(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
+    for name, (case, known) in KNOWN.items():
+        frame = read(arguments.data, name)
+        report(f"{name} alone", frame, case, model=model)
+        report(f"{name} with", frame, case, model=model, **known)
 
-    def loss(quantiles: np.ndarray) -> float:
-        misses = actual - quantiles
-        return float(2 * np.maximum(deciles * misses, (deciles - 1) * misses).mean())
 
-    ours = loss(np.array([by_series(result, name, test) for name in names]))
-    empirical = loss(np.quantile(last_year, deciles.ravel(), axis=1)[..., None])
-    share = np.sum(by_series(result, "mean", test)) / actual.sum()
-    print(
-        f"car_parts     quantile loss {ours:.4f} (last year's quantiles {empirical:.4f});",
-        f"the means sum to {share:.0%} of demand",
-    )
+def totals(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
+    for name, case in TOTALS.items():
+        frame = read(arguments.data, name)
+        result = backtest(frame, case, quantiles=0.95, total=True, mean=True, model=model)
+        within, share = (
+            result["y"] <= result["forecast-q-95"],
+            result["mean"].sum() / result["y"].sum(),
+        )
+        print(f"{name:22} {within.mean():.1%} within the 95th percentile; mean/actual {share:.2f}")
 
 
 def alarms(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
@@ -108,36 +145,27 @@ def alarms(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
         files = [
             (frames[name]["timestamp"], scored[name][column], windows[name]) for name in frames
         ]
-        print(f"nab           standard score of {column} {standard_score(files):.1f}")
+        print(f"{'nab':22} standard score of {column} {standard_score(files):.1f}")
 
 
 def training(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
-    train, _ = split(arguments.data / "m4_hourly.csv.gz", 48)
-    print(f"After {arguments.minutes:g} minutes on its training part:")
-    report_set(arguments.data, "m4_hourly", tsbatch.train(train, 48, minutes=arguments.minutes))
-
-
-def covariates(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
-    """Day-ahead forecasts of the last 60 days, which training never sees."""
-    frame = pd.read_csv(arguments.data / "bike_sharing_hourly.csv", parse_dates=["dteday"])
-    frame["ds"] = frame["dteday"] + pd.to_timedelta(frame["hr"], "h")
-    frame = frame[["ds", "cnt", *BIKE_COVARIATES]]
-    train = frame[frame["ds"] <= frame["ds"].max() - pd.Timedelta(days=60)]
-    models = {"bundled": model}
-    for name, columns in {"trained": [], "with covariates": BIKE_COVARIATES}.items():
-        models[name] = tsbatch.train(train, 24, covariates=columns, steps=1000, target_col="cnt")
-    for name, each in models.items():
-        result = tsbatch.backtest(frame, 24, n_windows=60, model=each, target_col="cnt")
-        print(f"bike_sharing  MAE {(result['cnt'] - result['forecast']).abs().mean():.1f} {name}")
+    """Training never sees the windows that are then forecast."""
+    for name, (case, known) in {"m4_hourly": (FORECASTS["m4_hourly"], {}), **KNOWN}.items():
+        frame = read(arguments.data, name)
+        tested = case.horizon + (case.windows - 1) * (case.step or case.horizon)
+        past = frame[frame.groupby("unique_id").cumcount(ascending=False) >= tested]
+        budget = {"steps": arguments.steps, "quiet": True}
+        tuned = tsbatch.train(past, case.horizon, model=model, target_col="y", **budget, **known)
+        report(f"{name} tuned", frame, case, model=tuned)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (forecasts, counts, alarms, training, covariates)}
+    parts = {part.__name__: part for part in (forecasts, covariates, totals, alarms, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--model", type=Path, help="instead of the bundled model")
-    parser.add_argument("--minutes", type=float, default=2, help="to train on M4 Hourly")
+    parser.add_argument("--steps", type=int, default=1000, help="of training on each set")
     parser.add_argument(
         "--nab-scorer", type=Path, help="defines standard_score(files); FOLDER/../nab_score.py"
     )

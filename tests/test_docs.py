@@ -18,7 +18,8 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/usage.md", "docs/engine.md", "docs/streams.md"]
+    "page",
+    ["README.md", "docs/usage.md", "docs/covariates.md", "docs/engine.md", "docs/streams.md"],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

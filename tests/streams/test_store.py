@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from tests.streams.examples import MODELS, hourly
-from tsbatch import Engine, InputError, Streams
+from tsbatch import Engine, InputError, Model, Streams
 
 ROWS = hourly(60).drop(columns="price")
 
@@ -144,14 +144,15 @@ os.kill(os.getpid(), signal.SIGKILL)
 
 
 @pytest.mark.parametrize("freq", ["s", "10s", "min", "4min", "5min", "15min", "h", "D", "W", "MS"])
-def test_a_stream_stays_under_32_kb_at_any_frequency(tmp_path, freq):
+@pytest.mark.parametrize(("version", "most"), [(1, 32_000), (2, 90_000)])
+def test_a_stream_has_a_bounded_size_at_any_frequency(tmp_path, freq, version, most):
     times = pd.date_range("1900", periods=3001, freq=freq)
     rows = pd.DataFrame({"ds": times, "y": np.random.default_rng(0).normal(size=len(times))})
-    with Streams(tmp_path / "state.db") as streams:
+    with Streams(tmp_path / "state.db", model=Model.bundled(version)) as streams:
         streams.score(rows[:-1])
         streams.score(rows[-1:])
     size = "SELECT length(header) + length(state) + length(rows) + length(receipt)"
-    assert execute(tmp_path / "state.db", f"{size} FROM streams JOIN states")[0][0] < 32_000
+    assert execute(tmp_path / "state.db", f"{size} FROM streams JOIN states")[0][0] < most
 
 
 def test_a_failed_forecast_leaves_no_read_open(state, monkeypatch):

@@ -10,6 +10,7 @@ import tsbatch
 from tsbatch.cli.app import app
 from tsbatch.model.file import fingerprint
 from tsbatch.model.network import GRU
+from tsbatch.predictors.native_v2.distribution import SCALE
 from tsbatch.training.learner import Learner
 
 
@@ -60,6 +61,29 @@ def test_covariates_are_learnt_saved_and_required(sales, tmp_path, capsys):
         tsbatch.forecast(past, 7, model=model)
     with pytest.raises(tsbatch.InputError, match="promo"):
         tsbatch.forecast(past, 7, model=model, future=future[["unique_id", "ds"]])
+
+
+def test_training_continues_from_a_model_and_keeps_its_inputs(sales, capsys):
+    sales = sales.assign(sky=np.resize(["sun", "rain", "rain"], len(sales)))
+    first = train(sales, covariates="promo", holidays="DE", steps=20, quiet=True)
+    second = train(sales, covariates="sky", model=first, steps=2)
+    assert (second._spec.covariates, second._spec.holidays) == (("promo", "sky"), "DE")
+    assert second._spec.covariate_means[0] == first._spec.covariate_means[0]
+    assert "starting model" in capsys.readouterr().err
+    inputs = first._network.inputs
+    moved = second._network.layers[0].weight[:, :inputs] - first._network.layers[0].weight
+    assert np.abs(moved).max() < 0.01
+
+
+def test_intervals_that_training_narrowed_are_widened_again(sales, monkeypatch):
+    def narrowing(learner, progress):
+        learner.steps += 1
+        learner._net.output.bias.data[SCALE] -= 0.5
+
+    monkeypatch.setattr(Learner, "step", narrowing)
+    monkeypatch.setattr("tsbatch.training.fit._better", lambda _, latest: latest)
+    result = tsbatch.backtest(sales, 7, 3, level=80, model=train(sales, steps=1), target_col="y")
+    assert result.y.between(result["forecast-lo-80"], result["forecast-hi-80"]).mean() > 0.77
 
 
 def test_a_seed_and_a_step_budget_reproduce_a_run(sales):
@@ -125,7 +149,10 @@ def test_weights_that_got_worse_are_not_kept(sales, monkeypatch, capsys):
         ({"covariates": ["unique_id"], "id_col": "unique_id"}, "'unique_id' is the id column"),
         ({"covariates": ["promo", "ds"]}, "'ds' is the time column"),
         ({"covariates": ["ds"], "time_col": "ds"}, "'ds' is the time column"),
-        ({"covariates": ["sky"]}, "'sky' holds categories such as 'rain'"),
+        ({"covariates": ["sky"]}, "'sky' never changes"),
+        ({"model": tsbatch.Model.bundled(1)}, "can be trained further"),
+        ({"model": tsbatch.Model.load(), "cell": "gru"}, "goes without cell"),
+        ({"bounds": (0, 1)}, "keeps no bounds"),
         ({"target_col": "fixed"}, "nothing to validate on"),
         ({"device": "abacus"}, "abacus"),
     ],

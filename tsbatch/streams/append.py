@@ -21,7 +21,6 @@ from tsbatch.streams.stores.protocol import Store
 from tsbatch.streams.tables import SavedFormat
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.calendar import Calendar
 from tsbatch.tasks.score import Score
 
 CHUNK_STREAMS = 512
@@ -110,8 +109,7 @@ class Append:
         if attempt == 1:
             score.check_history(panel)
         if predictor.uses_calendar:
-            times = advance.grid, batch.written_as, advance.utc_offsets
-            calendar = Calendar(*times, predictor.holidays, score.notices)
+            calendar = advance.calendar(predictor.holidays, score.notices)
             panel = replace(panel, covariates=calendar.with_history(panel.covariates))
         stored = [r.state if on else b"" for r, on in zip(records, advance.resumed, strict=True)]
         states = StreamStates(predictor, panel.seasons, stored)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Bools, Ints, Records, offsets_of, ranges
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.series.grid import STRAY, Grid, far_apart, place, wide_gap
 from tsbatch.series.panel import Panel
@@ -21,6 +21,7 @@ from tsbatch.streams.record import WHOLE_NUMBERS, StreamRecord, headers_of
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat
+from tsbatch.tasks.calendar import Calendar
 
 ROWS_FOR_FREQUENCY = 16
 ROWS_FOR_SEASON = 400
@@ -113,10 +114,12 @@ class Advance:
         headers["last_time"][last >= 0] = self.rows["time"][last[last >= 0]]
         return panel
 
-    @property
-    def utc_offsets(self) -> Ints | None:
-        """Of the grid's rows."""
-        return stored.times_of(self.rows, self._batch.kind).utc_offsets
+    def calendar(self, holidays: str | None, notices: Notices) -> Calendar:
+        """Of the steps of `panel`, once that has been called."""
+        grid, offsets = self.grid, stored.times_of(self.rows, self._batch.kind).utc_offsets
+        calendars = grid.calendars.from_step(self.headers["steps"] - np.diff(grid.offsets))
+        own = Grid(calendars, grid.offsets, grid.row_steps)
+        return Calendar(own, self._batch.written_as, offsets, holidays, notices)
 
     def row_steps(self) -> Ints:
         """The step that each row of the batch is on, or STRAY if it is not used."""

@@ -49,7 +49,7 @@ class FutureTable:
     """
 
     def __init__(
-        self, source: object, options: TableOptions, notices: Notices, categories: bool
+        self, source: object, options: TableOptions, notices: Notices, categories: bool = False
     ) -> None:
         self._source, self._options, self._notices = source, options, notices
         self._categories = categories

@@ -82,7 +82,7 @@ def fit(
 
     def keep_if_better() -> None:
         nonlocal best
-        best = min(best, candidate(), key=lambda each: each.accuracy.loss)
+        best = _better(best, candidate())
 
     interrupted, began, spent = False, time.monotonic(), 0.0
     try:
@@ -101,6 +101,10 @@ def fit(
     name = "bundled" if settings.model is None else "starting model"
     accuracies = {"trained": best.accuracy, name: untuned, "seasonal naive": naive}
     return best.model, Report(accuracies, len(windows.cuts), learner.steps, best.steps, interrupted)
+
+
+def _better(best: _Candidate, latest: _Candidate) -> _Candidate:
+    return latest if latest.accuracy.loss < best.accuracy.loss else best
 
 
 def _starting_net(start: Model, settings: TrainingSettings, inputs: int) -> Net:

@@ -104,7 +104,7 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
         level = abs(support.value) if support.value else 1.0
         basis.centre = support.value
         basis.unit = 0.4 * level / support.count**1.5 * math.sqrt(basis.lead)
-        basis.unit += baseline.unit if support.varied and summary.count else 0.0
+        basis.unit += summary.peak * math.sqrt(basis.lead)
     else:
         basis.centre, basis.shift = (
             summary.origin + baseline.centre + baseline.shift,

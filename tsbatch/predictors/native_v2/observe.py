@@ -86,7 +86,7 @@ def observe_size(
     _describe_errors(summary, baseline, error, change)
     _note_surprise(summary, phases, baseline, accepted)
     if summary.clock.to_compare:
-        _compare_clocks(summary, phases, baseline, accepted)
+        _compare_clocks(summary, phases, baseline, summary.last)
     keep_recent(summary, archive, accepted)
     learn(experts, levels, baseline.factors[ALL], baseline.floor, summary.count)
     summary.count += 1
@@ -130,7 +130,8 @@ def _accepted_error(summary: Record, baseline: Record, size: float) -> float:
     error: float = size - summary.origin - baseline.centre
     step, usual = abs(size - summary.origin - summary.last), summary.experts.trials[0].error[0]
     if step > 0:
-        summary.tiny_run = summary.tiny_run + 1 if 100 * step < usual else 0
+        is_tiny = 100 * step * summary.count < summary.peak
+        summary.tiny_run = summary.tiny_run + 1 if is_tiny else 0
     limit: float = max(_GLITCH * baseline.unit, 1.5 * summary.peak)
     if summary.count < max(summary.cycles[SHORT].season, 12):
         limit *= 8  # peaks in the first season cannot be predicted yet
@@ -144,7 +145,7 @@ def _accepted_error(summary: Record, baseline: Record, size: float) -> float:
     elif abs(error - earlier) < 0.3 * abs(error):
         summary.origin += error
         summary.jumped += error
-        if abs(error) > abs(size - error):  # a pattern is unlikely to grow by so much
+        if abs(error) > size - error and not summary.support.negative:  # too much to scale by
             distrust_factors(summary.experts, abs(error))
         error = math.copysign(3 * baseline.unit, error)
     else:

@@ -140,6 +140,8 @@ def _assign_patterns(summary: Record, baseline: Record) -> None:
 def _floor(summary: Record) -> float:
     level, plain_error = abs(summary.origin + summary.last), summary.experts.trials[0].error[0]
     floor = max(1e-3 * plain_error, 0.005 * summary.peak, 1e-14 * level, 1e-300)
+    if summary.support.count <= FEW_POINTS:  # no error says anything yet, at whatever level
+        return 1e290
     if summary.count <= FEW_POINTS:
         floor = max(floor, 0.3 * level / summary.count**2)
     return float(max(floor, 0.15 * grain(summary.support)))

@@ -11,7 +11,7 @@ FEW_POINTS = 3
 _ZERO_RATES = (0.3, 0.1, 0.025, 0.002)
 _VISITS_TO_A_LIMIT = 4
 _LAUNCH = 5
-"""After nothing but zeros, so many values in a row that are not mean that the series began there."""
+"""So many sizes in a row, after nothing but zeros, mean that the series began with them."""
 
 _EXTREME = np.dtype([("value", "f8"), ("visits", "i8"), ("next", "f8"), ("next_visits", "i8")])
 """The highest value and the one below it, with how often the series came to each."""

@@ -42,7 +42,7 @@ class Week(NamedTuple):
 def week_of(short: float, long: float) -> Week:
     if short < 2:
         short, long = long, 0.0
-    if short < 2:
+    if short < 2 or 52 <= short <= 53:  # a week of the year comes too seldom to wait for
         return Week(1.0, 1, 1)
     if long and long % short == 0 and long <= _MOST_DAYS * short:
         return Week(long, int(long / short), min(int(short), _MOST_IN_A_DAY))
