@@ -4,7 +4,6 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
 
 import tsbatch
 from tests.cli.conftest import cli  # noqa: F401
@@ -58,7 +57,7 @@ def test_a_forecast(server, cli, flags):  # noqa: F811
     assert_same(read_csv(server.post("/v1/forecast", json=body, headers=AS_CSV).content), expected)
     with dask.config.set(scheduler="synchronous"):
         lazy = tsbatch.forecast(split(PAST), 7, future=FUTURE, **arguments)
-        assert_frame_equal(lazy.compute().reset_index(drop=True), expected, check_exact=True)
+        assert_same(lazy.compute(), expected)
 
 
 def test_scores_and_backtests(server, cli):  # noqa: F811

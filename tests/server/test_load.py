@@ -104,15 +104,15 @@ def test_long_requests_fill_their_queue_and_leave_room_for_short_ones(server):
 
 
 def test_the_queue_is_bounded_in_timesteps(narrow):
-    def score(steps):
-        return narrow.post("/v1/score", json={"series": [hourly(steps)]})
+    def forecast(steps):
+        return narrow.post("/v1/forecast", json={"series": [hourly(steps - 1)], "horizon": 1})
 
     full = narrow.metric("rejections_total", reason="queue_full")
     with ThreadPoolExecutor(1) as caller:
-        waiting = caller.submit(score, 900)
+        waiting = caller.submit(forecast, 900)
         eventually(lambda: narrow.metric("waiting_series") == 1)
-        assert "1,000 timesteps (max_short_queue)" in refusal(score(101), 503)
-        assert score(100).status_code == waiting.result().status_code == 200
+        assert "1,000 timesteps (max_short_queue)" in refusal(forecast(101), 503)
+        assert forecast(100).status_code == waiting.result().status_code == 200
     assert narrow.metric("rejections_total", reason="queue_full") == full + 1
 
 

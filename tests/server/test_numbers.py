@@ -181,7 +181,7 @@ def test_covariates(server, models):
     assert_same(entry, tsbatch.score(frame, model=models["priced"]))
     body = {"model": "priced", "series": [series], "horizon": 4}
     assert "needs 44" in refusal(server.post("/v1/forecast", json=body), 422)
-    assert "'price'" in server.ask("score", series=[series])["warnings"][0]
+    assert "'price'" in server.ask("score", model="next", series=[series])["warnings"][0]
 
 
 def test_an_imported_model_forecasts(server, models):

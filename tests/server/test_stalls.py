@@ -80,7 +80,8 @@ def test_a_caller_that_never_reads_is_dropped(impatient, requests):
 
 
 def test_unread_replies_are_limited_and_make_way_for_others():
-    large = {"series": [hourly(9)] * 8, "horizon": 10_000}
+    signed = hourly(9) | {"values": [-1.5, *wave(8)]}  # bounds that are cut off at 0 would be short
+    large = {"series": [signed] * 8, "horizon": 10_000}
     with serving(*SERVE, "--max-reply=15000000", "--deadline=250") as own, ExitStack() as callers:
         for _ in range(2):
             caller = callers.enter_context(_connect(own))
