@@ -76,6 +76,28 @@ def test_a_state_file_of_format_2(tmp_path):
     assert (set(ahead.ds.dt.hour), ahead.ds.dt.day_of_week.max() < 5) == ({*range(9, 17)}, True)
 
 
+def test_version_2_of_the_features_with_covariates_and_holidays(tmp_path):
+    """The state file has had the rows but the last ten. The model is a small trained one."""
+    rows, future = read("known-rows.csv"), read("known-future.csv")
+    known = {"covariates": ["price", "display"], "holidays": "DE"}
+    with tsbatch.Streams(shutil.copy(FIXTURES / "known-2.db", tmp_path)) as streams:
+        assert_close(streams.score(rows[-10:], **known), read("known-2-scores.csv"))
+        assert_close(streams.forecast(14, future=future), read("known-2-forecast.csv"))
+    model = tsbatch.Model.load(FIXTURES / "native-2.safetensors")
+    result = tsbatch.forecast(rows, 14, future=future, model=model)
+    assert_close(result, read("native-2-forecast.csv"))
+
+
+@pytest.mark.parametrize(
+    "given", [lambda: {"model": tsbatch.Model.load()}, lambda: {"engine": tsbatch.Engine()}]
+)
+def test_an_old_state_file_keeps_its_model_when_given_the_default_one(given, tmp_path):
+    with tsbatch.Streams(shutil.copy(FIXTURES / "bundled-1.db", tmp_path), **given()) as streams:
+        assert_close(streams.score(read("rows.csv")[-10:]), read("bundled-1-scores.csv")[10:])
+        with pytest.raises(tsbatch.InputError, match="choose a new file"):
+            streams.forecast(6, total=True)
+
+
 def test_scores_of_counts_and_zeros_by_the_first_bundled_model():
     """Stored alarms continue these scores, although `expected` is rounded or clipped here."""
     expected = read("bundled-1-value-kinds.csv")

@@ -12,7 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.support import CSV, SERVE, eventually, hourly, needs_proc, refusal, serving, wire
+from tests.server.support import (
+    CSV,
+    SERVE,
+    eventually,
+    hourly,
+    needs_proc,
+    refusal,
+    serving,
+    wave,
+    wire,
+)
 from tsbatch import Model
 
 pytestmark = needs_proc

@@ -1,4 +1,4 @@
-"""Covariates, holidays, dates and clock changes, which the bundled model learns from each series."""
+"""Covariates, holidays, dates and clock changes, as the bundled model learns them."""
 
 import numpy as np
 import pandas as pd
