@@ -59,7 +59,7 @@ def as_bounds(bounds: object) -> tuple[float, float]:
     except ValueError:
         low = high = math.nan
     low, high = -math.inf if low is None else low, math.inf if high is None else high
-    if not (is_number(low) and is_number(high) and low < high):
+    if not (is_number(low) and is_number(high) and low < high and _fit(low, high)):
         raise InputError(
             "bounds are the lowest and the highest possible value, such as (0, 100), or 0,100 in "
             f"a command. Either may be None, or left blank. Got {bounds!r}."
@@ -83,6 +83,11 @@ def level_name(level: float) -> str:
 def quantile_name(probability: float) -> str:
     """95 for 0.95, and 2.5 for 0.025."""
     return f"{100 * probability:.5f}".rstrip("0").rstrip(".")
+
+
+def _fit(*numbers: float) -> bool:
+    """Whether floats can hold them, as they cannot every whole number."""
+    return all(abs(number) == math.inf or abs(number) < 1e308 for number in numbers)
 
 
 def _items(given: Any) -> list[Any]:

@@ -1,5 +1,7 @@
 """Covariates, holidays, bounds, quantiles, totals and samples: the same through every front end."""
 
+import json
+
 import dask
 import numpy as np
 import pandas as pd
@@ -8,8 +10,14 @@ import pytest
 import tsbatch
 from tests.cli.conftest import cli  # noqa: F401
 from tests.cluster.frames import split
-from tests.server.support import CSV, read_csv, refusal
+from tests.server.support import CSV, hourly, read_csv, refusal
+from tests.tasks.native import run
 from tests.tasks.shops import past_and_future, shops, with_effects
+from tsbatch.server.http.messages import Message
+from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.settings import Limits
+from tsbatch.server.v1.requests import prepare_forecast
+from tsbatch.tasks.operation import together
 
 SALES = with_effects(shops(2, 130))
 PAST, FUTURE = past_and_future(SALES, 7)
@@ -95,7 +103,7 @@ def test_json_uses_the_covariates_that_it_is_given_and_has_fields_for_the_rest(s
 def test_streams_over_http(server):
     rows = [one | {"id": f"known {one['id']}"} for one in as_json(PAST)]
     ahead = {f"known {one['id']}": one["covariates"] for one in as_json(FUTURE)}
-    server.ask("streams/score", series=rows, holidays="ES-MD")
+    server.ask("streams/score", series=rows, holidays="ES-MD", covariates=KNOWN["covariates"])
     reply = server.ask("streams/forecast", ids=list(ahead), horizon=7, covariates=ahead, total=True)
     expected = tsbatch.forecast(PAST, 7, future=FUTURE, total=True, **KNOWN | {"bounds": None})
     assert [entry["forecast"][0] for entry in reply["series"]] == expected.forecast.tolist()
@@ -110,13 +118,40 @@ def test_streams_over_http(server):
         ({"quantiles": [0.5] * 21}, 422, "quantiles has 21 items"),
         ({"bounds": [1, 0]}, 422, "bounds are the lowest"),
         ({"covariates": ["cost"]}, 422, "0 items of covariate 'cost'"),
-        ({"samples": 100_000, "horizon": 5000}, 413, "max_steps"),
+        ({"samples": 100_000, "horizon": 100}, 413, "max_steps"),
         ({"total": True, "model": "next"}, 422, "cannot give a total"),
     ],
 )
 def test_refusals(server, fields, status, message):
     body = {"series": as_json(SALES, 7), "horizon": 7} | fields
     assert message in refusal(server.post("/v1/forecast", json=body), status)
+
+
+def test_requests_for_samples_can_share_a_task():
+    catalog = Catalog({"": tsbatch.Model.load()}, Limits(), tsbatch.Model.load())
+    series = [{"id": name, "values": [1.5, 2, 4, 3, 5]} for name in "aab"]
+    bodies = [json.dumps({"series": [one], "horizon": 2, "samples": 3}).encode() for one in series]
+    works = [prepare_forecast(catalog, Message(body)).work[0] for body in bodies]
+    assert len({work.key for work in works}) == 1
+    for work, result in zip(works, run(together(works)), strict=True):
+        np.testing.assert_array_equal(result.median, run(work()).median)
+
+
+def test_covariates_that_are_not_named_never_make_a_request_fail(server):
+    gappy = hourly(30) | {"id": "unnamed", "covariates": {"p": [1.0] * 31 + [None]}}
+    many = hourly(30) | {"covariates": {f"p{at}": [1.0] * 32 for at in range(101)}}
+    for series in gappy, many:
+        assert "name them" in server.ask("forecast", series=[series], horizon=2)["warnings"][0]
+    assert "name them" in server.ask("streams/score", series=[gappy])["warnings"][0]
+    assert server.ask("streams/forecast", ids=["unnamed"], horizon=2)
+    assert server.delete("/v1/streams/unnamed").status_code == 200
+
+
+def test_a_small_append_cannot_store_gigabytes(server):
+    names = [f"p{at}" for at in range(13)]
+    series = [hourly(1, at) | {"covariates": dict.fromkeys(names, (1,))} for at in range(600)]
+    reply = server.post("/v1/streams/score", json={"series": series, "covariates": names})
+    assert "max_steps" in refusal(reply, 413)
 
 
 def test_the_first_bundled_model_has_a_name(cli):  # noqa: F811

@@ -1,5 +1,6 @@
 """Covariates, holidays, dates and clock changes, as the bundled model learns them."""
 
+import holidays
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,11 @@ from tests.tasks.shops import (
     with_effects,
 )
 from tsbatch import InputError, InputWarning
+from tsbatch.errors import Notices
 from tsbatch.series.time.holidays import COLUMNS, holiday_columns
+from tsbatch.tables.options import TableOptions
+from tsbatch.tables.reader import read_frame
+from tsbatch.tasks.calendar import Calendar
 
 KNOWN = ["promo", "price", "display"]
 NOISE = 2 * np.sqrt(2 / np.pi)
@@ -62,6 +67,52 @@ def test_what_has_no_effect_costs_almost_nothing(days, options):
     sales = shops(30, days + 42)
     sales["walk"] = np.random.default_rng(1).normal(size=len(sales)).cumsum()
     assert backtest_error(sales, **options)[0] < 1.02 * backtest_error(sales)[0]
+
+
+def at(sales, day):
+    return sales.groupby("unique_id").cumcount() == day
+
+
+FAULTS = {
+    "zeros before a launch": lambda sales: sales.assign(y=sales.y * (sales.ds > "2023-04-10")),
+    "a constant start": lambda sales: sales.assign(y=sales.y.where(sales.ds > "2023-04-10", 90)),
+    "a glitch at the start": lambda sales: sales.assign(y=sales.y.mask(at(sales, 2), 1e5)),
+    "a glitch": lambda sales: sales.assign(y=sales.y.mask(at(sales, 360), 9876)),
+    "a refund": lambda sales: sales.assign(y=sales.y.mask(at(sales, 374), -1)),
+    "a mistyped price": lambda sales: sales.assign(price=sales.price.mask(at(sales, 99), 1000)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_the_history_leaves_the_effects_sound(fault):
+    sales = FAULTS[fault](with_effects(shops()))
+    assert backtest_error(sales, covariates=KNOWN)[0] < 1.8 * NOISE
+
+
+def test_a_new_value_lies_between_the_known_ones():
+    sales = shops()
+    sales["off"] = sales.promo * np.random.default_rng(0).choice([10, 20, 30], len(sales))
+    past, future = past_and_future(sales.assign(y=sales.y + 2 * sales.off), 1)
+    result = tsbatch.forecast(past, 1, covariates="off", future=future.assign(off=27))
+    np.testing.assert_allclose(result.forecast, WEEK[6] + 54, atol=6)
+
+
+@pytest.mark.parametrize(("usual", "promoted"), [(0.1, 5), (0.3, 1.5)])
+def test_a_promotion_changes_the_chance_of_zero(usual, promoted):
+    sales = shops(30, 730)
+    sales["y"] = np.random.default_rng(0).poisson(np.where(sales.promo, promoted, usual))
+    past, future = past_and_future(sales, 28)
+    result = tsbatch.forecast(past, 28, mean=True, covariates="promo", future=future)
+    means = result["mean"].groupby(future.promo).mean()
+    np.testing.assert_allclose(means, [usual, promoted], rtol=0.25, atol=0.1)
+
+
+def test_hourly_closures_on_holidays_raise_no_alarm():
+    times = pd.Series(pd.date_range("2023-01-10", "2024-01-10", freq="h"))
+    noise = np.random.default_rng(0).normal(1, 0.03, len(times))
+    values = (100 + 50 * np.sin(times.dt.hour / 24 * 2 * np.pi)) * noise * ~is_holiday(times)
+    scores = tsbatch.score(pd.DataFrame({"ds": times, "y": values}), holidays="DE")
+    assert not scores.anomaly[is_holiday(times)].any()
 
 
 def test_a_flag_for_working_days_leaves_the_week_to_the_season():
@@ -123,6 +174,65 @@ def test_a_blank_among_categories_means_none_of_them():
     assert (result.forecast - future.y).abs().mean() < 1.4 * NOISE
 
 
+def promoted(labels):
+    """The labels add 0, 20, 40 and so on to 100."""
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(len(labels), size=300)
+    values = 100 + 20 * kinds + rng.normal(size=300)
+    rows = {"ds": pd.date_range("2024-01-01", periods=300), "y": values}
+    return pd.DataFrame(rows | {"x": np.array(labels, object)[kinds]})
+
+
+def from_a_stream(rows, horizon, future, covariates):
+    with tsbatch.Streams() as streams:
+        streams.score(rows, covariates=covariates)
+        return streams.forecast(horizon, future=future)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("forecast", [tsbatch.forecast, from_a_stream])
+@pytest.mark.parametrize(
+    ("labels", "planned", "expected"),
+    [
+        (["none", "10%", "20%", "BOGO"], ["10%", "20%", "None"], [120, 140, 100]),
+        (["none", "10%", "20%"], ["0%", "10%", "20%"], [100, 120, 140]),
+        (["0", "1", "2", "a"], [2, 1, 0], [140, 120, 100]),
+        (["no", "yes", "unsure"], ["unsure", "unsure", "unsure"], [140, 140, 140]),
+        ([None, "x"], [None, None, None], [100, 100, 100]),
+    ],
+)
+def test_a_label_means_the_same_whatever_stands_beside_it(forecast, labels, planned, expected):
+    result = forecast(promoted(labels), 3, future=pd.DataFrame({"x": planned}), covariates="x")
+    np.testing.assert_allclose(result.forecast, expected, atol=2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("forecast", [tsbatch.forecast, from_a_stream])
+@pytest.mark.parametrize(
+    ("labels", "planned", "kind", "message"),
+    [
+        ([8.5, 9.5, 11], ["8 EUR"], InputError, "a number in the history, but a word"),
+        ([8.5, 9.5, 11], [np.nan], InputError, "no value of 'x' for series"),
+        (["none", "flyer"], ["flier"], InputWarning, "a category that its history lacks"),
+        (["none", "flyer"], [1], InputWarning, "a category that its history lacks"),
+        ([None, None, "yes"], ["yes"], InputWarning, "If a blank means no"),
+    ],
+)
+def test_labels_that_do_not_fit(forecast, labels, planned, kind, message):
+    with pytest.raises(kind, match=message):
+        forecast(promoted(labels), 1, future=pd.DataFrame({"x": planned}), covariates="x")
+
+
+@pytest.mark.parametrize("freq", ["MS", "ME", "QS", "QE"])
+def test_a_long_step_holds_the_holidays_of_its_own_months(freq):
+    times = pd.date_range("2021-04-01", periods=3, freq=freq)  # Memorial Day was on 31 May
+    table = read_frame(pd.DataFrame({"ds": times, "y": 1.0}), TableOptions())
+    columns = Calendar.of(table, "US", Notices()).with_history(table.panel.covariates)
+    known = pd.Series(1, pd.to_datetime(list(holidays.US(years=2021))))
+    expected = known.resample(freq).sum()[times].tolist()
+    assert columns[:, 0].tolist() == expected
+
+
 def test_later_covariates_change_no_score():
     sales = with_effects(shops(1))
     other = pd.concat([sales[:300], with_effects(shops(1, seed=1))[300:]])
@@ -174,9 +284,9 @@ def test_the_days_around_a_holiday():
     }
 
 
-@pytest.mark.parametrize("day", [1, 15, "last"])
+@pytest.mark.parametrize("day", [1, 15, 28, 30, "last"])
 def test_a_peak_on_a_day_of_the_month(day):
-    sales = shops(days=500)
+    sales = shops(days=440)  # the horizon holds the end of February
     on = sales.ds.dt.is_month_end if day == "last" else sales.ds.dt.day == day
     sales["y"] += 80 * on
     past, future = past_and_future(sales, 31)
@@ -216,6 +326,13 @@ def test_a_pattern_follows_the_clock_or_the_sun(follows, end):
     rows = across_a_clock_change("2025-02-01", end, follows)
     result = tsbatch.forecast(rows[:-24], 24)
     assert np.abs(result.forecast.to_numpy() - rows.y[-24:]).max() < 10
+
+
+def test_a_season_of_other_than_days_ignores_the_clock():
+    rows = across_a_clock_change("2025-03-01", "2025-03-30 23:00", "sun")
+    rows["y"] = 20 + 80 * (np.arange(len(rows)) % 5 == 0) + rows.y % 1
+    result = tsbatch.forecast(rows[:-24], 24, season=5)
+    assert np.abs(result.forecast.to_numpy() - rows.y[-24:]).max() < 3
 
 
 def test_a_cycle_is_found_although_there_are_timestamps():

@@ -72,7 +72,8 @@ def assess(
     """Take in a value, and give its score and the index of the reason for it."""
     alarm.count += 1
     _update_signals(alarm, value - effect, expected - effect, z)
-    score, reason = _stuck_score(alarm, value), _STUCK
+    is_closed = abs(effect) > abs(value)  # and so may rest at one value
+    score, reason = 0.0 if is_closed else _stuck_score(alarm, value), _STUCK
     known = min(alarm.count // _BLOCK, _EXTREMES)
     is_spike = False
     knows_range = alarm.count > _RANGE_WARM_UP and not first_season

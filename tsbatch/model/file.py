@@ -102,6 +102,8 @@ def _describe(network: Network, spec: Spec) -> tuple[dict[str, Any], Tensors]:
                 settings[name] = value
         layers.append(settings)
     usage = {"kind": spec.kind, **asdict(spec)}
+    if usage.get("holidays", "") is None:  # so that release 0.1 still opens what it can run
+        del usage["holidays"]
     return {"format": FORMAT, "inputs": network.inputs, "layers": layers, "spec": usage}, tensors
 
 

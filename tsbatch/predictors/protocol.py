@@ -64,7 +64,13 @@ class Predictor(Protocol[State]):
     """The region whose holidays are among those columns."""
     uses_seasons: ClassVar[bool] = False
     uses_calendar: ClassVar[bool] = False
-    """Whether the covariates may be categories, and are followed by those of `tasks.calendar`."""
+    """Whether the covariates are followed by the columns of `tasks.calendar`."""
+    learns_covariates: ClassVar[bool] = False
+    """Whether it can `take` any, as numbers or as categories."""
+    step_cost: int = 0
+    """What learning them adds to a step, as a number of plain steps."""
+    state_cost: int = 0
+    """And to a series' state, in bytes."""
 
     def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
         """`targets` are the columns that the user asks for. `threads` may share its own work."""

@@ -7,6 +7,8 @@ in the same arrays as the numbers do.
 from hashlib import blake2b
 
 FIRST_CODE = 2.0**990
+MOST_CODES = 8
+"""Numbers that may stand among fewer words as categories. With more, the words are faults."""
 
 
 def code_of(category: str) -> float:

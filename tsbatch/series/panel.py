@@ -26,6 +26,8 @@ class Panel:
     """(steps, columns): the other columns that the model asks for, in its order."""
     future: Float64s = field(default_factory=lambda: np.empty((0, 0, 0)))
     """(series, horizon, columns): the steps to forecast, with their covariates if needed."""
+    seeds: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """(series,): what sets apart each series' random draws, if it gets any."""
     lengths: Ints = field(init=False)
 
     def __post_init__(self) -> None:
@@ -39,6 +41,7 @@ class Panel:
             np.concatenate([panel.seasons for panel in panels]),
             np.concatenate([panel.covariates for panel in panels]),
             np.concatenate([panel.future for panel in panels]),
+            np.concatenate([panel.seeds for panel in panels]),
         )
 
     def __getitem__(self, series: slice) -> "Panel":
@@ -49,7 +52,8 @@ class Panel:
         offsets = self.offsets[first : stop + 1]
         steps = slice(offsets[0], offsets[-1])
         values, covariates, future = self.values[steps], self.covariates[steps], self.future[series]
-        return Panel(values, offsets - offsets[0], self.seasons[series], covariates, future)
+        seasons, seeds = self.seasons[series], self.seeds[series]
+        return Panel(values, offsets - offsets[0], seasons, covariates, future, seeds)
 
     def pieces(self, starts: Ints, lengths: Ints, seasons: Float64s) -> "Panel":
         """A series for each of some ranges of steps."""

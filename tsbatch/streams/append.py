@@ -14,7 +14,7 @@ from tsbatch.errors import InputError
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.grid import Grid, mostly_gaps
 from tsbatch.streams.batch import Advance, AppendBatch
-from tsbatch.streams.inputs import Inputs
+from tsbatch.streams.inputs import Inputs, note_values
 from tsbatch.streams.record import BLANK, HEADER, KIND_NAMES, NEVER, StreamRecord, Words, headers_of
 from tsbatch.streams.state import StreamStates
 from tsbatch.streams.stores.protocol import Store
@@ -26,6 +26,7 @@ from tsbatch.tasks.score import Score
 CHUNK_STREAMS = 512
 """Streams whose state is in memory at once."""
 _CHUNK_STEPS = 2_000_000
+_BYTES_OF_A_STEP = 128  # what covariates add to the state counts toward the steps
 _MOST_ATTEMPTS = 10
 _SKIPPED = (
     "{count:,} points were skipped, since they are not after their stream's last time (first in "
@@ -103,11 +104,14 @@ class Append:
             return (yield from self._append_apart(batch, options, halves))
 
         if attempt == 1:
-            self._steps += int(advance.grid.offsets[-1])
+            self._steps += int(advance.grid.offsets[-1]) * (1 + predictor.step_cost)
+            self._steps += len(records) * predictor.state_cost // _BYTES_OF_A_STEP
             self._check_steps(self._steps)
         panel = advance.panel(predictor)
         if attempt == 1:
             score.check_history(panel)
+            if predictor.learns_covariates and predictor.covariates:
+                note_values(self._store, predictor.covariates, panel.covariates)
         if predictor.uses_calendar:
             calendar = advance.calendar(predictor.holidays, score.notices)
             panel = replace(panel, covariates=calendar.with_history(panel.covariates))

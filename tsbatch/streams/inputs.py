@@ -4,14 +4,20 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
+from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError
+from tsbatch.series.categories import FIRST_CODE, MOST_CODES
 from tsbatch.streams.stores.protocol import Store, damaged
 from tsbatch.tables.source import listed
+from tsbatch.tasks.covariates import distinct, refuse_words_among_numbers
 from tsbatch.tasks.operation import Operation
 
 Kind = TypeVar("Kind", bound=Operation[Any])
 
-_SETTING = "inputs"  # part of the state file's format
+_SETTING, _VALUES = "inputs", "covariates"  # part of the state file's format
+_MOST_NUMBERS, _MOST_WORDS = 2 * MOST_CODES, 1000
 
 
 @dataclass(frozen=True)
@@ -50,14 +56,12 @@ class Inputs:
         given = Inputs.of(operation)
         if given == self:
             return operation
-        lacks = needs_covariates or given.covariates
-        if (lacks and given.covariates != self.covariates) or given.holidays not in (
-            None,
-            self.holidays,
-        ):
+        names_matter, holidays = needs_covariates or given.covariates, operation.options.holidays
+        differs = names_matter and given.covariates != self.covariates
+        if differs or holidays not in (None, self.holidays):
             raise InputError(
                 f"Stream {stream!r} started with {self}, and is now given {given}. Give the same "
-                "covariates in the same order, or delete the stream and send its history again."
+                "covariates, or delete the stream and send its history again."
             )
         own = copy(operation)
         own.predictor = copy(operation.predictor)
@@ -69,3 +73,21 @@ class Inputs:
         names = f"the covariates {listed(self.covariates, shown=20)}"
         holidays = f"the holidays of {self.holidays}" if self.holidays else "no holidays"
         return f"{names if self.covariates else 'no covariates'} and {holidays}"
+
+
+def earlier_values(store: Store) -> dict[str, Float64s]:
+    """Some of the distinct values of each covariate, which tell numbers from categories."""
+    return {name: np.array(own, np.float64) for name, own in (store.setting(_VALUES) or {}).items()}
+
+
+def note_values(store: Store, names: tuple[str, ...], columns: Float64s) -> None:
+    known = store.setting(_VALUES) or {}
+    noted = dict(known)
+    for name, column in zip(names, columns.T, strict=True):
+        earlier = np.array(known.get(name, []), np.float64)
+        values = np.append(earlier, np.setdiff1d(distinct(column), earlier))
+        refuse_words_among_numbers(name, values, "in these rows")
+        numbers, words = values[values < FIRST_CODE], values[values >= FIRST_CODE]
+        noted[name] = [*numbers[:_MOST_NUMBERS].tolist(), *words[:_MOST_WORDS].tolist()]
+    if noted != known:
+        store.set_setting(_VALUES, noted)

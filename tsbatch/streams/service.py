@@ -14,7 +14,7 @@ from tsbatch.model.model import Model, bundled, fingerprint_of
 from tsbatch.series.prediction import Prediction
 from tsbatch.streams import append
 from tsbatch.streams.group import StreamGroup
-from tsbatch.streams.inputs import Inputs
+from tsbatch.streams.inputs import Inputs, earlier_values
 from tsbatch.streams.record import BLANK, headers_of
 from tsbatch.streams.state import StreamStates
 from tsbatch.streams.stores.protocol import Store
@@ -37,14 +37,14 @@ class StreamService:
     def __init__(self, store: Store, model: Model) -> None:
         with store.transaction():
             stored, given = store.setting("model"), fingerprint_of(model)
-        if stored != given and not (given in WEIGHTS and stored in list(WEIGHTS)):
+        if stored != given and not (given == list(WEIGHTS)[-1] and stored in list(WEIGHTS)):
             raise InputError(
                 f"The state in {store.name} belongs to another model. Open it with that model, or "
                 "rebuild it for this one: choose a new file, and send each series' history again."
             )
         self.store = store
         self.model = model if stored == given else bundled(stored)
-        """The model that the state belongs to. Any bundled one stands for the one that made it."""
+        """The model that the state belongs to. The default one stands for any bundled one."""
 
     @staticmethod
     def open(path: Path | None, model: Model) -> "StreamService":
@@ -88,7 +88,9 @@ class StreamService:
                 own = Inputs.load(self.store, number).applied_to(forecast, group.ids[0])
                 known[number] = own, future_for(own)
             own, future = known[number]
-            yield _forecast(own, saved.table(group, own.predictor.covariates), group, future)
+            table = saved.table(group, own.predictor.covariates)
+            table.earlier_covariates = earlier_values(self.store)
+            yield _forecast(own, table, group, future)
 
     def groups(self, ids: Iterable[str], most: int = append.CHUNK_STREAMS) -> Iterator[StreamGroup]:
         """The streams with these ids, in that order, and a bounded number at a time."""
@@ -111,8 +113,8 @@ def _forecast(
     ahead = forecast.steps_ahead(table, headers["points"], future)
     predictor.check_forecast(np.zeros(0, np.int64), ahead, forecast.notices)
     state = StreamStates(predictor, headers["seasons"], [r.state for r in group.records]).model
-    outputs, ids = forecast.outputs, forecast.seeding_ids(table)
+    outputs, seeds = forecast.outputs, forecast.seeds(table)
     prediction = yield from predictor.look_ahead(
         state, np.arange(len(table)), ahead, outputs.statistics
     )
-    return table, finished(predictor, prediction, forecast.horizon, outputs, ids)
+    return table, finished(predictor, prediction, forecast.horizon, outputs, seeds)

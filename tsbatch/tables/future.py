@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.time.times import Times
 from tsbatch.tables.formats.frames import Frame
 from tsbatch.tables.formats.inputs import opened
@@ -75,17 +74,14 @@ class FutureTable:
             step = int((found != 1).argmax())
             problem = "several rows" if found[step] else "no row"
             raise InputError(
-                f"{_NAME} has {problem} for {_describe(table, step, horizon)}. "
+                f"{_NAME} has {problem} for {describe_step(table, step, horizon)}. "
                 f"It needs one row for each of the {horizon} steps after each series' end."
             )
         aligned = np.empty((len(found), len(table.covariate_names)))
         for at, name in enumerate(table.covariate_names):
             aligned[places, at] = known.rows[f"covariate{at}"][rows]
-            columns = aligned[:, at], table.panel.covariates[:, at]
-            missing = np.isnan(aligned[:, at])
-            # Among categories, a blank means none of them.
-            if missing.any() and not any((column >= FIRST_CODE).any() for column in columns):
-                where = _describe(table, int(missing.argmax()), horizon)
+            if not self._categories and (missing := np.isnan(aligned[:, at])).any():
+                where = describe_step(table, int(missing.argmax()), horizon)
                 raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")
         return aligned
 
@@ -157,7 +153,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
     return Layout(ids, time, (), history.covariates, tuple(names))
 
 
-def _describe(table: SeriesTable, step: int, horizon: int) -> str:
+def describe_step(table: SeriesTable, step: int, horizon: int) -> str:
     series, ahead = np.divmod([step], horizon)
     time = table.calendars.times(series, table.panel.lengths[series] + ahead)
     return f"series {quoted(table.name_of(int(series[0])))} at {table.time_format.text(time)}"

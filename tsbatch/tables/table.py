@@ -1,7 +1,7 @@
 """Whole series read from a table, and the result tables that belong to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tsbatch.arrays import Bools, Ints
+from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.errors import InputError
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
@@ -51,6 +51,8 @@ class SeriesTable:
     dialect: dict[str, Any] | None = None
     """How a table was read, as plain JSON values."""
     restore: Callable[[pa.Table, "SeriesTable"], Any] | None = None
+    earlier_covariates: Mapping[str, Float64s] = field(default_factory=dict)
+    """For streams, whose steps are not here: some of the values that each covariate has had."""
 
     def __len__(self) -> int:
         return len(self.panel)

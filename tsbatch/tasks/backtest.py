@@ -39,6 +39,7 @@ class Backtest(Forecasting):
         step_size: int | None,
         outputs: Outputs,
     ) -> None:
+        # Like a score, it finds all its covariates in the table.
         super().__init__(context, "score", horizon, outputs)
         self._windows = as_count("n_windows", n_windows)
         self._step = self.horizon if step_size is None else as_count("step_size", step_size)

@@ -7,7 +7,8 @@ import numpy as np
 from tsbatch.arrays import Float64s, Ints, ranges
 from tsbatch.errors import InputError, Notices
 from tsbatch.series.grid import Grid
-from tsbatch.series.time.frequency import DAY, ELAPSED
+from tsbatch.series.time.civil import month_of
+from tsbatch.series.time.frequency import DAY, ELAPSED, MONTHS
 from tsbatch.series.time.holidays import holiday_columns, year_of, years_known
 from tsbatch.series.time.times import Times
 from tsbatch.tables.table import SeriesTable
@@ -53,54 +54,50 @@ class Calendar:
                 "holidays needs dates, and these series have none. Set time_col or time_format, "
                 "or in JSON give start and freq."
             )
-        spans = calendars.spans
+        spans, parts = calendars.spans, [covariates, own]
         if has_dates and (self.holidays or (spans <= DAY).any()):
             series = np.arange(len(lengths)).repeat(lengths)
             times = calendars.times(series, ranges(starts, lengths))
+            wall = times.wall
             if times.utc_offsets is not None:
                 elapses = (calendars.records["unit"] == ELAPSED)[series]
-                local = self._local(times, is_past)
+                local = self._local(times, series, is_past)
                 own[:, 1] = np.where(elapses, (local.wall - local.instants) / spans[series], np.nan)
-                times = Times(np.where(elapses, local.wall, times.wall))
-            days = times.instants // DAY
-            own[:, 0] = (
-                days
-                if spans.max(initial=0) <= DAY
-                else np.where(spans[series] <= DAY, days, np.nan)
-            )
+                wall = np.where(elapses, local.wall, wall)
+            own[:, 0] = days = wall // DAY
+            if (spans > DAY).any():
+                own[spans[series] > DAY, 0] = np.nan
             if self.holidays:
-                return np.hstack([covariates, self._holidays(self.holidays, series, days), own])
-        return np.hstack([covariates, own]) if covariates.shape[1] else own
+                parts.insert(1, self._holidays(self.holidays, series, days))
+        return np.hstack(parts) if covariates.shape[1] or self.holidays else own
 
-    def _local(self, times: Times, is_past: bool) -> Times:
-        """Without the name of their zone, steps have the offset of the row before them."""
+    def _local(self, times: Times, series: Ints, is_past: bool) -> Times:
+        """Without the name of their zone, steps have the offset of the next row."""
         if self.time_format.has_named_zone:
             return in_zone(times.instants, self.time_format.zone)
         if not is_past or self.row_offsets is None or not len(times):
             return times
         placed = np.flatnonzero(self.grid.row_steps >= 0)
-        steps, step_offsets = np.arange(len(times)), self.grid.offsets
-        before = self.grid.row_steps[placed].searchsorted(steps, "right") - 1
-        # A stream may resume with a gap, whose steps take the offset of the first row after it.
-        first = (
-            self.grid.row_steps[placed]
-            .searchsorted(step_offsets[:-1])
-            .repeat(np.diff(step_offsets))
-        )
-        rows = placed[np.maximum(before, first).clip(max=len(placed) - 1)]
-        return Times(times.instants, self.row_offsets[rows])
+        steps = self.grid.row_steps[placed]
+        last = steps.searchsorted(self.grid.offsets[1:]) - 1
+        following = np.minimum(steps.searchsorted(np.arange(len(times))), last[series])
+        return Times(times.instants, self.row_offsets[placed[following]] if len(placed) else None)
 
     def _holidays(self, region: str, series: Ints, days: Ints) -> Float64s:
-        calendars = self.grid.calendars
-        spans = np.maximum(calendars.spans // DAY, 1)[series]
-        if len(days):
-            (first, last), (start, end) = (
-                year_of(np.array([days.min(), days.max()])),
-                years_known(region),
+        calendars, (first, last) = self.grid.calendars, years_known(region)
+        if len(days) and not first <= year_of(days.min()) <= year_of(days.max()) <= last:
+            self.notices.warn(
+                f"The holidays of {region} are known from {first} to {last} only. Steps in other "
+                "years were taken to have none."
             )
-            if first < start or last > end:
-                self.notices.warn(
-                    f"The holidays of {region} are known from {start} to {end} only. Steps in "
-                    "other years were taken to have none."
-                )
+        spans = np.maximum(calendars.spans // DAY, 1)[series]
+        if (is_monthly := (calendars.records["unit"] == MONTHS)[series]).any():
+            months, count = month_of(days), calendars.records["count"][series] * is_monthly
+            months -= (count - 1) * (days - _first_day(months) >= 25)  # it is labelled by its end
+            days = np.where(is_monthly, _first_day(months), days)
+            spans = np.where(is_monthly, _first_day(months + count) - days, spans)
         return holiday_columns(region, days, spans)
+
+
+def _first_day(months: Ints) -> Ints:
+    return months.astype("M8[M]").astype("M8[D]").view(np.int64)

@@ -1,6 +1,5 @@
 """Forecasting the steps after each series' end."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +17,10 @@ from tsbatch.series.prediction import Prediction
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.calendar import Calendar
+from tsbatch.tasks.covariates import check_future
 from tsbatch.tasks.operation import Context, Operation, Work, most_result_rows
 from tsbatch.tasks.outputs import Outputs
-from tsbatch.tasks.paths import PATHS_OF_A_TOTAL, finished
+from tsbatch.tasks.paths import PATHS_OF_A_TOTAL, finished, seeds_of
 
 _FEW_POINTS = 3
 _MOST_ROWS = 200_000_000
@@ -55,13 +55,12 @@ class Forecast(Forecasting):
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Prediction]:
         ahead = self.steps_ahead(table, table.panel.points, future)
         self.predictor.check_forecast(table.panel.lengths, ahead, self.notices)
-        panel, size = self.history(table).with_future(ahead), self.outputs.rows(self.horizon)
-        parameters = self.outputs, self.seeding_ids(table)
-        cost = self.steps_of_paths(len(panel))
-        return Work(forecast_panel, self.predictor, panel, parameters, len(panel) * size, cost)
+        panel = replace(self.history(table), future=ahead, seeds=self.seeds(table))
+        size, cost = len(panel) * self.outputs.rows(self.horizon), self.steps_of_paths(len(panel))
+        return Work(forecast_panel, self.predictor, panel, (self.outputs,), size, cost)
 
-    def seeding_ids(self, table: SeriesTable) -> tuple[str, ...]:
-        return tuple(table.id_texts) if self.outputs.samples else ()
+    def seeds(self, table: SeriesTable) -> Ints:
+        return seeds_of(table.id_texts if self.outputs.samples else [])
 
     def steps_ahead(
         self, table: SeriesTable, points: Ints, future: FutureSource | None
@@ -82,6 +81,8 @@ class Forecast(Forecasting):
                 f"{table.some_of(few)}."
             )
         ahead = self._covariates_ahead(table, future)
+        if self.predictor.learns_covariates:
+            check_future(self.predictor.covariates, table, ahead, self.notices)
         if not self.predictor.uses_calendar:
             return ahead
         return Calendar.of(table, self.predictor.holidays, self.notices).with_future(ahead)
@@ -126,13 +127,11 @@ class Forecast(Forecasting):
         return table.per_future_step(1, self.columns())
 
 
-def forecast_panel(
-    predictor: Predictor[Any], panel: Panel, outputs: Outputs, ids: Sequence[str] = ()
-) -> Task[Prediction]:
+def forecast_panel(predictor: Predictor[Any], panel: Panel, outputs: Outputs) -> Task[Prediction]:
     parts, horizon = [], panel.future.shape[1]
     for group in groups(len(panel), most_at_once(predictor, horizon, outputs)):
         prediction = yield from predictor.forecast(panel[group], outputs.statistics)
-        parts.append(finished(predictor, prediction, horizon, outputs, ids[group]))
+        parts.append(finished(predictor, prediction, horizon, outputs, panel.seeds[group]))
     return Prediction.joined(parts)
 
 

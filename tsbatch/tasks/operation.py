@@ -22,6 +22,7 @@ from tsbatch.series.prediction import UNBOUNDED
 from tsbatch.tables.future import FutureSource, future_source
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks import covariates
 from tsbatch.tasks.calendar import Calendar
 
 _CELLS_FROM_ANY_INPUT = 100_000_000
@@ -49,8 +50,8 @@ class Work(Generic[Result]):
     parameters: tuple[Hashable, ...]
     size: int
     """The steps in the result."""
-    extra_steps: int = 0
-    """What it costs beyond its steps, in the same measure."""
+    path_steps: int = 0
+    """What drawing paths costs, as a number of steps."""
 
     def __call__(self) -> Task[Result]:
         return self.function(self.predictor, self.panel, *self.parameters)
@@ -58,7 +59,12 @@ class Work(Generic[Result]):
     @property
     def steps(self) -> int:
         series, horizon, _ = self.panel.future.shape
-        return len(self.panel.values) + int(series * horizon) + self.extra_steps
+        return len(self.panel.values) + int(series * horizon)
+
+    @property
+    def cost(self) -> int:
+        """As a number of plain steps."""
+        return self.steps * (1 + self.predictor.step_cost) + self.path_steps
 
     @property
     def key(self) -> Hashable:
@@ -95,7 +101,7 @@ class Operation(ABC, Generic[Result]):
             forecast=is_forecast,
             future=future,
             chosen=bool(options.covariates),
-            categories=predictor.uses_calendar,
+            categories=predictor.learns_covariates,
         )
         """With `options`, how the input must be read."""
 
@@ -113,6 +119,8 @@ class Operation(ABC, Generic[Result]):
 
     def check_history(self, panel: Panel) -> None:
         self.predictor.check_history(panel, self.notices)
+        if self.predictor.learns_covariates:
+            covariates.check_history(self.predictor.covariates, panel, self.notices)
         if self.bounds != UNBOUNDED:
             low, high = self.bounds
             if outside := int(((panel.values < low) | (panel.values > high)).sum()):

@@ -4,7 +4,7 @@ Neighbouring steps err together, so a total's quantiles follow from neither the 
 nor their variances. They are read off drawn paths.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from statistics import NormalDist
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Records
+from tsbatch.arrays import Float64s, Ints, Records
 from tsbatch.predictors.normal import quantiles_of
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.series.prediction import Prediction
@@ -22,21 +22,29 @@ PATHS_OF_A_TOTAL = 2048
 _STEPS_AT_ONCE = 32
 
 
+def seeds_of(ids: Sequence[str]) -> Ints:
+    """From the ids, so that a series has the same samples whatever comes with it."""
+    digests = (blake2b(name.encode(errors="replace"), digest_size=7).digest() for name in ids)
+    return np.array(list(map(int.from_bytes, digests)), np.int64)
+
+
 def finished(
     predictor: Predictor[Any],
     prediction: Prediction,
     horizon: int,
     outputs: Outputs,
-    ids: Sequence[str] = (),
+    seeds: Iterable[int] = (),
 ) -> Prediction:
-    """What the user asked for, from a prediction of `outputs.statistics`. Samples need the ids."""
-    if not outputs.draws_paths or not len(prediction.median):
-        return prediction.clipped(outputs.bounds) if len(prediction.median) else outputs.empty(0)
+    """What the user asked for, from a prediction of `outputs.statistics`."""
+    if not outputs.draws_paths:
+        return prediction.clipped(outputs.bounds)
+    if not len(prediction.median):
+        return outputs.empty(0)
     assert prediction.distributions is not None
     steps = prediction.distributions.reshape(-1, horizon)
     if outputs.samples:
         paths = [
-            _samples(predictor, own, name, outputs) for own, name in zip(steps, ids, strict=True)
+            _samples(predictor, own, seed, outputs) for own, seed in zip(steps, seeds, strict=True)
         ]
         return Prediction.of_rows(np.concatenate(paths, axis=None)[None], 0)
     probabilities = quantiles_of(*outputs.all_levels)[:, 0]
@@ -50,10 +58,9 @@ def finished(
     return Prediction.of_rows(rows, len(outputs.all_levels))
 
 
-def _samples(predictor: Predictor[Any], steps: Records, name: str, outputs: Outputs) -> Float64s:
-    """Path by path. The id seeds them, so a series has the same ones whatever comes with it."""
-    digest = blake2b(name.encode(errors="replace"), digest_size=8).digest()
-    rng = np.random.default_rng([outputs.seed, int.from_bytes(digest)])
+def _samples(predictor: Predictor[Any], steps: Records, seed: int, outputs: Outputs) -> Float64s:
+    """Path by path."""
+    rng = np.random.default_rng([outputs.seed, seed])
 
     def normals(block: int) -> Float64s:
         count = min(len(steps) - block * _STEPS_AT_ONCE, _STEPS_AT_ONCE)

@@ -26,6 +26,7 @@ def targets(
     A rounded value is moved to a random place among those that round to it.
     """
     usable = ~np.isnan(values) & ~np.isnan(bases["centre"]) & ~bases["blank"]
+    usable &= ~(np.abs(bases["lift"]) > 0.05 * bases["centre"].clip(0))  # `loss` knows no lift
     unit, place = np.where(usable, bases["unit"], 1.0), rng.random(len(values))
     with np.errstate(over="ignore"):
         miss = np.where(usable, values - bases["centre"] + bases["grain"] * (place - 0.5), 0) / unit

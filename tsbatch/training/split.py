@@ -10,9 +10,9 @@ from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v2.support import FEW_POINTS
-from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.panel import Panel
 from tsbatch.series.seasons import settle_seasons
+from tsbatch.tasks.covariates import has_categories
 from tsbatch.tasks.evaluate import Windows
 from tsbatch.training.batches import HORIZONS, STRIDE, Episode
 
@@ -52,23 +52,22 @@ class Split:
     ) -> NativeSpec:
         """Covariates that are new to `start` are standardised by the training part alone."""
         means, scales = list(start.covariate_means), list(start.covariate_scales)
-        for name, column in list(zip(covariates, self.panel.covariates.T, strict=False))[
-            len(means) :
-        ]:
+        for at in range(len(means), len(covariates)):
+            name, column = covariates[at], self.panel.covariates[:, at]
             if np.array_equal(column, self.panel.values, equal_nan=True):
                 raise InputError(
                     f"The covariate {name!r} is the series itself, which is not known in advance. "
                     "Leave it out."
                 )
             known = column[ranges(self.panel.offsets[:-1], self.lengths)]
+            if has_categories(known):  # they are for the regression alone
+                known = np.unique(known, return_inverse=True)[1].astype(np.float64)
             known = known[np.isfinite(known)]
             if not len(known) or known.min() == known.max():
                 raise InputError(
                     f"The covariate {name!r} never changes in the part that is trained on, so "
                     "nothing can be learnt from it. Leave it out."
                 )
-            if known.max() >= FIRST_CODE:  # categories are for the regression alone
-                known = np.array([-1.0, 1.0])
             if not 1e-150 < np.ptp(known) < 1e150:
                 raise InputError(f"The covariate {name!r} is too large or too small. Rescale it.")
             means.append(float(known.mean()))

@@ -17,8 +17,7 @@ CLOCK = np.dtype(
         ("to_compare", "i8"),  # values that will yet be compared
         ("local_error", "f8"),
         ("sun_error", "f8"),
-        ("local_miss", "f8"),  # of the last value
-        ("sun_miss", "f8"),
+        ("level", "f8"),  # of the series, at the last change
     ]
 )
 
@@ -26,24 +25,23 @@ CLOCK = np.dtype(
 @inline
 def shift_of(clock: Record) -> int:
     """Steps to add to a step's number, to get its place in the pattern."""
-    return int(clock.shift + (0 if clock.sun_error < 0.6 * clock.local_error else clock.change))
+    return int(clock.shift + (0 if clock.sun_error < 0.7 * clock.local_error else clock.change))
 
 
 @inline
-def set_clock(clock: Record, offset: float, day: float) -> None:
-    """`offset` is the next step's, and `day` the steps in the shorter season."""
+def set_clock(clock: Record, offset: float, season: float, level: float) -> None:
+    """`offset` is the next step's. A season of other than whole days knows no clock."""
     if abs(offset - clock.offset) >= 1:
-        clock.shift, clock.change = shift_of(clock), round(offset - clock.offset)
-        clock.offset, clock.to_compare, clock.local_miss = offset, int(2 * day), np.nan
-        clock.local_error *= 0.25
-        clock.sun_error *= 0.25
+        change, clock.offset = round(offset - clock.offset), offset
+        if season >= 2 and season % (12 * abs(change)) == 0:
+            clock.shift, clock.change = shift_of(clock), change
+            clock.to_compare, clock.level = int(2 * season), level
+            clock.local_error *= 0.25
+            clock.sun_error *= 0.25
 
 
 @inline
-def compare_readings(clock: Record, local_miss: float, sun_miss: float) -> None:
-    """Changes in the misses are compared, since the level is no part of the question."""
-    if not np.isnan(clock.local_miss):
-        clock.local_error += abs(local_miss - clock.local_miss)
-        clock.sun_error += abs(sun_miss - clock.sun_miss)
-    clock.local_miss, clock.sun_miss = local_miss, sun_miss
+def compare_readings(clock: Record, value: float, by_clock: float, by_sun: float) -> None:
+    clock.local_error += abs(value - clock.level - by_clock)
+    clock.sun_error += abs(value - clock.level - by_sun)
     clock.to_compare -= 1

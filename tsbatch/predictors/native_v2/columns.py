@@ -8,6 +8,7 @@ import numpy as np
 from tsbatch.arrays import Float64s, offsets_of
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v2.effects.fold import Layout
+from tsbatch.predictors.native_v2.effects.selection import DETAIL, MAIN
 from tsbatch.predictors.native_v2.effects.terms import MOST_TERMS
 from tsbatch.predictors.native_v2.features import FEATURES
 
@@ -15,13 +16,12 @@ PER_TRAINED = 3
 """The network's inputs for a covariate that it was trained with."""
 
 _TERMS_OF_A_COVARIATE, _TERMS_OF_ALL = 20, 256
-_MAIN, _DETAIL = 3.0, 4.5  # the evidence that a term needs
 
 _HOLIDAY_DOUBTS = (
-    (_MAIN + 1, _MAIN, _DETAIL, _DETAIL, _DETAIL, _DETAIL),
-    (_MAIN + 1,) * MOST_TERMS,
-    *[(_DETAIL, _MAIN + 1)] * 4,
-    (_DETAIL,) * MOST_TERMS,
+    (MAIN + 1, MAIN, DETAIL, DETAIL, DETAIL, DETAIL),
+    (MAIN + 1,) * MOST_TERMS,
+    *[(DETAIL, MAIN + 1)] * 4,
+    (DETAIL,) * MOST_TERMS,
 )
 """For each of `holidays.COLUMNS`. A holiday most likely makes a day like the quietest one."""
 
@@ -65,7 +65,7 @@ class Columns:
     @cached_property
     def layout(self) -> Layout:
         width = self.most_categories
-        doubts = [(_MAIN, *[_DETAIL] * (width - 1))] * self.covariates
+        doubts = [(MAIN, *[DETAIL] * (width - 1))] * self.covariates
         warns = [1.0, *[0.0] * (width - 1)] * self.covariates
         if self.holidays:
             doubts += _HOLIDAY_DOUBTS

@@ -1,7 +1,8 @@
 """What a day of the month, or of the year, adds to a series: paydays, or a closed 25 December.
 
 Each keeps the mean of its days' errors. Most of those are noise, so only a mean that stands well
-clear of its own scatter is used. That takes two such days at the least.
+clear of its own scatter is used. That takes two such days at the least, and so
+helps from the third on.
 """
 
 import math
@@ -12,9 +13,10 @@ from tsbatch.arrays import Record
 from tsbatch.jit import inline, subroutine
 
 _MONTH_END = 31
-_EVIDENCE = (7.0, 12.0)
-"""The squared t-statistic from which a day of the month counts, and one of the year."""
-_MEMORY = (24, 5)
+_KINDS = 3  # of entry: a day's number, the last day of a month, and a day of the year
+_EVIDENCE = (7.0, 7.0, 12.0)
+"""The squared t-statistic from which each counts."""
+_MEMORY = (24, 24, 5)
 
 _DAY = np.dtype([("count", "f4"), ("mean", "f4"), ("variance", "f4")])
 _MEASURE = np.dtype(
@@ -26,9 +28,10 @@ may not grow with the day. The scale is the expected value, or a signed series' 
 TODAY = np.dtype(
     [
         ("day", "f8"),  # since 1970
-        ("entries", "i8", 2),  # its day of the month, and of the year
-        ("shares", "f8", 2),  # their effects, as a share of the scale and as an amount
-        ("amounts", "f8", 2),
+        ("entries", "i8", _KINDS),  # -1 for none
+        ("shares", "f8", _KINDS),  # their effects, as a share of the scale and as an amount
+        ("amounts", "f8", _KINDS),
+        ("known", "i8"),  # whether steps have days at all
         ("doubt", "f8"),  # the standard deviation of their sum, as a share of the scale
         ("level", "f8"),  # the series' own, as the day began
         # Sums over the day's values so far.
@@ -43,9 +46,9 @@ def begin_day(today: Record, dates: Record, day: float, level: float) -> None:
     today.steps = today.error = today.scale = variance = 0.0
     month, of_month = _month_and_day(int(day))
     is_last = of_month >= 27 and _month_and_day(int(day) + 1)[1] == 0
-    today.entries[0] = _MONTH_END if is_last else of_month
-    today.entries[1] = _MONTH_END + 1 + 31 * month + of_month
-    for which in range(2):
+    today.entries[0], today.entries[1] = of_month, _MONTH_END if is_last else -1
+    today.entries[2], today.known = _MONTH_END + 1 + 31 * month + of_month, 1
+    for which in range(_KINDS):
         share, share_doubt = _effect(dates, 0, which, today.entries[which])
         amount, amount_doubt = _effect(dates, 1, which, today.entries[which])
         is_amount = amount_doubt < share_doubt
@@ -57,7 +60,10 @@ def begin_day(today: Record, dates: Record, day: float, level: float) -> None:
 
 @inline
 def effect_of_day(today: Record, scale: float) -> float:
-    return float((today.shares[0] + today.shares[1]) * scale + today.amounts[0] + today.amounts[1])
+    effect = 0.0
+    for which in range(_KINDS):
+        effect += today.shares[which] * scale + today.amounts[which]
+    return effect
 
 
 @subroutine
@@ -72,12 +78,14 @@ def end_day(today: Record, dates: Record) -> None:
     for index, unit in enumerate((scale, dates.usual_scale)):
         measure = dates.measures[index]
         left = min(max(error / unit, -30.0), 30.0) - measure.usual_error
-        for which in range(2):
-            entry = measure.entries[today.entries[which]]
-            entry.count = min(entry.count + 1, _MEMORY[which])
-            miss = left - entry.mean
-            entry.mean += miss / entry.count
-            entry.variance = (1 - 1 / entry.count) * (entry.variance + miss * miss / entry.count)
+        for which in range(_KINDS):
+            # A number learns nothing when it ends a month, or the two could not be told apart.
+            if today.entries[which] >= 0 and (which or today.entries[1] < 0):
+                entry = measure.entries[today.entries[which]]
+                entry.count = min(entry.count + 1, _MEMORY[which])
+                miss, newest = left - entry.mean, 1 / entry.count
+                entry.mean += newest * miss
+                entry.variance = (1 - newest) * (entry.variance + newest * miss * miss)
             left -= (today.shares[which] * scale + today.amounts[which]) / unit
         rate, limit = max(1 / dates.days, 0.01), 4 * math.sqrt(measure.usual_variance) + 1e-9
         left = min(max(left, -limit), limit) if dates.days > 14 else left
@@ -89,7 +97,7 @@ def end_day(today: Record, dates: Record) -> None:
 def _effect(dates: Record, index: int, which: int, at: int) -> tuple[float, float]:
     """An entry's effect and the variance that it adds; 0 and infinity unless it stands out."""
     entry, usual = dates.measures[index].entries[at], dates.measures[index].usual_variance
-    if entry.count < 2 or dates.days < 28:
+    if at < 0 or entry.count < 2 or dates.days < 28:
         return 0.0, math.inf
     scatter = entry.variance + usual / entry.count
     doubt = max(scatter, 0.5 * usual) / entry.count

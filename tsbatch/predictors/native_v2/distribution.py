@@ -101,6 +101,8 @@ def read(outputs: Float32s, row: Float32s, basis: Record, step: Record) -> None:
     step.shared = fraction(outputs[SHARED] + 1)
     if basis.zeros or not math.isnan(basis.mode):
         _read_chances(outputs, basis, step)
+    if basis.lift:
+        _lift(step, basis.lift)
 
 
 @inline
@@ -172,6 +174,27 @@ def _read_chances(outputs: Float32s, basis: Record, step: Record) -> None:
     if mode > _LEAST_CHANCE:
         below = normal_cdf(_deviate(step, basis.mode)[0])
         step.mode_chance, step.below_mode = mode, step.zero + (1 - step.zero - mode) * below
+
+
+@subroutine
+def _lift(step: Record, amount: float) -> None:
+    """Add to the mean as more or fewer arrivals would: zero gets rarer, and then sizes grow."""
+    before = mean(step, 0.0, math.inf)
+    if not (before > 0 and 0 < step.zero < 1):
+        step.median += amount
+        return
+    ratio = max(1 + amount / before, 1e-3)
+    zero = step.zero**ratio
+    sizes, chances = ratio * (1 - step.zero) / (1 - zero), (1 - zero) / (1 - step.zero)
+    # The mode keeps its share of the sizes only while those stay as they were.
+    size = before / (1 - step.zero)
+    held = step.mode_chance * chances / max(sizes, 1.0) ** 4
+    step.zero, step.mode_chance = zero, held
+    for knot in range(2 * SIDE + 1):
+        step.knots[knot] *= math.sqrt(sizes)
+    step.median += (sizes * size * (1 - zero) - mean(step, 0.0, math.inf)) / (1 - zero - held)
+    below = normal_cdf(_deviate(step, step.mode)[0]) if held else 0.0
+    step.below_mode = zero + (1 - zero - held) * below
 
 
 @inline

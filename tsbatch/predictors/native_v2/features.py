@@ -45,6 +45,7 @@ BASIS = np.dtype(
         ("centre", "f8"),  # the baseline forecast; NaN before the first value
         ("unit", "f8"),  # the size of error to expect
         ("shift", "f8"),  # the part of the centre that dates and covariates give
+        ("lift", "f8"),  # what they add to the mean instead, where many values are zero
         ("doubt", "f8"),  # the standard deviation that they add
         ("grain", "f8"),  # the resolution of the values
         ("mode", "f8"),  # a value that has a chance of its own, or NaN
@@ -111,6 +112,7 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
             baseline.shift,
         )
         basis.unit, basis.doubt, basis.zeros = baseline.unit, baseline.doubt, has_zeros(support)
+        basis.lift = baseline.lift
         if has_mode(support) and abs(baseline.shift) < baseline.unit:
             basis.mode = support.mode
 

@@ -27,6 +27,8 @@ from tsbatch.predictors.native_v2.support import has_zeros, note_value
 
 LARGEST = 1e280
 """Values are cut down to this, which leaves room for sums and extrapolation."""
+_INTERMITTENT = 0.7
+"""Where a smaller share of values than this is not zero, covariates change that share too."""
 
 EFFECT = np.dtype([("expected", "f8"), ("doubt", "f8"), ("seen", "f8")])
 """What the covariates add to a step, with its standard deviation, and as judged by its value."""
@@ -80,7 +82,7 @@ def fold(
             if abs(value) < math.inf:
                 if began_with_glitch(summary):
                     zeroed[0]["support"]["negative"] = summary.support.negative
-                    summaries[own] = zeroed[0]
+                    summaries[own], summary.restarted = zeroed[0], 1
                 value = min(max(value, -LARGEST), LARGEST)
                 if not summary.count and abs(offset) < math.inf:
                     summary.clock.offset = offset
@@ -104,10 +106,12 @@ def _predict(
 ) -> None:
     if not summary.count:
         return
-    set_clock(summary.clock, offset, summary.cycles[SHORT].season)
+    set_clock(summary.clock, offset, summary.cycles[SHORT].season, summary.origin + summary.level)
     fill_baseline(summary, phases, baseline)
-    baseline.shift = effect.expected / _nonzero_share(summary, phases, baseline)
-    baseline.doubt = effect.doubt
+    baseline.share = _nonzero_share(summary, phases, baseline)
+    is_intermittent = baseline.share < _INTERMITTENT
+    baseline.shift = 0.0 if is_intermittent else effect.expected
+    baseline.lift, baseline.doubt = effect.expected - baseline.shift, effect.doubt
     today = summary.today
     if not math.isnan(day) and day != today.day:
         if today.steps:
@@ -138,10 +142,13 @@ def _observe(
             begin(summary, archive, phases, seasons[0], seasons[1], value - effect.seen)
             feed_cycles(summary, phases, baseline, 0.0)
         return
-    centre, share = summary.origin + baseline.centre, _nonzero_share(summary, phases, baseline)
-    if summary.today.entries[1]:
-        _note_date(summary, archive, baseline, value - effect.seen, share)
-    size = value - baseline.shift - (effect.seen - effect.expected) / share
+    centre, size = summary.origin + baseline.centre, value - baseline.shift
+    if summary.today.known:
+        _note_date(summary, archive, baseline, value - effect.seen)
+    if baseline.share >= _INTERMITTENT:
+        size -= effect.seen - effect.expected
+    elif abs(effect.seen) > 0.5 * baseline.share * abs(centre):
+        return  # an effect cannot be taken off a zero, so such a step is left out
     is_zero = value == 0 and not support.negative
     if is_zero and size > 0.5 * centre:  # a closure that was due says nothing of other days
         return
@@ -156,13 +163,12 @@ def _observe(
 
 @inline
 def _nonzero_share(summary: Record, phases: Records, baseline: Record) -> float:
-    """An effect on the mean is larger on the sizes, where those are only some of the values."""
     if not has_zeros(summary.support):
         return 1.0
     zeros = summary.support.zero_rates[2]
     if summary.cycles[SHORT].bins:
         zeros = phases[baseline.patterns[SHORT].phase]["slow_zeros"]
-    return float(max(1 - zeros, 0.1))
+    return float(max(1 - zeros, 0.02))
 
 
 @inline
@@ -173,11 +179,9 @@ def _scale_of_dates(summary: Record, baseline: Record) -> float:
 
 
 @inline
-def _note_date(
-    summary: Record, archive: Record, baseline: Record, value: float, share: float
-) -> None:
+def _note_date(summary: Record, archive: Record, baseline: Record, value: float) -> None:
     """A day is learnt from at the next value, since a forecast must not write to the archive."""
-    today = summary.today
+    today, share = summary.today, baseline.share
     if summary.yesterday.steps:
         end_day(summary.yesterday, archive.dates)
     today.steps += 1

@@ -60,8 +60,11 @@ def begin(
 
 @inline
 def began_with_glitch(summary: Record) -> bool:
-    """Whether the first values were outliers, which shows only in how small later changes are."""
-    return bool(summary.tiny_run >= 12 and summary.count <= 32)
+    """Whether the first values were outliers, which shows only in how small later changes are.
+
+    Only once, or a daily spike would start the series afresh every day.
+    """
+    return bool(summary.tiny_run >= 12 and summary.count <= 32 and not summary.restarted)
 
 
 @subroutine
@@ -86,7 +89,7 @@ def observe_size(
     _describe_errors(summary, baseline, error, change)
     _note_surprise(summary, phases, baseline, accepted)
     if summary.clock.to_compare:
-        _compare_clocks(summary, phases, baseline, summary.last)
+        _compare_clocks(summary, phases, baseline, size)
     keep_recent(summary, archive, accepted)
     learn(experts, levels, baseline.factors[ALL], baseline.floor, summary.count)
     summary.count += 1
@@ -130,7 +133,7 @@ def _accepted_error(summary: Record, baseline: Record, size: float) -> float:
     error: float = size - summary.origin - baseline.centre
     step, usual = abs(size - summary.origin - summary.last), summary.experts.trials[0].error[0]
     if step > 0:
-        is_tiny = 100 * step * summary.count < summary.peak
+        is_tiny = 10 * step * summary.count < summary.peak
         summary.tiny_run = summary.tiny_run + 1 if is_tiny else 0
     limit: float = max(_GLITCH * baseline.unit, 1.5 * summary.peak)
     if summary.count < max(summary.cycles[SHORT].season, 12):
@@ -191,10 +194,10 @@ def _note_surprise(summary: Record, phases: Records, baseline: Record, value: fl
 
 
 @inline
-def _compare_clocks(summary: Record, phases: Records, baseline: Record, value: float) -> None:
+def _compare_clocks(summary: Record, phases: Records, baseline: Record, size: float) -> None:
     clock, pattern = summary.clock, baseline.scratch
     cycle = summary.cycles[LONG if summary.nested and is_ready(summary.cycles[LONG]) else SHORT]
     recall(cycle, phases, summary.age + clock.shift, pattern)
     by_sun = pattern.slow
     recall(cycle, phases, summary.age + clock.shift + clock.change, pattern)
-    compare_readings(clock, value - pattern.slow, value - by_sun)
+    compare_readings(clock, size, pattern.slow, by_sun)

@@ -68,14 +68,19 @@ def write_residuals(
         grain[at], first_season[at] = step.grain, basis.first_season
         centre[at] = step.mode if step.mode_chance > 0.5 else step.median * (1 - step.zero)
         z[at] = nll[at] = math.nan
-        effect[at] = basis.shift
-        if basis.doubt:
-            excused = (value - centre[at]) * (1 - own_share(basis.unit, basis.doubt))
-            centre[at], effect[at] = centre[at] + excused, basis.shift + excused
         if abs(value) < math.inf and not math.isnan(step.median):
             z[at], nll[at] = judge(step, value)
             if step.blank and abs(value - step.median) <= step.grain:
                 z[at] = 0.0  # the smallest possible change of a constant
+        effect[at] = basis.shift + basis.lift
+        # An effect's error is the same all day, and must not add up to an alarm.
+        is_due_closure = value == 0 and -basis.shift > max(step.median, 0.0)
+        if basis.doubt or is_due_closure:
+            share = 0.0 if is_due_closure else own_share(basis.unit, basis.doubt)
+            excused = (value - centre[at]) * (1 - share)
+            centre[at] += excused
+            effect[at] += excused
+            z[at] *= math.sqrt(share)
 
 
 @jit

@@ -36,6 +36,7 @@ ROUND_STEPS = 16_384
 _SUMMARY_STEPS = 16 * ROUND_STEPS
 """Steps that only the summary reads, before a task can be stopped again."""
 _BYTES_AT_ONCE = 64 << 20
+_MOST_PLAIN_BYTES = 80_000
 _MOST_COVARIATES = 100
 
 
@@ -48,7 +49,7 @@ class NativeState:
 
 
 class NativeV2Predictor(Predictor[NativeState]):
-    coalesces = uses_seasons = uses_calendar = draws_paths = True
+    coalesces = uses_seasons = uses_calendar = learns_covariates = draws_paths = True
 
     def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
         super().__init__(model)
@@ -62,7 +63,7 @@ class NativeV2Predictor(Predictor[NativeState]):
         self.take((), None)
 
     def take(self, covariates: Sequence[str], holidays: str | None) -> None:
-        self.covariates = tuple(dict.fromkeys((*self.input_names, *covariates)))
+        self.covariates = tuple(dict.fromkeys((*self.input_names, *sorted(covariates))))
         if len(self.covariates) > max(_MOST_COVARIATES, len(self.input_names)):
             raise InputError(
                 f"There are {len(self.covariates):,} covariates, and the limit is "
@@ -70,7 +71,9 @@ class NativeV2Predictor(Predictor[NativeState]):
             )
         self.holidays, self.needs_future = holidays or self.holidays, bool(self.covariates)
         self._columns = _with(self._columns, len(self.covariates), bool(self.holidays))
-        self.most_series = max(_BYTES_AT_ONCE // FeatureState.most_bytes(self._columns), 16)
+        terms = self._columns.terms
+        self.step_cost, self.state_cost = terms * (terms + 100) // 4000, 8 * terms * (terms + 350)
+        self.most_series = max(_BYTES_AT_ONCE // (_MOST_PLAIN_BYTES + self.state_cost), 16)
 
     def start(self, seasons: Float64s) -> NativeState:
         network = np.zeros((len(seasons), 2, self._state_size), np.float32)
@@ -81,7 +84,6 @@ class NativeV2Predictor(Predictor[NativeState]):
         quantiles, steps = quantiles_of(*levels), len(panel.values)
         results, early = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
         z, nll, grain, centre, effect = (np.empty(steps) for _ in range(5))
-        residuals = z, nll, grain, early, centre, effect
         firsts = np.zeros(len(panel), np.int64)
         for pieces in rounds(panel.offsets, steps, ROUND_STEPS):
             rows, bases = self._features(state.features, pieces, panel.values, panel.covariates)
@@ -89,8 +91,11 @@ class NativeV2Predictor(Predictor[NativeState]):
             given = yield from run_blocks(state.network, state.taken, *blocks, keep=True)
             read = outputs.read_outputs(given, rows, bases, pieces, firsts)
             outputs.write_quantiles(*read, quantiles, UNBOUNDED, results)
-            outputs.write_residuals(*read, bases, panel.values, *residuals)
-        return Residuals(Prediction.of_rows(results, len(levels)), *residuals)
+            outputs.write_residuals(
+                *read, bases, panel.values, z, nll, grain, early, centre, effect
+            )
+        expected = Prediction.of_rows(results, len(levels))
+        return Residuals(expected, z, nll, grain, early, centre, effect)
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         starts = yield from self._summarise(state, panel)
@@ -151,7 +156,7 @@ class NativeV2Predictor(Predictor[NativeState]):
                 )
 
     def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
-        """A gap in a number is refused where the future is read. One in a category means none."""
+        """The operation checks the covariates, since that takes their history."""
 
     def _summarise(self, state: NativeState, panel: Panel) -> Task[Ints]:
         """Take the steps that the network need not read. Gives each series' first step after."""

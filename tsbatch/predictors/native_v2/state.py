@@ -48,12 +48,6 @@ class FeatureState:
             sums = np.zeros((count, VECTORS, terms + 1)), np.zeros((count, terms + 1, terms + 1))
             self._regressions = Regressions(series, covariates, *sums, self._tables, starts)
 
-    @staticmethod
-    def most_bytes(columns: Columns) -> int:
-        """That a series can take."""
-        terms = columns.terms
-        return SUMMARY.itemsize + ARCHIVE.itemsize + 54_000 + 8 * terms * (terms + 340)
-
     def arrays(self) -> list[NDArray[Any]]:
         regressions = self._regressions[:4] if self._regressions else ()
         return [self._summaries, self._archives, self._trained, *regressions, self._tables]

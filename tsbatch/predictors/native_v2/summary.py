@@ -53,6 +53,7 @@ SUMMARY = np.dtype(
         ("withheld", "f8"),  # the part of the last size that was held back as a possible glitch
         ("disturbed", "i8"),  # sizes in a row that were beyond the limit for a glitch
         ("tiny_run", "i8"),  # changes in a row that were tiny beside the usual error
+        ("restarted", "i8"),
         ("next_search", "i8"),  # the count at which to look for a season again
         ("found_strength", "f8"),
     ]
@@ -72,7 +73,9 @@ BASELINE = np.dtype(
         ("unit", "f8"),  # the size of error to expect
         ("beyond", "f8"),  # the lead, as a multiple of the longest that has been tried
         ("shift", "f8"),  # what dates and covariates add to the centre
-        ("doubt", "f8"),  # its standard deviation
+        ("share", "f8"),  # of the values at this phase that are not zero
+        ("lift", "f8"),  # what covariates add to the mean instead, where many values are zero
+        ("doubt", "f8"),  # the effects' standard deviation
     ]
 )
 

@@ -55,8 +55,8 @@ class Catalog:
         check_limit(steps, limits.max_steps, "max_steps", "The request takes {} steps", SPLIT)
         return steps
 
-    def check_paths(self, steps: int) -> int:
-        what = "Drawing the paths costs as much as {} steps"
+    def check_cost(self, steps: int) -> int:
+        what = "With its covariates and paths, the request costs as much as {} steps"
         check_limit(steps, self.limits.max_steps, "max_steps", what, SPLIT)
         return steps
 

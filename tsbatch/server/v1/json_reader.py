@@ -16,7 +16,6 @@ from tsbatch.arrays import Float64s, Ints, offsets_of
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
 from tsbatch.predictors.registry import predictor_for
-from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
 from tsbatch.series.time.calendar import CALENDAR, Calendars
@@ -28,8 +27,7 @@ from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.diagnostics import Diagnostics
 from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import ReadSettings, TableOptions
-from tsbatch.tables.parse.categories import category_number
-from tsbatch.tables.parse.numbers import looks_like_number, plain_number
+from tsbatch.tables.parse.categories import number_of
 from tsbatch.tables.placement import gather_panel, place_rows
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.source import listed
@@ -37,6 +35,7 @@ from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat
 
 LAYOUT = Layout(("unique_id",), ("ds",), ("y",), ())
+_MOST_OFFERED = 12
 
 
 class _TableKey(NamedTuple):
@@ -71,7 +70,7 @@ def read_series(
         some = listed(sorted(unused), shown=3)
         why = ""
         if settings.requirements.categories:
-            why = " One is used if every series has it in full, and any list of names holds it."
+            why = " To use them, name them in covariates, beside series."
         settings.notices.warn(f"The model does not take these covariates: {some}.{why}")
     return RequestSeries(tables, [at for group in groups for at in group.places])
 
@@ -79,13 +78,18 @@ def read_series(
 def offered_covariates(
     request: SeriesRequest, model: Model, horizon: int
 ) -> tuple[str, ...] | None:
-    """Without a list of names, those that every series has in full, if the model learns any."""
+    """Without a list of names: those that every series has in full, if the model learns any."""
     first = request.series[0].covariates
-    if not first or not predictor_for(model).uses_calendar:
+    if not first or len(first) > _MOST_OFFERED or not predictor_for(model).learns_covariates:
         return None
-    return tuple(
-        name for name in sorted(first) if all(_fits(one, name, horizon) for one in request.series)
-    )
+
+    def is_whole(one: Series, name: str) -> bool:
+        return (
+            _fits(one, name, horizon)
+            and None not in (one.covariates or {})[name][len(one.values) :]
+        )
+
+    return tuple(name for name in first if all(is_whole(one, name) for one in request.series))
 
 
 def covariate_numbers(items: Sequence[Any], what: str, categories: bool) -> Float64s:
@@ -94,14 +98,7 @@ def covariate_numbers(items: Sequence[Any], what: str, categories: bool) -> Floa
         return np.array(items, np.float64)
     if not categories:
         raise InputError(f"{what} holds text, but this model needs numbers.")
-    if any(
-        isinstance(item, str) and looks_like_number(item) and plain_number(item) is None
-        for item in items
-    ):
-        raise InputError(f"{what} holds numbers as text. Send them without quotes.")
-    return np.array(
-        [category_number(it) if isinstance(it, str) else it for it in items], np.float64
-    )
+    return np.array([number_of(one) if isinstance(one, str) else one for one in items], np.float64)
 
 
 def read_steps(series: Sequence[Steps], width: int, catalog: Catalog) -> RequestSeries:
@@ -231,16 +228,8 @@ def _covariates(
                 + (" and for each step of the horizon." if horizon else ".")
             )
         what = f"{label_of(series, at)}'s covariate {name!r}"
-        columns[:, column] = own = covariate_numbers(given[: len(columns)], what, categories)
-        if categories:
-            refuse_gaps(own, horizon, what)
+        columns[:, column] = covariate_numbers(given[: len(columns)], what, categories)
     return columns
-
-
-def refuse_gaps(column: Float64s, horizon: int, what: str) -> None:
-    """Among categories, null means none of them."""
-    if np.isnan(column[len(column) - horizon :]).any() and not (column >= FIRST_CODE).any():
-        raise InputError(f"{what} is null within the horizon. Fill it in.")
 
 
 def _fits(series: Series, name: str, horizon: int) -> bool:

@@ -41,7 +41,7 @@ class ParsedRequest:
         values = {key: getattr(given, key) for key in given.__struct_fields__ if key in _OPTIONS}
         if isinstance(given, schemas.StreamForecastRequest):
             del values["covariates"]  # their values; the streams know the names
-        elif isinstance(given, schemas.SeriesRequest) and values["covariates"] is None:
+        elif isinstance(given, schemas.SeriesRequest) and not (streams or values["covariates"]):
             values["covariates"] = offered_covariates(given, model, getattr(given, "horizon", 0))
         options = TableOptions(**values) if message.is_table else _json_options(**values)
         self._warnings, notices = collect_warnings(options.strict)
@@ -68,7 +68,8 @@ class ParsedRequest:
     ) -> PreparedRequest[Works]:
         reply_size = tables_reply_size(operation, series.tables, self.reply.as_table)
         works = [operation.prepare(table) for table in series.tables]
-        steps, size = sum(work.steps for work in works), sum(work.size for work in works)
+        steps, size = sum(work.cost for work in works), sum(work.size for work in works)
+        self._catalog.check_cost(steps)
         write = partial(self.reply.write, operation, series)
         return self.prepared(steps, size * numbers_per_step, reply_size, works, write)
 
@@ -91,7 +92,6 @@ def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Work
             "hold. Send JSON, with covariates in each series."
         )
     series = request.read(forecast, forecast.requirements)
-    catalog.check_paths(forecast.steps_of_paths(len(series.places)))
     return request.prepare(forecast, series, 1 + forecast.outputs.numbers_in_a_row)
 
 

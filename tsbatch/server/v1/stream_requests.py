@@ -21,7 +21,7 @@ from tsbatch.server.runtime.catalog import SPLIT, Catalog
 from tsbatch.server.runtime.prepared import PreparedRequest, StreamWork
 from tsbatch.server.settings import Limits
 from tsbatch.server.v1 import schemas
-from tsbatch.server.v1.json_reader import LAYOUT, covariate_numbers, label_of, refuse_gaps
+from tsbatch.server.v1.json_reader import LAYOUT, covariate_numbers, label_of
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.reply_size import reply_size, tables_reply_size
 from tsbatch.server.v1.requests import ParsedRequest, parse
@@ -62,7 +62,7 @@ def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedReque
     request = ParsedRequest(catalog, message, given, streams=True)
     forecast, count = request.forecast(), len(given.ids)
     steps = catalog.check_size([0] * count, forecast.horizon)
-    steps += catalog.check_paths(forecast.steps_of_paths(count))
+    steps += catalog.check_cost(forecast.steps_of_paths(count))
     work: StreamWork = partial(_forecast, forecast, list(map(str, given.ids)), given.covariates)
     write = partial(_write_forecasts, request.reply, forecast, given.ids)
     rows = forecast.outputs.rows(forecast.horizon)
@@ -118,8 +118,7 @@ def _read_future(
                     "Give them in covariates, by id and then by name."
                 )
             what = f"The covariate {name!r} of stream {stream!r}"
-            future[at, :, column] = own = covariate_numbers(values, what, categories)
-            refuse_gaps(own, horizon, what)
+            future[at, :, column] = covariate_numbers(values, what, categories)
     return future
 
 
@@ -128,7 +127,7 @@ def _forecast(
 ) -> Task[list[tuple[SeriesTable, Prediction]]]:
     def future_for(own: Forecast) -> FutureSource | None:
         read = partial(_read_future, covariates, own.requirements.categories)
-        return read if own.predictor.needs_future else None
+        return read if own.predictor.needs_future or covariates else None
 
     results = []
     for task in streams.forecast(forecast, ids, future_for):

@@ -68,6 +68,10 @@ def find_layout(
     )
     if twice := [name for name, count in Counter([*ids, *time, *values]).items() if count > 1]:
         raise InputError(f"Column {quoted(twice[0])} can be only one of id, time and target.")
+    if requirements.chosen and (
+        twice := [n for n, count in Counter(covariates).items() if count > 1]
+    ):
+        raise InputError(f"The covariate {quoted(twice[0])} is named twice.")
     if requirements.chosen and (both := [name for name in values if name in covariates]):
         raise _series_itself(both[0])
 

@@ -31,7 +31,7 @@ _REWRITES = (
     (f" *[{_SYMBOLS}] *", ""),
     (r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2"),  # negatives as accountants write them
 )
-_FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NUMBER = re.compile("|".join([*_PATTERNS.values(), r"^[-+]?inf(inity)?$"]), re.IGNORECASE)
 _NOT_IN_NUMBERS = re.compile(r"[:/a-df-z]|\d-\d", re.IGNORECASE)
 
@@ -45,12 +45,6 @@ def looks_like_number(field: str) -> bool:
     for pattern, replacement in _REWRITES:
         field = re.sub(pattern, replacement, field)
     return bool(_NUMBER.match(field))
-
-
-def plain_number(field: str) -> float | None:
-    """The value of a flag such as yes, or of a number that needs no knowledge of the table."""
-    text = field.strip().lower()
-    return float(_FLAGS.get(text, text)) if text in _FLAGS or re.fullmatch(r"-?\d+", text) else None
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -201,7 +195,7 @@ def _tidied(texts: pa.Array) -> pa.Array:
     texts = pc.ascii_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC")))
     for pattern, replacement in _REWRITES:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
-    flags = pa.array(_FLAGS.values(), texts.type).take(pc.index_in(texts, pa.array(_FLAGS)))
+    flags = pa.array(FLAGS.values(), texts.type).take(pc.index_in(texts, pa.array(FLAGS)))
     return pc.coalesce(flags, texts)
 
 

@@ -25,7 +25,7 @@ from tsbatch.tables.infer.times_in_columns import (
     melted_source,
 )
 from tsbatch.tables.options import Requirements, TableOptions
-from tsbatch.tables.parse.categories import read_categories
+from tsbatch.tables.parse.categories import read_covariate
 from tsbatch.tables.parse.ids import Ids, id_column
 from tsbatch.tables.parse.missing import is_missing
 from tsbatch.tables.parse.numbers import NumberReader
@@ -200,8 +200,10 @@ class RowReader:
         if layout.time:
             rows |= self._read_times(batch)
         for at, name in enumerate(layout.covariates):
-            known = read_categories(batch, name, self._options) if self._categories else None
-            rows[f"covariate{at}"] = numbers.read(batch, name, True) if known is None else known
+            if self._categories:
+                rows[f"covariate{at}"] = read_covariate(batch, name, self._options, numbers)
+            else:
+                rows[f"covariate{at}"] = numbers.read(batch, name, is_covariate=True)
         values = [numbers.read(batch, name) for name in layout.values]
         if len(values) > 1:
             rows = {name: np.tile(column, len(values)) for name, column in rows.items()}

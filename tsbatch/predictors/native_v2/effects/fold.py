@@ -9,18 +9,31 @@ from tsbatch.arrays import Float64s, Ints, Record, Records
 from tsbatch.jit import inline, jit, subroutine
 from tsbatch.predictors.native_v2.effects import regression, terms, week
 from tsbatch.predictors.native_v2.effects.regression import FIT, LEVELS, MEANS, RIDGES, SHARES
-from tsbatch.predictors.native_v2.effects.week import COVARIATES, PROFILE, VISITS, bin_width
+from tsbatch.predictors.native_v2.effects.selection import MAIN
+from tsbatch.predictors.native_v2.effects.week import (
+    COVARIATES,
+    PROFILE,
+    USUAL,
+    VISITS,
+    Week,
+    bin_width,
+)
 from tsbatch.predictors.native_v2.fold import LARGEST, Pieces
 
 SERIES = np.dtype(
     [
         ("fit", FIT),
         ("profile", PROFILE),
-        ("negative", "i8"),
-        ("unit", "f8"),  # the first size seen, which keeps squares within range
+        ("steps", "i8"),
+        ("signed", "i8"),
+        ("negatives", "f8"),  # their number of late
+        ("unit", "f8"),  # the first size seen, which keeps squares within range; 0 before it
+        ("largest", "f8", 2),  # the two largest sizes
+        ("excess", "f8"),  # by which the last error passed the limit for a glitch
     ]
 )
-_WEEKS_REMEMBERED = 80
+_WEEKS_REMEMBERED, _STEPS_REMEMBERED = 80, 1500.0
+_GLITCH = 10.0
 
 
 class Layout(NamedTuple):
@@ -45,6 +58,23 @@ class Regressions(NamedTuple):
     table_starts: Ints
 
 
+class _One(NamedTuple):
+    """The state of one series, and room for the step at hand."""
+
+    series: Record
+    covariates: Records
+    vectors: Float64s
+    sums: Float64s
+    table: Float64s
+    week: Week
+    layout: Layout
+    scales: Float64s
+    row: Float64s
+    """The terms, and then the series."""
+    left: Float64s
+    """The row, less its averages."""
+
+
 @inline
 def table_size(short: float, long: float, width: int) -> int:
     own = week.week_of(short, long)
@@ -62,114 +92,140 @@ def fold_effects(
     effects: Records,
 ) -> None:
     """Fill in `effects` for the steps of the pieces. The last column is the UTC offset."""
-    count, out = len(layout.doubts), 0
+    count, out, blank = len(layout.doubts), 0, np.zeros(1, SERIES)
     width = bin_width(len(layout.offsets) - 1, count)
-    row, left = np.zeros(count + 1), np.zeros(count + 1)  # the terms, and then the series
     for piece in range(len(pieces.series)):
         own = pieces.series[piece]
+        cycle, start = week.week_of(seasons[own, 0], seasons[own, 1]), state.table_starts[own]
+        table = state.tables[own, start : start + cycle.days * cycle.bins * width].reshape(
+            -1, width
+        )
         series: Record = state.series[own]
         covariates, vectors, sums = state.covariates[own], state.vectors[own], state.sums[own]
-        cycle, start = week.week_of(seasons[own, 0], seasons[own, 1]), state.table_starts[own]
-        bins = cycle.days * cycle.bins
-        table = state.tables[own, start : start + bins * width].reshape(bins, width)
-        scales, season = np.zeros(terms.SCALES), cycle.steps / (cycle.days if cycle.bins > 1 else 1)
+        scales, row, left = np.zeros(terms.SCALES), np.zeros(count + 1), np.zeros(count + 1)
+        one = _One(series, covariates, vectors, sums, table, cycle, layout, scales, row, left)
         for step in range(pieces.starts[piece], pieces.starts[piece] + pieces.lengths[piece]):
-            value, at = values[step], week.next_bin(series.profile, cycle, columns[step, -1])
-            seen = abs(value) < math.inf
-            week.fill_scales(series.profile, cycle, table, at, scales)
-            if series.negative:  # a share of the level would mean nothing
-                scales[terms.LEVEL] = 1.0
-            for index in range(len(covariates)):
-                terms.hold(covariates[index], columns[step, index], season)
-                _fill_row(
-                    series, covariates, index, layout, vectors, sums, table, at, seen, scales, row
-                )
-            is_known, variance = table[at, VISITS] > 0, 0.0
-            if is_known:
-                _subtract_averages(row, table[at], vectors[LEVELS], left)
-                largest = math.inf if series.negative else 0.4 * scales[terms.LEVEL]
-                variance = regression.added_variance(
-                    series.fit, vectors, sums, left, layout.warns, largest
-                )
+            value, at = values[step], week.bin_at(cycle, series.steps, columns[step, -1])
+            # Zeros before a launch would pass for a series without noise.
+            seen = abs(value) < math.inf and (value != 0 or series.unit > 0)
+            variance = _predict(one, at, columns[step], seen)
             effect: Record = effects[out]
-            effect.expected = effect.seen = regression.predict(vectors, row) * series.unit
-            effect.doubt, out = math.sqrt(variance) * series.unit, out + 1
-            if not seen:
-                continue
-            series.unit = series.unit or min(abs(value), LARGEST)
-            row[count] = min(max(value / (series.unit or 1.0), -1e100), 1e100)
-            if value < 0 and not series.negative:
-                series.negative = 1
-                _forget(vectors, sums, table, 0, count)
-                continue
-            fit, trust = series.fit, 1.0
-            if is_known:
-                _subtract_averages(row, table[at], vectors[LEVELS], left)
-                change = regression.predict(vectors, left)
-                if not series.negative:
-                    week.learn_flatness(
-                        series.profile, scales, change, left[count] - change, fit.noise + 1e-20
-                    )
-                surprise = regression.learn(fit, vectors, sums, left, variance)
-                if surprise > 3 or fit.count - fit.fitted > min(
-                    fit.count // 16, max(cycle.bins, 7)
-                ):
-                    memory = max(_WEEKS_REMEMBERED * cycle.steps, 1500.0)
-                    regression.refit(fit, vectors, sums, layout.doubts, memory)
-                    effect.seen = regression.predict(vectors, row) * series.unit
-                usual = 4 * (fit.noise + fit.effect_variance) + 1e-300
-                trust = 1 / (1 + regression.predict(vectors, left) ** 2 / usual)
-            week.follow(series.profile, cycle, table[at], at, vectors[LEVELS], row, trust)
+            effect.expected = regression.predict(one.vectors, one.row) * series.unit
+            effect.doubt, effect.seen = math.sqrt(variance) * series.unit, effect.expected
+            if seen and _must_restart(one, value):
+                blank[0]["steps"], blank[0]["signed"] = series.steps, series.signed
+                state.series[own] = blank[0]
+                _forget(one, 0, count + 1)
+                _clear(table)
+            elif seen:
+                _observe(one, at, variance)
+                effect.seen = regression.predict(one.vectors, one.row) * series.unit
+            series.steps += 1
+            out += 1
 
 
 @subroutine
-def _fill_row(
-    series: Record,
-    covariates: Records,
-    index: int,
-    layout: Layout,
-    vectors: Float64s,
-    sums: Float64s,
-    table: Float64s,
-    at: int,
-    seen: bool,
-    scales: Float64s,
-    row: Float64s,
-) -> None:
-    """Fill in one covariate's terms. They are measured from their means, but for rare events."""
-    covariate, first, stop = covariates[index], layout.offsets[index], layout.offsets[index + 1]
-    usual, visits = table[at, COVARIATES + index], table[at, VISITS]
+def _predict(one: _One, at: int, covariates: Float64s, seen: bool) -> float:
+    """Fill in a step's terms. Gives the variance that their effect adds."""
+    week.fill_scales(one.series.profile, one.week, one.table, at, one.scales)
+    if one.series.signed:  # a share of the level would mean nothing
+        one.scales[terms.LEVEL] = 1.0
+    season = one.week.steps / (one.week.days if one.week.bins > 1 else 1)
+    for index in range(len(one.covariates)):
+        terms.hold(one.covariates[index], covariates[index], season)
+        _fill_terms(one, index, at, seen)
+    if not one.table[at, VISITS]:
+        return 0.0
+    _subtract_averages(one, at)
+    largest = math.inf if one.series.signed else 0.4 * one.scales[terms.LEVEL]
+    fit, warns = one.series.fit, one.layout.warns
+    return regression.added_variance(fit, one.vectors, one.sums, one.left, warns, largest)
+
+
+@subroutine
+def _must_restart(one: _One, value: float) -> bool:
+    """Put a value in the row. Gives whether it shows that all which was learnt is unsound."""
+    series = one.series
+    series.unit = series.unit or min(abs(value), LARGEST)
+    one.row[-1] = min(max(value / series.unit, -1e100), 1e100)
+    series.negatives += (value < 0) - 0.01 * series.negatives
+    if not series.signed and series.negatives > min(0.2 * series.profile.count, 4.0):
+        series.signed = 1  # it is more than a refund or two
+        return True
+    # Before there are errors to judge by, a glitch shows only by dwarfing all other values.
+    size, largest = abs(one.row[-1]), series.largest
+    largest[0], largest[1] = max(largest[0], size), max(largest[1], min(largest[0], size))
+    return bool(series.profile.count == int(2 * one.week.steps) + 8 and largest[0] > 8 * largest[1])
+
+
+@inline
+def _observe(one: _One, at: int, variance: float) -> None:
+    series, fit, vectors, left, trust = one.series, one.series.fit, one.vectors, one.left, 1.0
+    if one.table[at, VISITS]:
+        _subtract_averages(one, at)
+        change = regression.predict(vectors, left)
+        error, limit = left[-1] - change, _GLITCH * regression.spread(fit, variance)
+        if not series.signed:
+            week.learn_flatness(series.profile, one.scales, change, error, fit.noise + 1e-20)
+        surprise = regression.learn(fit, vectors, one.sums, left, variance)
+        if surprise > 3 or fit.count - fit.fitted > min(fit.count // 16, max(one.week.bins, 7)):
+            memory = max(_WEEKS_REMEMBERED * one.week.steps, _STEPS_REMEMBERED)
+            regression.refit(fit, vectors, one.sums, one.layout.doubts, memory)
+        # A lone wild value, which no term explains, is kept out of the averages.
+        error = left[-1] - regression.predict(vectors, left)
+        excess = error - min(max(error, -limit), limit)
+        one.row[-1] -= excess if excess * series.excess <= 0 else 0.0
+        series.excess = excess
+        usual = 4 * (fit.noise + fit.effect_variance) + 1e-300
+        trust = 1 / (1 + regression.departure(vectors, left) ** 2 / usual)
+    week.follow(series.profile, one.week, one.table[at], at, vectors[LEVELS], one.row, trust)
+
+
+@subroutine
+def _fill_terms(one: _One, index: int, at: int, seen: bool) -> None:
+    covariate, vectors, row, series = one.covariates[index], one.vectors, one.row, one.series
+    first, stop = one.layout.offsets[index], one.layout.offsets[index + 1]
+    usual, visits = one.table[at, COVARIATES + index], one.table[at, VISITS]
     if seen:
         if terms.note_covariate(covariate, stop - first):
-            _forget(vectors, sums, table, first + terms.LINEAR * covariate.is_continuous, stop)
-        table[at, COVARIATES + index] = terms.note_phase(covariate, usual, visits, len(table))
+            _forget(one, first + terms.LINEAR * covariate.is_continuous, stop)
+        one.table[at, COVARIATES + index] = terms.note_phase(
+            covariate, usual, visits, len(one.table)
+        )
     terms.fill_terms(covariate, usual if visits else math.nan, row[first:stop])
     for term in range(first, stop):
         if seen:
             newest = 1 / (series.profile.count + 1)
             vectors[MEANS, term] += newest * (row[term] - vectors[MEANS, term])
             vectors[SHARES, term] += newest * ((row[term] != 0) - vectors[SHARES, term])
+        # A term is measured from its mean, unless it is mostly zero: an event has its own origin.
         size = row[term] - vectors[MEANS, term] * vectors[SHARES, term] ** 2
-        kind = terms.scale_of(covariate, term - first)
-        row[term] = min(max(size * scales[kind], -1e100), 1e100)
+        scale = terms.scale_of(covariate, term - first)
+        row[term] = min(max(size * one.scales[scale], -1e100), 1e100)
         if seen and size:
-            # The largest value seen is unlikely to change the series by more than itself.
-            size *= 0.5 * layout.doubts[term] - 1
-            if series.negative and kind == terms.LEVEL:
-                size /= 30 * math.sqrt(series.fit.noise) + 1
-            vectors[RIDGES, term] = max(vectors[RIDGES, term], min(size * size, 1e200))
+            # At its largest, a main term may well double the series. A detail does less.
+            likely = 2.0 if one.layout.doubts[term] <= MAIN else 0.8
+            if series.signed and scale == terms.LEVEL:
+                likely *= 30 * math.sqrt(series.fit.noise) + 1
+            vectors[RIDGES, term] = max(vectors[RIDGES, term], min((size / likely) ** 2, 1e200))
 
 
 @inline
-def _subtract_averages(row: Float64s, own: Float64s, levels: Float64s, left: Float64s) -> None:
-    first = len(own) - len(row)
-    for term in range(len(row)):
-        left[term] = row[term] - own[first + term] - levels[term]
+def _subtract_averages(one: _One, at: int) -> None:
+    first = one.table.shape[1] - len(one.row)
+    for term in range(len(one.row)):
+        one.left[term] = one.row[term] - one.table[at, first + term] - one.vectors[LEVELS, term]
 
 
 @subroutine
-def _forget(vectors: Float64s, sums: Float64s, table: Float64s, first: int, stop: int) -> None:
-    regression.forget(vectors, sums, first, stop)
-    for at in range(len(table)):
+def _forget(one: _One, first: int, stop: int) -> None:
+    regression.forget(one.vectors, one.sums, first, stop)
+    for at in range(len(one.table)):
         for term in range(first, stop):
-            table[at, table.shape[1] - len(sums) + term] = 0.0
+            one.table[at, one.table.shape[1] - len(one.row) + term] = 0.0
+
+
+@inline
+def _clear(table: Float64s) -> None:
+    for at in range(len(table)):
+        table[at, VISITS] = table[at, USUAL] = 0.0

@@ -38,6 +38,12 @@ def predict(vectors: Float64s, row: Float64s) -> float:
     return total
 
 
+@inline
+def departure(vectors: Float64s, left: Float64s) -> float:
+    """How far the effect is from the usual one at this time of the week."""
+    return predict(vectors, left) + predict(vectors, vectors[LEVELS])
+
+
 @subroutine
 def added_variance(
     fit: Record,
@@ -48,7 +54,7 @@ def added_variance(
     largest: float,
 ) -> float:
     """Effects differ from one time to the next, and one never seen could be up to `largest`."""
-    effect, novelty = predict(vectors, left), 0.0
+    effect, novelty = departure(vectors, left), 0.0
     for term in range(len(warns)):
         if warns[term] and left[term]:
             leverage = left[term] ** 2 / (sums[term, term] + 1e-200)
@@ -62,12 +68,22 @@ def added_variance(
     return _scatter(fit) * max(effect**2 - 6 * fit.effect_variance, 0.0) + unknown
 
 
+@inline
+def spread(fit: Record, variance: float) -> float:
+    """Of the next error; infinite while there is nothing to go by."""
+    is_known = fit.count > _FEW_ERRORS and fit.noise > _LEAST_NOISE
+    return math.sqrt(fit.noise + variance) if is_known else math.inf
+
+
 @subroutine
 def learn(fit: Record, vectors: Float64s, sums: Float64s, left: Float64s, variance: float) -> float:
     """Add a step to the sums. Gives its error, in standard deviations of the usual one."""
     effect, noise = predict(vectors, left), fit.noise + _LEAST_NOISE
     error = left[-1] - effect
-    limit = 4 * math.sqrt(noise + variance) if fit.count > _FEW_ERRORS else math.inf
+    if fit.noise + fit.effect_variance < _LEAST_NOISE < 1e-12 * error**2:
+        fit.count = fit.fitted = 0  # a constant has begun to move, and was most likely a filler
+        forget(vectors, sums, 0, len(sums))
+    limit = 4 * spread(fit, variance)
     clipped = min(max(error, -limit), limit)
     weight = (clipped / error if error else 1.0) / (1 + _scatter(fit) * effect**2 / noise)
     for term in range(len(left)):
@@ -84,13 +100,13 @@ def learn(fit: Record, vectors: Float64s, sums: Float64s, left: Float64s, varian
     ordinary = min(error**2, 4 * (noise + variance))  # a few wild days must not widen all others
     fit.excess += slow * (exposed * (ordinary - noise) - fit.excess)
     fit.exposure += slow * (exposed * effect**2 - fit.exposure)
-    usual = min(effect**2, 9 * (fit.effect_variance + noise))
-    fit.effect_variance += rate * (usual - fit.effect_variance)
+    usual = min(departure(vectors, left) ** 2, 9 * (fit.effect_variance + noise))
+    fit.effect_variance += 0.3 * rate * (usual - fit.effect_variance)
     clipped *= math.sqrt(noise / (noise + variance))
     fit.noise += rate * (clipped**2 - fit.noise)
     fit.persistence += rate * (clipped * fit.error - fit.persistence)
     fit.error = clipped
-    return abs(error) / math.sqrt(noise)
+    return float(abs(error) / math.sqrt(noise))
 
 
 @inline

@@ -7,7 +7,11 @@ import numpy as np
 from tsbatch.arrays import Float64s
 from tsbatch.jit import jit
 
+MAIN, DETAIL = 3.0, 4.5
+"""The doubts of a covariate's first term, and of the others."""
+
 _MOST_CHOSEN = 40
+_LEAST_NOVELTY = 0.02  # a term that the others all but repeat would get a wild coefficient
 
 
 @jit
@@ -17,8 +21,8 @@ def choose_terms(
     """Fill in the coefficients from sums of products, whose last row is the target's.
 
     Terms are chosen one by one, by what they add to those before. A term needs a squared
-    t-statistic above its doubt, and is then shrunk by the ratio of the two (Tipping and Faul,
-    2003). So a useless one mostly gets exactly zero. `ridges` are the inverse
+    t-statistic above its doubt, and is shrunk the more, the nearer it is to that.
+    So a useless one mostly gets exactly zero. `ridges` are the inverse
     variances of the coefficients before any data. The work is a pivoted Cholesky factorisation.
     """
     terms = len(doubts)
@@ -30,14 +34,16 @@ def choose_terms(
         gains[term], coefficients[term] = sums[terms, term], 0.0
     count = 0
     while count < len(factor):
-        best, odds = -1, 1.0
+        best, odds, merit = -1, 0.0, 1.0
         for term in range(terms):
-            needed = sizes[term] * doubts[term] * noises[term]
-            if sizes[term] > 1e-9 * sums[term, term] and gains[term] ** 2 > odds * needed:
-                best, odds = term, gains[term] ** 2 / needed
+            own = gains[term] ** 2 / (sizes[term] * doubts[term] * noises[term])
+            # What terms have in common goes to the main one, which extrapolates best.
+            own_merit = own * (100 if doubts[term] <= MAIN and own > 1 else 1)
+            if sizes[term] > _LEAST_NOVELTY * sums[term, term] and own_merit > merit:
+                best, odds, merit = term, own, own_merit
         if best < 0:
             break
-        row, root = factor[count], math.sqrt(sizes[best] / (1 - 1 / odds))
+        row, root = factor[count], math.sqrt(sizes[best] / (1 - 1 / odds**2))
         for term in range(terms + 1):
             row[term] = sums[best, term]
         for earlier in range(count):

@@ -20,12 +20,23 @@ LEVEL, WEEKDAY, DEVIATION, SINE, COSINE, DOUBLE_SINE, DOUBLE_COSINE = range(7)
 or above the long-run mean; or the expected value times a wave over the day."""
 SCALES = 7
 
-LINEAR = 6
-_SCALE_OF = (
-    *(LEVEL, WEEKDAY, DEVIATION, LEVEL, SINE, COSINE),
-    *(LEVEL, LEVEL, LEVEL, LEVEL, LEVEL, LEVEL, LEVEL, LEVEL, SINE, COSINE, SINE, COSINE),
-    *(DOUBLE_SINE, DOUBLE_COSINE),
+_VALUE, _QUICK, _SLOW, _ABOVE, _HIGH, _LOW = range(6)
+_QUICK_ABOVE, _QUICK_HIGH, _QUICK_BELOW, _SLOW_ABOVE, _SLOW_LOW = range(6, 11)
+"""What a term may be made of: the value, an average of its past, or a hinge of one of these."""
+
+_LINEAR_TERMS = (
+    *((_VALUE, scale) for scale in (LEVEL, WEEKDAY, DEVIATION, SINE, COSINE)),
+    (_QUICK, LEVEL),
 )
+_TERMS = (
+    *_LINEAR_TERMS,
+    *((part, LEVEL) for part in (_ABOVE, _LOW, _HIGH, _SLOW)),
+    *((part, LEVEL) for part in (_QUICK_ABOVE, _QUICK_HIGH, _SLOW_ABOVE, _SLOW_LOW)),
+    *((part, wave) for part in (_ABOVE, _QUICK_BELOW) for wave in (SINE, COSINE)),
+    *((_VALUE, wave) for wave in (DOUBLE_SINE, DOUBLE_COSINE)),
+)
+"""A part and a scale for each. All but the linear ones make way for a covariate's few values."""
+LINEAR = len(_LINEAR_TERMS)
 
 COVARIATE = np.dtype(
     [
@@ -38,7 +49,9 @@ COVARIATE = np.dtype(
         ("unit", "f8"),  # the first size seen, which keeps squares within range
         ("mean", "f8"),
         ("variance", "f8"),
+        ("reach", "f8"),  # its largest distance from the mean
         ("phase_variance", "f8"),  # around its mean at the same time of the week
+        ("is_regular", "i8"),  # whether that is a small part of its variance
         ("has_categories", "i8"),
         ("is_continuous", "i8"),
         ("distinct", "i8"),
@@ -57,6 +70,9 @@ def hold(covariate: Record, value: float, season: float) -> None:
             covariate.value = value
         elif covariate.has_categories:
             covariate.value = 0.0
+    if covariate.is_continuous and covariate.count > 12:  # a typo must not swamp the sums
+        centre, limit = covariate.mean * covariate.unit, 6 * covariate.reach * covariate.unit
+        covariate.value = min(max(covariate.value, centre - limit), centre + limit)
     if not covariate.known and not math.isnan(value):
         covariate.quick, covariate.slow, covariate.known = value, value, 1
 
@@ -81,6 +97,7 @@ def note_covariate(covariate: Record, width: int) -> bool:
         covariate.count += 1
         miss = value / (covariate.unit or 1.0) - covariate.mean
         covariate.mean += miss / covariate.count
+        covariate.reach = max(covariate.reach, abs(miss) * (covariate.count > 1))
         covariate.variance += (
             miss * miss * (1 - 1 / covariate.count) - covariate.variance
         ) / covariate.count
@@ -96,6 +113,9 @@ def note_phase(covariate: Record, usual: float, visits: float, bins: int) -> flo
     if visits:
         later = max(covariate.count - bins, 1.0)
         covariate.phase_variance += (miss * miss - covariate.phase_variance) / later
+        # Two limits, since each change of mind changes what the terms mean.
+        limit = 0.4 if covariate.is_regular else 0.15
+        covariate.is_regular = covariate.phase_variance < limit * covariate.variance
     return float(usual + miss / (visits + 1))
 
 
@@ -109,42 +129,57 @@ def fill_terms(covariate: Record, usual: float, terms: Float64s) -> None:
     if not covariate.is_continuous and (covariate.has_categories or covariate.distinct > 2):
         position = _position(covariate)
         # Categories fill the terms from the end. Zero is the lack of one.
-        if position < _room(covariate, len(terms)) and covariate.value:
+        if position < min(covariate.distinct, _room(covariate, len(terms))) and covariate.value:
             terms[len(terms) - 1 - position] = 1.0
+        if (
+            position == covariate.distinct
+            and covariate.value < FIRST_CODE
+            and not covariate.has_categories
+        ):
+            _share_among_neighbours(covariate, terms)
     if covariate.has_categories or covariate.value >= FIRST_CODE:
         return
     unit = covariate.unit or abs(covariate.value) or 1.0
     value, quick, slow = covariate.value / unit, covariate.quick / unit, covariate.slow / unit
+    count = len(_TERMS) if covariate.is_continuous else LINEAR
     # What keeps to the week, as working days do, counts only where it departs from it. The rest
     # of it is part of the season, which would otherwise change with every refit.
-    if covariate.phase_variance < 0.4 * covariate.variance:
+    if covariate.is_regular:
         if covariate.distinct == 2 and not covariate.is_continuous:
             one, other = covariate.values[0] / unit, covariate.values[1] / unit
             usual += one - usual if abs(one - usual) < abs(other - usual) else other - usual
-        for index in range(min(LINEAR, len(terms))):
-            terms[index] = 0.0 if index == 3 or math.isnan(usual) else value - usual
-        return
-    for index in range(min(LINEAR, len(terms))):
-        terms[index] = quick if index == 3 else value
-    if covariate.is_continuous:
-        deviation = math.sqrt(covariate.variance)
-        low, middle = covariate.mean - 0.6 * deviation, covariate.mean + 0.3 * deviation
-        high, warm = covariate.mean + 1.2 * deviation, max(value - middle, 0.0)
-        cold = max(middle - quick, 0.0)
-        bent = (
-            *(warm, max(low - value, 0.0), max(value - high, 0.0), slow),
-            *(max(quick - middle, 0.0), max(quick - high, 0.0)),
-            *(max(slow - middle, 0.0), max(low - slow, 0.0)),
-            *(warm, warm, cold, cold, value, value),
-        )
-        for index in range(min(len(bent), len(terms) - LINEAR)):
-            terms[LINEAR + index] = bent[index]
+        value, quick = 0.0 if math.isnan(usual) else value - usual, 0.0
+        count = LINEAR
+    deviation = math.sqrt(covariate.variance)
+    low, middle = covariate.mean - 0.6 * deviation, covariate.mean + 0.3 * deviation
+    high = covariate.mean + 1.2 * deviation
+    parts = (
+        *(value, quick, slow, value - middle, value - high, low - value),
+        *(quick - middle, quick - high, middle - quick, slow - middle, low - slow),
+    )
+    for index in range(min(count, len(terms))):
+        part = _TERMS[index][0]
+        terms[index] = parts[part] if part < _ABOVE else max(parts[part], 0.0)
 
 
 @inline
 def scale_of(covariate: Record, term: int) -> int:
-    is_scaled = term < LINEAR or (covariate.is_continuous and term < len(_SCALE_OF))
-    return _SCALE_OF[term] if is_scaled and not covariate.has_categories else LEVEL
+    is_scaled = term < LINEAR or (covariate.is_continuous and term < len(_TERMS))
+    return _TERMS[term][1] if is_scaled and not covariate.has_categories else LEVEL
+
+
+@inline
+def _share_among_neighbours(covariate: Record, terms: Float64s) -> None:
+    """A number that is new lies on the line through the two nearest known ones."""
+    nearest, second, values, value = 0, 1, covariate.values, covariate.value
+    for position in range(1, covariate.distinct):
+        if abs(values[position] - value) < abs(values[nearest] - value):
+            nearest, second = position, nearest
+        elif abs(values[position] - value) <= abs(values[second] - value):
+            second = position
+    share = (value - values[nearest]) / (values[second] - values[nearest])
+    terms[len(terms) - 1 - nearest] = (1 - share) * (values[nearest] != 0)
+    terms[len(terms) - 1 - second] = share * (values[second] != 0)
 
 
 @inline

@@ -18,7 +18,6 @@ The averages of the terms and of the series come last."""
 
 PROFILE = np.dtype(
     [
-        ("steps", "i8"),
         ("count", "i8"),
         ("last", "f8"),
         ("mean", "f8"),
@@ -57,11 +56,11 @@ def bin_width(covariates: int, terms: int) -> int:
 
 
 @inline
-def next_bin(profile: Record, week: Week, utc_offset: float) -> int:
-    """It follows the local clock."""
-    place = (profile.steps + 0.5 + (0.0 if math.isnan(utc_offset) else utc_offset)) % week.steps
-    profile.steps += 1
-    return min(int(place * week.days * week.bins / week.steps), week.days * week.bins - 1)
+def bin_at(week: Week, step: int, utc_offset: float) -> int:
+    """A week of days follows the local clock."""
+    shift = utc_offset if week.days > 1 and week.bins > 1 and not math.isnan(utc_offset) else 0.0
+    bins = week.days * week.bins
+    return min(int((step + 0.5 + shift) % week.steps * bins / week.steps), bins - 1)
 
 
 @subroutine
@@ -126,7 +125,7 @@ def follow(
         levels[term] += level_rate * (miss - levels[term])
     miss = value - own[USUAL]
     own[USUAL] += trust * rate * miss
-    profile.level += trust * level_rate * (miss - profile.level)
+    profile.level += 0.3 * trust * level_rate * (miss - profile.level)
     profile.count += 1
     profile.last = value
     profile.mean += (value - profile.mean) / profile.count
