@@ -137,6 +137,13 @@ def test_holidays_are_forecast_and_raise_no_alarm(share):
     assert tsbatch.score(sales).anomaly[on].any()
 
 
+@pytest.mark.parametrize("start", pd.date_range("2023-12-24", "2024-01-02"))
+def test_a_history_may_begin_on_a_holiday(start):
+    sales = closed_on_holidays(shops(6, 200, start=start), 0.4)
+    assert tsbatch.score(sales, holidays="DE").expected.max() < 200
+    assert tsbatch.score(sales.assign(y=sales.y - 200), holidays="DE").expected.min() > -300
+
+
 def test_a_fault_still_raises_an_alarm_beside_holidays():
     sales = closed_on_holidays(shops(1, 850), 0.4)
     sales.loc[800, "y"] *= 0.4

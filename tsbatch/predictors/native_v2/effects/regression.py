@@ -17,6 +17,7 @@ FIT = np.dtype(
     [
         ("count", "i8"),
         ("fitted", "i8"),  # the count at the last fit
+        ("fitted_noise", "f8"),
         ("noise", "f8"),  # the variance of the errors
         ("error", "f8"),
         ("persistence", "f8"),  # their covariance with the one before
@@ -82,7 +83,7 @@ def learn(fit: Record, vectors: Float64s, sums: Float64s, left: Float64s, varian
     error = left[-1] - effect
     if fit.noise + fit.effect_variance < _LEAST_NOISE < 1e-12 * error**2:
         fit.count = fit.fitted = 0  # a constant has begun to move, and was most likely a filler
-        forget(vectors, sums, 0, len(sums))
+        _fade(vectors, sums, 0.0)
     limit = 4 * spread(fit, variance)
     clipped = min(max(error, -limit), limit)
     weight = (clipped / error if error else 1.0) / (1 + _scatter(fit) * effect**2 / noise)
@@ -97,7 +98,7 @@ def learn(fit: Record, vectors: Float64s, sums: Float64s, left: Float64s, varian
     fit.count += 1
     rate = max(2 / (fit.count + 1), 0.01 / _inflation(fit, 1.0) ** 0.5)
     exposed, slow = effect**2 / (effect**2 + 4 * noise), min(0.2 * rate, 0.002)
-    ordinary = min(error**2, 4 * (noise + variance))  # a few wild days must not widen all others
+    ordinary = min(error**2, 9 * (noise + variance))  # a few wild days must not widen all others
     fit.excess += slow * (exposed * (ordinary - noise) - fit.excess)
     fit.exposure += slow * (exposed * effect**2 - fit.exposure)
     usual = min(departure(vectors, left) ** 2, 9 * (fit.effect_variance + noise))
@@ -111,15 +112,18 @@ def learn(fit: Record, vectors: Float64s, sums: Float64s, left: Float64s, varian
 
 @inline
 def refit(fit: Record, vectors: Float64s, sums: Float64s, doubts: Float64s, memory: float) -> None:
-    kept, noises = math.exp((fit.fitted - fit.count) / memory), np.empty(len(doubts))
-    for term in range(len(sums)):
-        vectors[LAGGED, term] *= kept
-        for other in range(len(sums)):
-            sums[term, other] *= kept
+    # Each step keeps the weight that the noise of its own time gave it.
+    growth = (
+        min(max((fit.noise + _LEAST_NOISE) / fit.fitted_noise, 0.7), 1.4)
+        if fit.fitted > 60
+        else 1.0
+    )
+    _fade(vectors, sums, growth * math.exp((fit.fitted - fit.count) / memory))
+    noises = np.empty(len(doubts))
     for term in range(len(doubts)):
         inflation = _inflation(fit, vectors[LAGGED, term] / (sums[term, term] + 1e-200))
         noises[term] = (fit.noise + _LEAST_NOISE) * inflation * (1 + _FEW_ERRORS / fit.count)
-    fit.fitted = fit.count
+    fit.fitted, fit.fitted_noise = fit.count, fit.noise + _LEAST_NOISE
     if fit.count > 4:
         choose_terms(sums, doubts, vectors[RIDGES], noises, vectors[COEFFICIENTS])
 
@@ -131,6 +135,14 @@ def forget(vectors: Float64s, sums: Float64s, first: int, stop: int) -> None:
             vectors[row, term] = 0.0
         for other in range(len(sums)):
             sums[term, other] = sums[other, term] = 0.0
+
+
+@subroutine
+def _fade(vectors: Float64s, sums: Float64s, kept: float) -> None:
+    for term in range(len(sums)):
+        vectors[LAGGED, term] *= kept
+        for other in range(len(sums)):
+            sums[term, other] *= kept
 
 
 @inline

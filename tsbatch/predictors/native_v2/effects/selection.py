@@ -43,7 +43,7 @@ def choose_terms(
                 best, odds, merit = term, own, own_merit
         if best < 0:
             break
-        row, root = factor[count], math.sqrt(sizes[best] / (1 - 1 / odds**2))
+        row, root = factor[count], math.sqrt(sizes[best] / (1 - 1 / odds**1.5))
         for term in range(terms + 1):
             row[term] = sums[best, term]
         for earlier in range(count):

@@ -125,7 +125,7 @@ def follow(
         levels[term] += level_rate * (miss - levels[term])
     miss = value - own[USUAL]
     own[USUAL] += trust * rate * miss
-    profile.level += 0.3 * trust * level_rate * (miss - profile.level)
+    profile.level += trust * level_rate * (miss - profile.level)
     profile.count += 1
     profile.last = value
     profile.mean += (value - profile.mean) / profile.count
