@@ -7,7 +7,7 @@ WEIGHTS = {
     for number, fingerprint in enumerate(
         (
             "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6",
-            "846cddb9f7364095d3dbb55148f121310f9e21bcd96b593c1c6b596fdcb0e9ff",
+            "280fba0aa79eefa416344d789035171e0380ce0af8be177442592eaf6153155a",
         ),
         start=1,
     )
