@@ -4,8 +4,11 @@ python models/bundled.py [-o FILE]
 """
 
 import argparse
+import multiprocessing
 import statistics
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -14,21 +17,26 @@ from tsbatch import Model
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v2.columns import Columns
 from tsbatch.predictors.native_v2.features import FEATURES, VERSION
-from tsbatch.training.batches import Minibatches
+from tsbatch.training.batches import Minibatch, Minibatches
 from tsbatch.training.generator.hard_cases import with_hard_cases
 from tsbatch.training.learner import Learner
 from tsbatch.training.net import Net
 
-STEPS, SLOTS, RATE = 56_000, 96, 2e-3
+STEPS, SLOTS, RATE = 52_000, 96, 2e-3
 STEPS_PER_REPORT = 1000
 
 
-def learn(steps: int) -> Model:
+def make_batches(queue: "multiprocessing.Queue[Minibatch]", steps: int) -> None:
+    for batch in islice(Minibatches(with_hard_cases(seed=0), SLOTS, Columns()), steps):
+        queue.put(batch)
+
+
+def learn(batches: Iterator[Minibatch], steps: int) -> Model:
     torch.manual_seed(0)
     torch.set_num_threads(1)  # the order of a sum, and so the result, depends on the threads
     torch.set_flush_denormal(True)
     net = Net(FEATURES, "lstm", units=64, layers=1)
-    learner = Learner(net, Minibatches(with_hard_cases(seed=0), SLOTS, Columns()), SLOTS, RATE)
+    learner = Learner(net, batches, SLOTS, RATE)
     losses, began = [], time.monotonic()
     for step in range(steps):
         losses.append(learner.step(step / steps))
@@ -44,7 +52,12 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("bundled.safetensors"))
     parser.add_argument("--steps", type=int, default=STEPS, help="fewer make a quick trial")
     arguments = parser.parse_args()
-    learn(arguments.steps).save(arguments.output)
+    # Making the batches is a third of the work, so another process does it.
+    queue: multiprocessing.Queue[Minibatch] = multiprocessing.Queue(16)
+    maker = multiprocessing.Process(target=make_batches, args=(queue, arguments.steps), daemon=True)
+    maker.start()
+    learn(iter(queue.get, None), arguments.steps).save(arguments.output)
+    maker.join()
 
 
 if __name__ == "__main__":

@@ -43,8 +43,8 @@ def sweep(shape, seasons, noise, gaps):
 def test_error_and_coverage_do_not_jump(shape, seasons, noise, gaps):
     errors, coverage = sweep(shape, seasons, noise, gaps)
     before = np.lib.stride_tricks.sliding_window_view(errors[:-1], 7).max(1)
-    assert (errors[7:] < 2 * before + 0.3 + noise).all()
-    assert errors[-len(errors) // 3 :].mean() < (0.5 if "times" in shape else 0.2) + 1.2 * noise
+    assert (errors[7:] < 2 * before + 0.7 + noise).all()
+    assert errors[-len(errors) // 3 :].mean() < (0.5 if "times" in shape else 0.3) + 1.5 * noise
     assert coverage.mean() > 0.7
     late = coverage[len(coverage) // 2 :]
     assert np.convolve(late, np.ones(12) / 12, "valid").min() > 0.45

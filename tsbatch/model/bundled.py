@@ -7,7 +7,7 @@ WEIGHTS = {
     for number, fingerprint in enumerate(
         (
             "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6",
-            "280fba0aa79eefa416344d789035171e0380ce0af8be177442592eaf6153155a",
+            "9a87d42b2ec1df41e9aaec22225da661c2e1486698f6304b20443e3189476697",
         ),
         start=1,
     )

@@ -1,5 +1,7 @@
 """The loss: the native distribution again, on tensors so that it has a gradient."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +16,7 @@ _DEVIATES = head.SPACING * torch.arange(-head.SIDE, head.SIDE + 1)
 _LEVELS = ndtr(_DEVIATES)
 _KNOT_WEIGHTS = 0.5 * torch.exp(0.2 * _DEVIATES**2)
 """The tails count for more than in the CRPS, or they would hardly be learnt."""
-_PATH_WEIGHT = 0.15
+_PATH_WEIGHT = 0.3
 _PATH_STEPS = 48
 
 
@@ -47,7 +49,7 @@ def loss(outputs: Tensor, rows: Tensor, wanted: Tensor, stages: list[tuple[int, 
     pinball = _KNOT_WEIGHTS.to(miss.device) @ (errors * (levels - (errors < 0).float()))
     # Relative to the spread, so that easy steps count as much as hard ones. The logarithm has no
     # gradient, and is there so that a narrower spread shows as a lower loss.
-    spread = (knots[head.SIDE + 2] - knots[head.SIDE - 2]).detach() / (4 * head.SPACING) + 0.1
+    spread = (knots[head.SIDE + 2] - knots[head.SIDE - 2]).detach() / (4 * head.SPACING) + 0.05
     on_curve = 1 - is_zero - is_mode
     each = on_curve * (_softened(pinball / spread, 60.0) + spread.log())
 
@@ -81,7 +83,7 @@ def curve(
     log_scale = (others[head.SCALE - MOVES] + growth).clamp(
         -head.LOG_SCALE_LIMIT, head.LOG_SCALE_LIMIT
     )
-    widths = head.width(others[head.WIDTHS - MOVES :]) * (log_scale.exp() + head.LEAST_SCALE)
+    widths = head.width(others[head.WIDTHS - MOVES :]) * log_scale.exp() + head.LEAST_SCALE
     edges = pad(widths.cumsum(0), (0, 0, 1, 0))
     knots = head.SPACING * (edges - edges[head.SIDE])
     if doubt.any():
@@ -101,14 +103,16 @@ def _forks(columns: Tensor, stages: list[tuple[int, int]]) -> Tensor:
 
 
 def _sums_loss(forks: Tensor) -> Tensor:
-    """The negative log-likelihood of each running sum of a fork's deviates, as totals need."""
+    """How well the spread of each running sum of a fork's deviates is known, as totals need."""
     log_memory, shared, deviates, weight = forks
     counted, kept = (weight > 0).double(), log_memory.clamp(min=-3).cumsum(0).exp()
     shares = counted * shared
     carried = kept * (shares / kept).cumsum(0) - shares  # the covariance with the sum so far
     variances = (counted + 2 * shares * carried).cumsum(0) + 1e-3
     sums = (counted * deviates).cumsum(0)
-    return torch.sum(weight * 0.5 * (variances.log() + sums**2 / variances)).float()
+    # The size of a sum, not its square, since a rare break would widen every total.
+    sizes = sums.abs() * (0.5 * math.pi / variances).sqrt()
+    return torch.sum(weight * (0.5 * variances.log() + sizes)).float()
 
 
 def _softened(cost: Tensor, knee: float) -> Tensor:

@@ -23,9 +23,10 @@ OUTPUTS = WIDTHS + 2 * SIDE
 
 MOVE_GAIN = 0.2
 LOG_SCALE_LIMIT = 8.0
-LEAST_SCALE = 0.02  # of the expected error: the median itself is no more precise than this
+LEAST_SCALE = 0.08  # of the expected error: the median itself is no more precise than this
 _TAIL = 0.3  # how fast the curve steepens beyond the last knots, by knot
 _LEAST_CHANCE = 1e-4
+_BODY, _BEND = 3, 0.45  # in knots; and how soon `surprise` turns from linear to logarithmic
 
 _NODES = np.linspace(-4.2, 4.2, 43)
 _NODE_WEIGHTS = np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
@@ -89,14 +90,14 @@ def read(outputs: Float32s, row: Float32s, basis: Record, step: Record) -> None:
     step.median += basis.unit * (outputs[OFFSET] + MOVE_GAIN * move)
     log_lead = math.log(basis.lead) if basis.lead > 1 else 0.0
     log_scale = outputs[SCALE] + (fraction(outputs[GROWTH]) - 0.5) * log_lead
-    scale = math.exp(min(max(log_scale, -LOG_SCALE_LIMIT), LOG_SCALE_LIMIT)) + LEAST_SCALE
+    scale = math.exp(min(max(log_scale, -LOG_SCALE_LIMIT), LOG_SCALE_LIMIT))
     below = above = 0.0
     for knot in range(1, SIDE + 1):
-        below += SPACING * scale * width(outputs[WIDTHS + SIDE - knot])
-        above += SPACING * scale * width(outputs[WIDTHS + SIDE + knot - 1])
-        added = SPACING * knot * basis.doubt / basis.unit
-        step.knots[SIDE - knot] = -basis.unit * (math.hypot(below, added) if added else below)
-        step.knots[SIDE + knot] = basis.unit * (math.hypot(above, added) if added else above)
+        below += SPACING * (scale * width(outputs[WIDTHS + SIDE - knot]) + LEAST_SCALE)
+        above += SPACING * (scale * width(outputs[WIDTHS + SIDE + knot - 1]) + LEAST_SCALE)
+        added = SPACING * knot * min((basis.doubt + basis.least) / basis.unit, 1e100)
+        step.knots[SIDE - knot] = -basis.unit * math.sqrt(below * below + added * added)
+        step.knots[SIDE + knot] = basis.unit * math.sqrt(above * above + added * added)
     step.memory = fraction(outputs[MEMORY] + 2) ** (1 / math.sqrt(basis.lead))
     step.shared = fraction(outputs[SHARED] + 1)
     if basis.zeros or not math.isnan(basis.mode):
@@ -163,6 +164,21 @@ def judge(step: Record, value: float) -> tuple[float, float]:
         at_least += step.zero * (value <= 0)
         z = normal_quantile(min(at_most, 0.5)) - normal_quantile(min(at_least, 0.5))
     return z, nll
+
+
+@inline
+def surprise(step: Record, value: float, z: float) -> float:
+    """The deviate for alarms. `z` is from `judge`.
+
+    The curve's tails allow for any break, and so make little of a real one. Alarms know a series'
+    own tails, so they are told rather how far a value lies from the body.
+    """
+    if abs(z) <= _BODY * SPACING or step.zero + step.mode_chance > 0.05:
+        return z
+    edge = step.knots[SIDE + (_BODY if z > 0 else -_BODY)]
+    distance = (abs(value - step.median) - 0.5 * step.grain) / (abs(edge) + 1e-305)
+    beyond = math.asinh(_BEND * _BODY * SPACING * max(distance - 1, 0.0)) / _BEND
+    return math.copysign(max(_BODY * SPACING + min(beyond, 1e3), abs(z)), z)
 
 
 @inline

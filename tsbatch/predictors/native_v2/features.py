@@ -47,6 +47,7 @@ BASIS = np.dtype(
         ("shift", "f8"),  # the part of the centre that dates and covariates give
         ("lift", "f8"),  # what they add to the mean instead, where many values are zero
         ("doubt", "f8"),  # the standard deviation that they add
+        ("least", "f8"),  # one that always stays, since a formula's values have errors too
         ("grain", "f8"),  # the resolution of the values
         ("mode", "f8"),  # a value that has a chance of its own, or NaN
         ("lowest", "f8"),
@@ -112,7 +113,7 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
             baseline.shift,
         )
         basis.unit, basis.doubt, basis.zeros = baseline.unit, baseline.doubt, has_zeros(support)
-        basis.lift = baseline.lift
+        basis.lift, basis.least = baseline.lift, 0.004 * summary.experts.trials[0].error[0]
         if has_mode(support) and abs(baseline.shift) < baseline.unit:
             basis.mode = support.mode
 

@@ -6,7 +6,14 @@ import numpy as np
 
 from tsbatch.arrays import Bools, Float32s, Float64s, Ints, Record, Records
 from tsbatch.jit import jit
-from tsbatch.predictors.native_v2.distribution import DISTRIBUTION, judge, mean, quantile, read
+from tsbatch.predictors.native_v2.distribution import (
+    DISTRIBUTION,
+    judge,
+    mean,
+    quantile,
+    read,
+    surprise,
+)
 from tsbatch.predictors.native_v2.features import own_share
 from tsbatch.predictors.normal import normal_cdf
 from tsbatch.predictors.rounds import FIRST_ROW, KEEP, LENGTH, SERIES, START
@@ -69,7 +76,8 @@ def write_residuals(
         centre[at] = step.mode if step.mode_chance > 0.5 else step.median * (1 - step.zero)
         z[at] = nll[at] = math.nan
         if abs(value) < math.inf and not math.isnan(step.median):
-            z[at], nll[at] = judge(step, value)
+            deviate, nll[at] = judge(step, value)
+            z[at] = surprise(step, value, deviate)
             if step.blank and abs(value - step.median) <= step.grain:
                 z[at] = 0.0  # the smallest possible change of a constant
         effect[at] = basis.shift + basis.lift

@@ -9,7 +9,7 @@ from tsbatch.training.batches import STRIDE, Episode
 from tsbatch.training.generator.episodes import generated_episodes
 from tsbatch.training.generator.parts import pattern
 from tsbatch.training.generator.recipes import curve, demand, waves
-from tsbatch.training.generator.rng import Rng
+from tsbatch.training.generator.rng import Rng, ar_filter
 
 _SEASONS = {(0.0, 0.0): 3.0, (12, 0): 1, (7, 365.25): 1.5, (24, 168): 2}
 
@@ -18,7 +18,16 @@ def with_hard_cases(seed: int) -> Iterator[Episode]:
     """The usual episodes, with hard cases among them."""
     rng, usual = Rng(seed + 1), generated_episodes(seed)
     makers: dict[Callable[[Rng], Episode], float] = {lambda _: next(usual): 100}
-    makers |= {_far_walk: 2, _shift: 4, _curve: 5, _slow_mover: 14, _rare_sales: 3, _far_waves: 1}
+    makers |= {
+        _far_walk: 2,
+        _shift: 4,
+        _curve: 6,
+        _exact: 4,
+        _steady: 4,
+        _slow_mover: 14,
+        _rare_sales: 3,
+        _far_waves: 1,
+    }
     while True:
         yield rng.pick(makers)(rng)
 
@@ -45,13 +54,41 @@ def _shift(rng: Rng) -> Episode:
     if rng.chance(0.5):
         values[step:] += sign * rng.scale(3, 30)
     else:
-        values[max(step, warm_up + rng.pick({0: 2, STRIDE - 1: 1}))] += sign * rng.scale(5, 1e4)
-    return _episode(values, seasons, warm_up, 48)
+        step = max(step, warm_up + rng.pick({0: 2, STRIDE - 1: 1}))
+        values[step] += sign * rng.scale(5, 1e4)
+    episode = _episode(values, seasons, warm_up, 48)
+    episode.values[step] = np.nan  # nor may it learn that steady series have fat tails
+    return episode
 
 
 def _curve(rng: Rng) -> Episode:
     seasons, warm_up = rng.pick(_SEASONS), int(rng.scale(20, 500))
     return _episode(curve(rng, warm_up + 3 * STRIDE + 24, *seasons), seasons, warm_up, 24)
+
+
+def _exact(rng: Rng) -> Episode:
+    """A formula's values, whose tiny errors are all of one sign, and still need covering."""
+    seasons, warm_up = rng.pick({**_SEASONS, (52.18, 0): 1}), int(rng.scale(30, 900))
+    time = np.arange(warm_up + 2 * STRIDE + 24) + rng.uniform(0, 50)
+    values = rng.scale(0.1, 100) + rng.uniform(-1, 3) * (time / 100) ** rng.pick(
+        {1: 2, 2: 2, 3: 0.5}
+    )
+    for season in seasons:
+        if season and rng.chance(0.6):
+            values += rng.scale(0.1, 3) * np.sin(2 * np.pi * time / season + rng.uniform(0, 7))
+    episode = _episode(values, seasons, warm_up, 24)
+    episode.shown[rng.events(len(time), 0.1 * rng.chance(0.3)) > 0] = np.nan
+    return episode
+
+
+def _steady(rng: Rng) -> Episode:
+    """Plain noise around a fixed week or day, which never does anything new."""
+    seasons, warm_up = rng.pick({(7, 365.25): 2, (24, 168): 2, (0, 0): 1}), int(rng.scale(60, 900))
+    steps = warm_up + 2 * STRIDE + 16
+    values = ar_filter(rng.normal(steps), rng.uniform(0, 0.9) * rng.chance(0.5), 1)
+    if seasons[0] and rng.chance(0.6):
+        values += rng.scale(0.5, 10) * np.resize(pattern(rng, int(seasons[0]), seasons[0]), steps)
+    return _episode(values + rng.scale(10, 1000), seasons, warm_up, 16)
 
 
 def _slow_mover(rng: Rng) -> Episode:
