@@ -20,7 +20,12 @@ _MEMORY = (24, 24, 5)
 
 _DAY = np.dtype([("count", "f4"), ("mean", "f4"), ("variance", "f4")])
 _MEASURE = np.dtype(
-    [("entries", _DAY, _MONTH_END + 1 + 12 * 31), ("usual_error", "f8"), ("usual_variance", "f8")]
+    [
+        ("entries", _DAY, _MONTH_END + 1 + 12 * 31),
+        ("usual_error", "f8"),
+        ("usual_variance", "f8"),  # of late, and without outliers
+        ("long_variance", "f8"),  # over the years, and with most of them
+    ]
 )
 DATES = np.dtype([("measures", _MEASURE, 2), ("days", "f8"), ("usual_scale", "f8")])
 """An effect is measured both as a share of its day's scale and of the usual one, since it may or
@@ -77,10 +82,10 @@ def end_day(today: Record, dates: Record) -> None:
     dates.days += 1
     for index, unit in enumerate((scale, dates.usual_scale)):
         measure = dates.measures[index]
-        left = min(max(error / unit, -30.0), 30.0) - measure.usual_error
+        left = whole = min(max(error / unit, -30.0), 30.0) - measure.usual_error
         for which in range(_KINDS):
             # A number learns nothing when it ends a month, or the two could not be told apart.
-            if today.entries[which] >= 0 and (which or today.entries[1] < 0):
+            if dates.days > 14 and today.entries[which] >= 0 and (which or today.entries[1] < 0):
                 entry = measure.entries[today.entries[which]]
                 entry.count = min(entry.count + 1, _MEMORY[which])
                 miss, newest = left - entry.mean, 1 / entry.count
@@ -88,20 +93,27 @@ def end_day(today: Record, dates: Record) -> None:
                 entry.variance = (1 - newest) * (entry.variance + newest * miss * miss)
             left -= (today.shares[which] * scale + today.amounts[which]) / unit
         rate, limit = max(1 / dates.days, 0.01), 4 * math.sqrt(measure.usual_variance) + 1e-9
+        wild = min(left * left, 16 * limit * limit) if dates.days > 14 else 0.0
+        measure.long_variance += max(1 / dates.days, 0.001) * (wild - measure.long_variance)
         left = min(max(left, -limit), limit) if dates.days > 14 else left
-        measure.usual_error += rate * left
         measure.usual_variance += rate * (left * left - measure.usual_variance)
+        # With the effects left in, or all of them could drift one way and the level the other.
+        limit = min(limit, 1.0) if dates.days > 14 else 0.5
+        measure.usual_error += max(rate, 0.03) * min(max(whole, -limit), limit)
 
 
 @inline
 def _effect(dates: Record, index: int, which: int, at: int) -> tuple[float, float]:
     """An entry's effect and the variance that it adds; 0 and infinity unless it stands out."""
-    entry, usual = dates.measures[index].entries[at], dates.measures[index].usual_variance
+    measure = dates.measures[index]
+    entry, usual = measure.entries[at], measure.usual_variance
     if at < 0 or entry.count < 2 or dates.days < 28:
         return 0.0, math.inf
     scatter = entry.variance + usual / entry.count
     doubt = max(scatter, 0.5 * usual) / entry.count
-    kept = 1 - _EVIDENCE[which] * doubt / (entry.mean**2 + 1e-300)
+    # Where outliers are common, two of them often fall on the same date by chance.
+    by_chance = max(doubt, 4 * measure.long_variance / entry.count**2)
+    kept = 1 - _EVIDENCE[which] * by_chance / (entry.mean**2 + 1e-300)
     if kept <= 0:
         return 0.0, math.inf
     return entry.mean * min(2 * kept, 1.0), doubt + max(scatter - usual, 0.0)

@@ -70,7 +70,7 @@ def unsquashed(move: float) -> float:
 @inline
 def own_share(unit: float, doubt: float) -> float:
     """How much of an error to put down to the series, and not to a doubtful effect."""
-    return 1 / (1 + (doubt / unit) ** 2)
+    return 1 / max(0.25 * (doubt / unit) ** 2, 1.0)
 
 
 @subroutine

@@ -120,7 +120,7 @@ def _predict(
     scale = _scale_of_dates(summary, baseline)
     added = effect_of_day(today, scale)
     if added:
-        baseline.shift += added
+        baseline.shift += added if summary.support.negative else max(added, -scale)
         baseline.doubt = math.hypot(baseline.doubt, today.doubt * scale)
 
 
