@@ -312,6 +312,17 @@ def test_a_fixed_date_is_learnt_from_two_years_and_a_glitch_from_none():
     assert not scores.anomaly[(scores.y == 0) & (scores.ds > "2025")].any()
 
 
+def test_dates_do_not_run_away_after_a_false_start():
+    """The first errors after a lone visit are huge, and once made every later day a closure."""
+    rng, days = np.random.default_rng(0), pd.date_range("2023-01-01", periods=600)
+    pages = []
+    for page in range(30):
+        views = np.rint(100 * np.exp(rng.normal(0, 0.6, len(days))))
+        views[0], views[1:26] = 29, 0
+        pages.append(pd.DataFrame({"unique_id": page, "ds": days, "y": views}))
+    assert tsbatch.forecast(pd.concat(pages), 31).forecast.between(40, 300).all()
+
+
 def across_a_clock_change(start, end, follows):
     times = pd.date_range(start, end, freq="h", tz="Europe/Berlin")
     hours = (times if follows == "clock" else times.tz_convert("Etc/GMT-1")).hour

@@ -22,6 +22,7 @@ PROFILE = np.dtype(
         ("last", "f8"),
         ("mean", "f8"),
         ("level", "f8"),  # of the series, beyond the usual values
+        ("usual", "f8"),  # their own average over the same steps
         # A regression of the errors on how much larger or smaller effects are at this level.
         ("flatness_sum", "f8"),
         ("flatness_weight", "f8"),
@@ -70,7 +71,7 @@ def fill_scales(profile: Record, week: Week, table: Float64s, at: int, scales: F
     for day in range(week.days):
         quietest = day if profile.day_means[day] < profile.day_means[quietest] else quietest
     quiet = quietest * week.bins + at % week.bins
-    usual = table[at, USUAL] + profile.level if table[at, VISITS] else profile.last
+    usual = _at_level(profile, table[at, USUAL]) if table[at, VISITS] else profile.last
     level = max(usual, 0.0)
     scales[kinds.LEVEL] = max(usual - _flatness(profile) * (usual - profile.mean), 0.0)
     scales[kinds.DEVIATION], scales[kinds.WEEKDAY] = usual - profile.mean, 0.0
@@ -83,6 +84,13 @@ def fill_scales(profile: Record, week: Week, table: Float64s, at: int, scales: F
         scales[kinds.SINE], scales[kinds.COSINE] = level * sine, level * cosine
         scales[kinds.DOUBLE_SINE] = level * 2 * sine * cosine
         scales[kinds.DOUBLE_COSINE] = level * (cosine * cosine - sine * sine)
+
+
+@inline
+def _at_level(profile: Record, usual: float) -> float:
+    """A busy evening makes the night busier by its share, and not by as much."""
+    is_quieter = 0 <= usual < profile.usual
+    return float(usual + profile.level * (usual / profile.usual if is_quieter else 1.0))
 
 
 @inline
@@ -126,6 +134,7 @@ def follow(
     miss = value - own[USUAL]
     own[USUAL] += trust * rate * miss
     profile.level += trust * level_rate * (miss - profile.level)
+    profile.usual += trust * level_rate * (own[USUAL] - profile.usual)
     profile.count += 1
     profile.last = value
     profile.mean += (value - profile.mean) / profile.count
