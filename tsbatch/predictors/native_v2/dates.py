@@ -98,7 +98,7 @@ def end_day(today: Record, dates: Record) -> None:
         left = min(max(left, -limit), limit) if dates.days > 14 else left
         measure.usual_variance += rate * (left * left - measure.usual_variance)
         # With the effects left in, or all of them could drift one way and the level the other.
-        limit = min(limit, 1.0) if dates.days > 14 else 0.5
+        limit = min(0.25 * limit, 0.5)
         measure.usual_error += max(rate, 0.03) * min(max(whole, -limit), limit)
 
 
