@@ -7,7 +7,7 @@ WEIGHTS = {
     for number, fingerprint in enumerate(
         (
             "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6",
-            "9a87d42b2ec1df41e9aaec22225da661c2e1486698f6304b20443e3189476697",
+            "5215e773cd14abeb0104a951833a2a453b66402b10f5e9f99b3ca53e673e5a7f",
         ),
         start=1,
     )

@@ -26,7 +26,8 @@ LOG_SCALE_LIMIT = 8.0
 LEAST_SCALE = 0.08  # of the expected error: the median itself is no more precise than this
 _TAIL = 0.3  # how fast the curve steepens beyond the last knots, by knot
 _LEAST_CHANCE = 1e-4
-_BODY, _BEND = 3, 0.45  # in knots; and how soon `surprise` turns from linear to logarithmic
+_CLEARLY_SHARED = 0.75
+_BODY, _BEND = 3, 0.3  # in knots; and how soon `surprise` turns from linear to logarithmic
 
 _NODES = np.linspace(-4.2, 4.2, 43)
 _NODE_WEIGHTS = np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
@@ -100,6 +101,8 @@ def read(outputs: Float32s, row: Float32s, basis: Record, step: Record) -> None:
         step.knots[SIDE + knot] = basis.unit * math.sqrt(above * above + added * added)
     step.memory = fraction(outputs[MEMORY] + 2) ** (1 / math.sqrt(basis.lead))
     step.shared = fraction(outputs[SHARED] + 1)
+    # Training is full of sudden shifts, for which the network allows too much on a calm series.
+    step.shared *= min(step.shared / _CLEARLY_SHARED, 1.0)
     if basis.zeros or not math.isnan(basis.mode):
         _read_chances(outputs, basis, step)
     if basis.lift:

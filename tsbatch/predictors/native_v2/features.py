@@ -113,7 +113,7 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
             baseline.shift,
         )
         basis.unit, basis.doubt, basis.zeros = baseline.unit, baseline.doubt, has_zeros(support)
-        basis.lift, basis.least = baseline.lift, 0.004 * summary.experts.trials[0].error[0]
+        basis.lift, basis.least = baseline.lift, 0.015 * summary.experts.trials[0].error[0]
         if has_mode(support) and abs(baseline.shift) < baseline.unit:
             basis.mode = support.mode
 
