@@ -68,3 +68,10 @@ def test_training_sees_the_curve_that_forecasts_use(doubt):
     steps = [read(case, doubt=doubt) for case in range(5)]
     np.testing.assert_allclose(3 + 2 * median, [step["median"] for step in steps], rtol=1e-4)
     np.testing.assert_allclose(2 * knots.T, [step["knots"] for step in steps], atol=1e-4)
+
+
+def test_a_zero_that_has_its_chance_is_no_spike():
+    step = read(0, centre=1000, lowest=0)
+    step.zero = 0.03
+    deviate = head.judge(step, 0.0)[0]
+    assert head.surprise(step, 0.0, deviate) == pytest.approx(stats.norm.ppf(0.03))

@@ -149,7 +149,8 @@ def test_covariates_that_are_not_named_never_make_a_request_fail(server):
 
 def test_a_small_append_cannot_store_gigabytes(server):
     names = [f"p{at}" for at in range(13)]
-    series = [hourly(1, at) | {"covariates": dict.fromkeys(names, (1,))} for at in range(600)]
+    wide = {"covariates": dict.fromkeys(names, (1,))}
+    series = [hourly(1, at) | wide | {"id": f"wide {at}"} for at in range(600)]
     reply = server.post("/v1/streams/score", json={"series": series, "covariates": names})
     assert "max_steps" in refusal(reply, 413)
 

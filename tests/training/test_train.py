@@ -47,7 +47,7 @@ def weights(model):
 def test_covariates_are_learnt_saved_and_required(sales, tmp_path, capsys):
     is_future = sales["ds"] > sales["ds"].max() - pd.Timedelta(days=7)
     past, future = sales[~is_future], sales[is_future]
-    train(past, covariates=["promo"], steps=160).save(tmp_path / "model.safetensors")
+    train(past, covariates=["promo"], steps=320).save(tmp_path / "model.safetensors")
     model = tsbatch.Model.load(tmp_path / "model.safetensors")
     result = tsbatch.forecast(past, 7, model=model, future=future.drop(columns="y"))
     assert np.abs(result["forecast"] - future["y"].to_numpy()).mean() < 1.3  # 2.5 if ignored

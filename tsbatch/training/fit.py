@@ -138,10 +138,11 @@ def _calibrated(model: Model, steps: int, windows: Windows, coverage: float) -> 
     A network comes to know its training data too well, and then expects too small errors.
     """
     accuracy = _validate(model, predictor_for(model), windows)
-    for _ in range(3):
-        if not 0 < accuracy.coverage < coverage - 1:
+    for _ in range(5):
+        if not 0 < accuracy.coverage < coverage:
             break
-        wanted, given = (NormalDist().inv_cdf(0.5 + c / 200) for c in (coverage, accuracy.coverage))
+        shares = coverage + 1.0, accuracy.coverage  # a little over, since coverage moves in steps
+        wanted, given = (NormalDist().inv_cdf(0.5 + share / 200) for share in shares)
         *layers, last = model._network.layers
         assert isinstance(last, Dense)
         bias = last.bias.copy()

@@ -1,4 +1,7 @@
-"""The loss: the native distribution again, on tensors so that it has a gradient."""
+"""The loss: the native distribution again, on tensors so that it has a gradient.
+
+It leaves out two corrections of `distribution.read`: the least spread, and weak shared errors.
+"""
 
 import math
 

@@ -176,7 +176,8 @@ def surprise(step: Record, value: float, z: float) -> float:
     The curve's tails allow for any break, and so make little of a real one. Alarms know a series'
     own tails, so they are told rather how far a value lies from the body.
     """
-    if abs(z) <= _BODY * SPACING or step.zero + step.mode_chance > 0.05:
+    own = step.zero if value == 0 else step.mode_chance if value == step.mode else 0.0
+    if abs(z) <= _BODY * SPACING or step.zero + step.mode_chance > 0.05 or own > 0.01:
         return z
     edge = step.knots[SIDE + (_BODY if z > 0 else -_BODY)]
     distance = (abs(value - step.median) - 0.5 * step.grain) / (abs(edge) + 1e-305)

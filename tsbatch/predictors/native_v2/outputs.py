@@ -81,7 +81,7 @@ def write_residuals(
             if step.blank and abs(value - step.median) <= step.grain:
                 z[at] = 0.0  # the smallest possible change of a constant
         effect[at] = basis.shift + basis.lift
-        # An effect's error is the same all day, and must not add up to an alarm.
+        # A very doubtful effect's error is the same all day, and must not add up to an alarm.
         is_due_closure = value == 0 and -basis.shift > max(step.median, 0.0)
         if basis.doubt or is_due_closure:
             share = 0.0 if is_due_closure else own_share(basis.unit, basis.doubt)
