@@ -6,6 +6,8 @@ in the same arrays as the numbers do.
 
 from hashlib import blake2b
 
+from tsbatch.arrays import Float64s
+
 FIRST_CODE = 2.0**990
 MOST_CODES = 8
 """Numbers that may stand among fewer words as categories. With more, the words are faults."""
@@ -15,3 +17,7 @@ def code_of(category: str) -> float:
     """Letter case and surrounding spaces make no difference."""
     digest = blake2b(category.strip().casefold().encode(errors="replace"), digest_size=6).digest()
     return FIRST_CODE * (1 + int.from_bytes(digest) / 2**48)
+
+
+def has_categories(column: Float64s) -> bool:
+    return bool((column >= FIRST_CODE).any())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tsbatch.arrays import Bools, Float64s, Ints, offsets_of
 from tsbatch.errors import InputError
-from tsbatch.series.categories import FIRST_CODE
+from tsbatch.series.categories import has_categories
 from tsbatch.series.ragged import Ragged
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.series.time.frequency import DAY
@@ -88,7 +88,7 @@ class Grid:
         """(steps, columns) of covariates. Unlike sales, prices do not add up and are not zero."""
         gathered = np.empty((self.offsets[-1], len(columns)))
         for at, column in enumerate(columns):
-            has_no_mean = not self.is_one_to_one and bool((column >= FIRST_CODE).any())
+            has_no_mean = not self.is_one_to_one and has_categories(column)
             rule = "last" if duplicates == "last" or has_no_mean else "mean"
             gathered[:, at] = self.gather(column, rule)
         return gathered

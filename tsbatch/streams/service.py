@@ -81,9 +81,8 @@ class StreamService:
         `future_for` is asked once for each set of covariates that the streams have.
         """
         saved, known = self.saved_format(), dict[int, tuple[Forecast, FutureSource | None]]()
-        for group in self.groups(
-            ids, most_at_once(forecast.predictor, forecast.horizon, forecast.outputs)
-        ):
+        most = most_at_once(forecast.predictor, forecast.horizon, forecast.outputs)
+        for group in self.groups(ids, most):
             if (number := int(group.headers["inputs"][0])) not in known:
                 own = Inputs.load(self.store, number).applied_to(forecast, group.ids[0])
                 known[number] = own, future_for(own)

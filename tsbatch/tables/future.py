@@ -128,12 +128,6 @@ class FutureTable:
         return np.asarray(owners).astype(np.int64)
 
 
-def future_source(
-    data: object, options: TableOptions, notices: Notices, categories: bool = False
-) -> FutureSource | None:
-    return None if data is None else FutureTable(data, options, notices, categories).align
-
-
 def _layout_among(names: list[str], history: Layout) -> Layout:
     present = set(map(key, names))
 

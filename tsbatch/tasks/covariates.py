@@ -4,7 +4,7 @@ import numpy as np
 
 from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.categories import FIRST_CODE, MOST_CODES
+from tsbatch.series.categories import FIRST_CODE, MOST_CODES, has_categories
 from tsbatch.series.panel import Panel
 from tsbatch.tables.future import describe_step
 from tsbatch.tables.table import SeriesTable
@@ -12,10 +12,6 @@ from tsbatch.tables.table import SeriesTable
 
 def distinct(column: Float64s) -> Float64s:
     return np.unique(column[~np.isnan(column)])
-
-
-def has_categories(column: Float64s) -> bool:
-    return bool((column >= FIRST_CODE).any())
 
 
 def refuse_words_among_numbers(name: str, values: Float64s, where: str) -> None:

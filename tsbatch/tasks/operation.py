@@ -19,7 +19,7 @@ from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import UNBOUNDED
-from tsbatch.tables.future import FutureSource, future_source
+from tsbatch.tables.future import FutureSource, FutureTable
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks import covariates
@@ -106,7 +106,10 @@ class Operation(ABC, Generic[Result]):
         """With `options`, how the input must be read."""
 
     def future_source(self, data: object) -> FutureSource | None:
-        return future_source(data, self.context.options, self.notices, self.requirements.categories)
+        if data is None:
+            return None
+        categories = self.requirements.categories
+        return FutureTable(data, self.context.options, self.notices, categories).align
 
     def history(self, table: SeriesTable) -> Panel:
         """A table's panel as the predictor reads it, once it has been checked."""

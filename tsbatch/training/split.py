@@ -10,9 +10,9 @@ from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.errors import InputError
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v2.support import FEW_POINTS
+from tsbatch.series.categories import has_categories
 from tsbatch.series.panel import Panel
 from tsbatch.series.seasons import settle_seasons
-from tsbatch.tasks.covariates import has_categories
 from tsbatch.tasks.evaluate import Windows
 from tsbatch.training.batches import HORIZONS, STRIDE, Episode
 

@@ -31,11 +31,11 @@ class FeatureState:
 
     __slots__ = ("covariates", "phases", "seasons", "summaries")
 
-    def __init__(self, seasons: Float64s, covariates: int, bins: int | None = None) -> None:
+    def __init__(self, seasons: Float64s, covariates: int) -> None:
         count = len(seasons)
         self.seasons = seasons
         self.summaries: Records = np.zeros(count, SUMMARY)
-        self.phases: Records = np.zeros((count, bins or _most_bins(seasons)), PHASE)
+        self.phases: Records = np.zeros((count, _most_bins(seasons)), PHASE)
         self.covariates: Float64s = np.zeros((count, covariates, PER_COVARIATE))
 
     def fork(self) -> "FeatureState":
@@ -45,12 +45,6 @@ class FeatureState:
         fork.summaries = self.summaries.view(np.uint8).copy().view(SUMMARY)
         fork.covariates = self.covariates.copy()
         return fork
-
-    def reset(self, series: int, seasons: tuple[float, float]) -> None:
-        self.seasons[series] = seasons
-        self.summaries.view(np.uint8).reshape(len(self.seasons), -1)[series] = 0
-        self.phases[series].view(np.uint8)[:] = 0
-        self.covariates[series] = 0
 
     def advance(
         self, series: Ints, values: Float64s, covariates: Float64s, starts: Ints, lengths: Ints
@@ -80,11 +74,6 @@ class FeatureState:
         """`advance` into some `blanks`. Threads may do so at once, each for its own series."""
         state = self.seasons, self.summaries, self.phases, self.covariates
         _fold(*state, series, values, covariates, starts, lengths, rows, bases)
-
-    def warm_up(self, series: int, values: Float64s, covariates: Float64s) -> None:
-        """Feed one series without making its rows."""
-        own, start, length = np.array([[series], [0], [len(values)]])
-        self.fill(own, values, covariates, start, length, *self.blanks(0))
 
 
 @jit
