@@ -273,6 +273,6 @@ def test_json_chooses_which_of_a_models_targets_to_forecast():
     body = json.dumps({"series": [series], "horizon": 2, "target_col": "flow"})
     request = prepare_forecast(Catalog({"two": model}, Limits(), model), Message(body.encode()))
     with EngineCore(model, device="cpu") as core:
-        (prediction,) = complete(together(request.work), core)
+        (prediction,) = complete(together(request.work, core.slots), core)
     expected = tsbatch.forecast(rows, 2, model=model, target_col="flow")
     np.testing.assert_array_equal(prediction.median, expected.forecast)

@@ -133,8 +133,8 @@ def test_requests_for_samples_can_share_a_task():
     bodies = [json.dumps({"series": [one], "horizon": 2, "samples": 3}).encode() for one in series]
     works = [prepare_forecast(catalog, Message(body)).work[0] for body in bodies]
     assert len({work.key for work in works}) == 1
-    for work, result in zip(works, run(together(works)), strict=True):
-        np.testing.assert_array_equal(result.median, run(work()).median)
+    for work, result in zip(works, run(together(works, slots=24)), strict=True):
+        np.testing.assert_array_equal(result.median, run(work(slots=24)).median)
 
 
 def test_covariates_that_are_not_named_never_make_a_request_fail(server):

@@ -85,7 +85,7 @@ class Case:
 
     def run(self, series, last=False):
         panel = replace(panel_of(series), covariates=np.concatenate(series))
-        return self.do(run_work(self.predictor, panel, last, self.notices)())
+        return self.do(run_work(self.predictor, panel, last, self.notices)(slots=24))
 
     def forecast(self, series, futures, levels=(80,)):
         panel = replace(panel_of(series), future=np.stack(futures)[..., :-1])

@@ -126,7 +126,7 @@ class Session(ExitStack):
                 outcome = pool.submit(self._cluster.complete, work, self._rows)
                 outcome.add_done_callback(partial(self._advance, work.steps))
             else:
-                outcome = pool.submit(complete, work(), self.engine, self._count)
+                outcome = pool.submit(self.complete, work(self.engine.slots))
             pending.append((table, outcome))
             if len(pending) == at_once:
                 table, outcome = pending.popleft()

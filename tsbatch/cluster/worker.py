@@ -35,7 +35,7 @@ def do_work(work: Work[Result], model: Model, steps: int, settings: Mapping[str,
     chosen = {**settings, "device": device, "threads": _threads() if threads is None else threads}
     with _opening:
         engine = _open(_ModelKey(fingerprint_of(model), model), **chosen)
-    return complete(work(), engine)
+    return complete(work(engine.slots), engine)
 
 
 def warn(message: str) -> None:

@@ -21,8 +21,6 @@ from tsbatch.engine.shortcut import Shortcut
 from tsbatch.errors import InputError
 from tsbatch.model.model import Model
 
-# A request with more jobs per slot than this is bulk work: only its total time matters.
-_BULK_JOBS_PER_SLOT = 4
 # Each slot and thread has its memory from the start, whether or not it gets work.
 _MOST_SLOTS = 1 << 17
 _MOST_THREADS = 1024
@@ -49,7 +47,7 @@ class EngineCore:
         slots = None if slots is None else as_count("slots", slots, _MOST_SLOTS)
         threads = None if threads is None else as_count("threads", threads, _MOST_THREADS)
         self.backend = open_backend(network, backend, str(device), slots, threads)
-        self.threads = threads or usable_cores()
+        self.slots, self.threads = self.backend.slots, threads or usable_cores()
         self._shortcut = Shortcut(self.backend, self.widths)
         self._closed = False
         self._loops: dict[int, Loop] = {}
@@ -118,8 +116,7 @@ class EngineCore:
 
     def _enqueue(self, request: Request, flush: bool) -> Request:
         loop = self._loop
-        is_bulk = len(request.records) > _BULK_JOBS_PER_SLOT * self.backend.slots
-        if is_bulk and not self.admission.batched:
+        if len(request.records) > self.slots and not self.admission.batched:
             request.put_longest_first()
         loop.submit(request)
         if flush and self.admission.batched:
@@ -140,7 +137,7 @@ class EngineCore:
         return self._loops[process]
 
     def _new_scheduler(self) -> Scheduler:
-        return Scheduler(self.backend.slots, self.admission, self.widths, time.monotonic)
+        return Scheduler(self.slots, self.admission, self.widths, time.monotonic)
 
     def _warm_up(self) -> None:
         """Compile on this thread, so that Ctrl-C works and no fork copies a held compiler lock."""

@@ -26,6 +26,7 @@ JOB = np.dtype(
         ("sink", np.int64),
     ]
 )
+_NEVER = 2**62
 
 
 class Schedule(NamedTuple):
@@ -68,38 +69,54 @@ def _simulate(
     `slots` and each request's count of `unfinished` jobs are updated to the end of the span.
     Returns the numbers of ticks, steps, jobs started and `segments` written.
     """
-    began = np.zeros(len(slots), np.int64)
+    # A GPU has thousands of slots, so each tick scans only this array, and not their records.
+    ends = np.empty(len(slots), np.int64)
+    began, changed = np.zeros(len(slots), np.int64), np.arange(len(slots))
     tick = steps = started = written = 0
+    count = len(slots)
     while tick < longest:
-        next_end, live = longest, 0
-        for slot in range(len(slots)):
+        for index in range(count):
+            slot = changed[index]
             if slots[slot]["steps"] == 0 and started < len(waiting):
                 started += 1
-                slots[slot], began[slot] = waiting[len(waiting) - started], tick
-            if slots[slot]["steps"] > 0:
-                next_end = min(next_end, began[slot] + slots[slot]["steps"])
-                live += 1
-        if live == 0:
+                slots[slot] = waiting[len(waiting) - started]
+            ends[slot] = tick + slots[slot]["steps"] if slots[slot]["steps"] else _NEVER
+        next_end = _NEVER
+        for slot in range(len(ends)):
+            next_end = min(next_end, ends[slot])
+        if next_end == _NEVER:
             break
-        steps += live * (next_end - tick)
-        tick = next_end
+        tick = min(next_end, longest)
 
-        for slot in range(len(slots)):
-            job: Any = slots[slot]
-            if job.steps > 0 and began[slot] + job.steps == tick:
-                unfinished[job.request] -= 1
-                if unfinished[job.request] == 0:
-                    longest = min(longest, max(tick, shortest))
-        for slot in range(len(slots)):
-            job = slots[slot]
-            if job.steps > 0 and (began[slot] + job.steps == tick or tick == longest):
-                while began[slot] < tick:
-                    segment: Any = segments[written]
-                    segment.slot, segment.tick = slot, began[slot]
-                    _cut(job, tick - began[slot], segment, input_bytes, output_bytes)
-                    began[slot] += segment.steps
-                    written += 1
+        count = _ending_by(ends, tick, changed)
+        for index in range(count):
+            request = slots[changed[index]]["request"]
+            unfinished[request] -= 1
+            if unfinished[request] == 0:
+                longest = min(longest, max(tick, shortest))
+        if tick == longest:
+            count = _ending_by(ends, _NEVER - 1, changed)
+        for index in range(count):
+            slot = changed[index]
+            steps += tick - began[slot]
+            while began[slot] < tick:
+                segment: Any = segments[written]
+                segment.slot, segment.tick = slot, began[slot]
+                _cut(slots[slot], tick - began[slot], segment, input_bytes, output_bytes)
+                began[slot] += segment.steps
+                written += 1
     return tick, steps, started, written
+
+
+@inline
+def _ending_by(ends: Ints, tick: int, found: Ints) -> int:
+    """Put the slots whose jobs end by that tick in `found`, and return their number."""
+    count = 0
+    for slot in range(len(ends)):
+        if ends[slot] <= tick:
+            found[count] = slot
+            count += 1
+    return count
 
 
 @inline

@@ -40,7 +40,7 @@ class Call(Context):
         work = operation.prepare(table, operation.future_source(future))
         with ExitStack() as opened:
             engine = self.engine or opened.enter_context(open_for_one_call(self.model, work.steps))
-            result = complete(work(), engine)
+            result = complete(work(engine.slots), engine)
         return table.to_frame(operation.to_table(table, result))
 
 

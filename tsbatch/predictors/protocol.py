@@ -5,7 +5,8 @@ Grouping, backtests, alarms and streams are written once, in terms of this proto
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol, TypeVar
+from copy import copy
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.model import Model
-from tsbatch.predictors.rounds import GROUP_SERIES
+from tsbatch.predictors.rounds import GROUP_SERIES, USUAL_SLOTS, slots_to_fill
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction, Statistics
 from tsbatch.series.seasons import settle_seasons
@@ -52,6 +53,8 @@ class Predictor(Protocol[State]):
     """Whether it gives `Prediction.distributions`, and can `draw` from them."""
     most_series: int = GROUP_SERIES
     """How many series' state may be in memory at once."""
+    slots: int = USUAL_SLOTS
+    """How many its groups and rounds should fill."""
 
     # What it needs of a table.
     target: str | None = None
@@ -100,6 +103,14 @@ class Predictor(Protocol[State]):
 
         Streams store the rows in this order, as 4-byte words, and write them back into a new state.
         """
+
+    def for_slots(self, slots: int) -> Self:
+        """The same predictor, with groups and rounds that fill an engine of so many slots."""
+        if slots_to_fill(slots) == self.slots:
+            return self
+        sized = copy(self)
+        sized.slots = slots_to_fill(slots)
+        return sized
 
     def take(self, covariates: Sequence[str], holidays: str | None) -> None:
         """Use what the user knows in advance. This is called before any state is made."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from tsbatch.arrays import Float64s, Ints
 from tsbatch.backends.threads import ThreadPool
-from tsbatch.jit import jit
+from tsbatch.jit import inline, jit
 
 GROUP_SERIES = 4096
 """Series whose state is in memory at once."""
@@ -19,24 +19,35 @@ SERIES, START, LENGTH, FIRST_ROW, KEEP = range(5)
 """The rows of a round. Each column is a piece of a series: which series, its first step, its
 length, its first row among the round's inputs, and how many of its last outputs are kept."""
 
-_SERIES_IN_A_ROUND = 256  # enough to fill the slots
+USUAL_SLOTS = 256
+"""Groups and rounds are sized for this many slots at the least. More make both larger."""
+_MOST_SLOTS = 16_384
+_SLOTS_IN_A_BUDGET = 1024
 _STEPS_WORTH_A_THREAD = 2048
 
 
-def groups(series: int, most: int) -> Iterator[slice]:
-    """At least one, so that even no series give a result."""
-    size = min(GROUP_SERIES, most)
-    return (slice(at, at + size) for at in range(0, max(series, 1), size))
+def slots_to_fill(slots: int) -> int:
+    return min(max(slots, USUAL_SLOTS), _MOST_SLOTS)
 
 
-def rounds(offsets: Ints, tail: int, budget: int, ends: Ints | None = None) -> Iterator[Ints]:
-    """Rounds of about `budget` steps. Outputs are kept for the last `tail` steps of each series.
+def groups(series: int, most: int, slots: int = USUAL_SLOTS) -> Iterator[slice]:
+    """Groups of about equal size. There is at least one, so that even no series give a result."""
+    size = min(GROUP_SERIES, most) * slots // USUAL_SLOTS
+    count = max(-(-series // size), 1)
+    return (slice(series * at // count, series * (at + 1) // count) for at in range(count))
 
-    With `ends`, the series stop there.
+
+def rounds(
+    offsets: Ints, tail: int, budget: int, slots: int = USUAL_SLOTS, ends: Ints | None = None
+) -> Iterator[Ints]:
+    """Rounds of about `budget` steps, or more for a GPU's many slots.
+
+    Outputs are kept for the last `tail` steps of each series. With `ends`, the series stop there.
     """
-    positions, more = offsets[:-1].copy(), True
+    positions, stops, more = offsets[:-1].copy(), offsets[1:] if ends is None else ends, True
+    budget = max(budget, budget // _SLOTS_IN_A_BUDGET * slots)
     while more:
-        pieces, more = _next_round(positions, offsets[1:] if ends is None else ends, tail, budget)
+        pieces, more = _next_round(positions, stops, tail, budget, slots)
         if pieces.size:
             yield pieces
 
@@ -79,25 +90,55 @@ def with_future(
 
 
 @jit
-def _next_round(positions: Ints, ends: Ints, tail: int, budget: int) -> tuple[Ints, bool]:
+def _next_round(
+    positions: Ints, ends: Ints, tail: int, budget: int, slots: int
+) -> tuple[Ints, bool]:
     """Also moves `positions` on, and says whether any steps are left."""
+    left = np.empty(len(ends), np.int64)
     waiting = steps = 0
     for series in range(len(ends)):
-        waiting += ends[series] > positions[series]
-        steps += ends[series] - positions[series]
-    share = budget if steps <= budget else max(budget // min(waiting, _SERIES_IN_A_ROUND), 1)
+        left[series] = ends[series] - positions[series]
+        waiting, steps = waiting + (left[series] > 0), steps + left[series]
+    share = budget if steps <= budget else max(budget // min(waiting, slots), 1)
+    if steps > budget and waiting > slots:
+        _keep_longest(left, slots, share)
     count = rows = 0
     for series in range(len(ends)):
-        if ends[series] > positions[series] and rows < budget:
-            count, rows = count + 1, rows + min(ends[series] - positions[series], share)
+        if left[series] and rows < budget:
+            count, rows = count + 1, rows + min(left[series], share)
     pieces = np.empty((5, count), np.int64)
     piece = rows = 0
     for series in range(len(ends)):
-        start, length = positions[series], min(ends[series] - positions[series], share)
-        if length > 0 and piece < count:
-            pieces[SERIES, piece], pieces[START, piece] = series, start
+        if left[series] and piece < count:
+            length = min(left[series], share)
+            pieces[SERIES, piece], pieces[START, piece] = series, positions[series]
             pieces[LENGTH, piece], pieces[FIRST_ROW, piece] = length, rows
-            pieces[KEEP, piece] = min(max(tail - (ends[series] - start - length), 0), length)
+            pieces[KEEP, piece] = min(max(tail - (left[series] - length), 0), length)
             positions[series] += length
             piece, rows = piece + 1, rows + length
     return pieces, rows < steps
+
+
+@inline
+def _keep_longest(left: Ints, count: int, least: int) -> None:
+    """If `count` series have `least` steps left, put off all but the longest, by setting them to 0.
+
+    Otherwise long series would be left to run alone at the end.
+    """
+    cut = 0
+    for bit in range(40, -1, -1):  # a bisection, since Numba is slow to compile a sort
+        if _count_from(left, cut + (1 << bit)) >= count:
+            cut += 1 << bit
+    ties = count - _count_from(left, cut + 1)
+    for series in range(len(left) if cut >= least else 0):
+        ties -= left[series] == cut
+        if left[series] < cut or (left[series] == cut and ties < 0):
+            left[series] = 0
+
+
+@inline
+def _count_from(left: Ints, least: int) -> int:
+    count = 0
+    for series in range(len(left)):
+        count += left[series] >= least
+    return count

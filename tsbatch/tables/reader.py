@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tsbatch.arrays import Ints
 from tsbatch.errors import Notices
+from tsbatch.prefetch import prefetched
 from tsbatch.series.grid import Grid
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.tables import words
@@ -22,7 +23,6 @@ from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.parse.ids import keys_of
 from tsbatch.tables.parse.row_reader import RowReader
 from tsbatch.tables.placement import gather_panel, place_rows
-from tsbatch.tables.prefetch import prefetched
 from tsbatch.tables.rows import Rows, by_series_and_time
 from tsbatch.tables.spool import Spool
 from tsbatch.tables.table import SeriesTable

@@ -100,7 +100,7 @@ def backtest_panel(
     firsts, passes = np.flatnonzero(is_first), is_first.cumsum() - 1
     ranks = np.arange(len(passes)) - firsts[passes]
     parts, done = [outputs.empty(0)], [np.zeros(0, np.int64)]
-    for group in groups(len(firsts), most_at_once(predictor, horizon, outputs)):
+    for group in groups(len(firsts), most_at_once(predictor, horizon, outputs), predictor.slots):
         own_seasons, positions = seasons[firsts[group]], starts[firsts[group]]
         state = predictor.start(own_seasons)
         members = np.arange(*np.searchsorted(passes, [group.start, group.stop]))

@@ -129,7 +129,7 @@ class Forecast(Forecasting):
 
 def forecast_panel(predictor: Predictor[Any], panel: Panel, outputs: Outputs) -> Task[Prediction]:
     parts, horizon = [], panel.future.shape[1]
-    for group in groups(len(panel), most_at_once(predictor, horizon, outputs)):
+    for group in groups(len(panel), most_at_once(predictor, horizon, outputs), predictor.slots):
         prediction = yield from predictor.forecast(panel[group], outputs.statistics)
         parts.append(finished(predictor, prediction, horizon, outputs, panel.seeds[group]))
     return Prediction.joined(parts)

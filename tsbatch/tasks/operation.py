@@ -53,8 +53,9 @@ class Work(Generic[Result]):
     path_steps: int = 0
     """What drawing paths costs, as a number of steps."""
 
-    def __call__(self) -> Task[Result]:
-        return self.function(self.predictor, self.panel, *self.parameters)
+    def __call__(self, slots: int) -> Task[Result]:
+        """The task, for an engine of so many slots."""
+        return self.function(self.predictor.for_slots(slots), self.panel, *self.parameters)
 
     @property
     def steps(self) -> int:
@@ -74,11 +75,12 @@ class Work(Generic[Result]):
         return self.function, columns, self.parameters, self.panel.future.shape[1:]
 
 
-def together(works: Sequence[Work[Any]]) -> Task[list[Any]]:
+def together(works: Sequence[Work[Any]], slots: int) -> Task[list[Any]]:
     """Do several with the same key as one task, so that their series share rounds."""
     if len(works) == 1:
-        return [(yield from works[0]())]
-    result = yield from replace(works[0], panel=Panel.joined([work.panel for work in works]))()
+        return [(yield from works[0](slots))]
+    joined = replace(works[0], panel=Panel.joined([work.panel for work in works]))
+    result = yield from joined(slots)
     ends = accumulate((work.size for work in works), initial=0)
     return [result[start:stop] for start, stop in pairwise(ends)]
 

@@ -62,6 +62,6 @@ def run_work(
 
 def _run_panel(predictor: Predictor[Any], panel: Panel, last: bool) -> Task[Float64s]:
     parts = []
-    for group in groups(len(panel), predictor.most_series):
+    for group in groups(len(panel), predictor.most_series, predictor.slots):
         parts.append((yield from predictor.run(panel[group], last)))
     return np.concatenate(parts)

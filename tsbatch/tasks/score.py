@@ -63,7 +63,7 @@ def score_panel(
     bounds: tuple[float, float] = UNBOUNDED,
 ) -> Task[Scores]:
     parts = []
-    for group in groups(len(panel), predictor.most_series):
+    for group in groups(len(panel), predictor.most_series, predictor.slots):
         part = panel[group]
         residuals = yield from predictor.advance(predictor.start_for(part), part, levels)
         parts.append(score_residuals(new_alarms(len(part)), part, residuals, threshold))

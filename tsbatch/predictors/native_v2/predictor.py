@@ -3,10 +3,10 @@
 The future is a run of missing values, so forecasting and scoring are the same computation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,8 @@ from tsbatch.predictors.native_v2.restarts import current_states, run_blocks, un
 from tsbatch.predictors.native_v2.state import FeatureState
 from tsbatch.predictors.normal import quantiles_of
 from tsbatch.predictors.protocol import Predictor
-from tsbatch.predictors.rounds import LENGTH, SERIES, rounds, share_pieces, with_future
+from tsbatch.predictors.rounds import KEEP, LENGTH, SERIES, rounds, share_pieces, with_future
+from tsbatch.prefetch import prefetched
 from tsbatch.series.categories import FIRST_CODE
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import UNBOUNDED, Prediction, Statistics
@@ -46,6 +47,12 @@ class NativeState:
     network: Float32s
     """(series, 2, floats): see `restarts`."""
     taken: Ints
+
+
+class _Round(NamedTuple):
+    pieces: Ints
+    rows: Float32s
+    bases: Records
 
 
 class NativeV2Predictor(Predictor[NativeState]):
@@ -81,26 +88,29 @@ class NativeV2Predictor(Predictor[NativeState]):
         return NativeState(FeatureState(seasons, self._columns), network, taken)
 
     def advance(self, state: NativeState, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
-        quantiles, steps = quantiles_of(*levels), len(panel.values)
-        results, early = np.empty((len(quantiles), steps)), np.empty(steps, np.bool_)
-        z, nll, grain, centre, effect = (np.empty(steps) for _ in range(5))
+        quantiles, count = quantiles_of(*levels), len(panel.values)
+        results, early = np.empty((len(quantiles), count)), np.empty(count, np.bool_)
+        z, nll, grain, centre, effect = (np.empty(count) for _ in range(5))
         firsts = np.zeros(len(panel), np.int64)
-        for pieces in rounds(panel.offsets, steps, ROUND_STEPS):
-            rows, bases = self._features(state.features, pieces, panel.values, panel.covariates)
-            blocks = rows, pieces[SERIES], pieces[LENGTH]
-            given = yield from run_blocks(state.network, state.taken, *blocks, keep=True)
-            read = outputs.read_outputs(given, rows, bases, pieces, firsts)
-            outputs.write_quantiles(*read, quantiles, UNBOUNDED, results)
+
+        def write(distributions: Records, places: Ints, bases: Records) -> None:
+            outputs.write_quantiles(distributions, places, quantiles, UNBOUNDED, results)
             outputs.write_residuals(
-                *read, bases, panel.values, z, nll, grain, early, centre, effect
+                distributions, places, bases, panel.values, z, nll, grain, early, centre, effect
             )
+
+        steps = panel.values, panel.covariates, panel.offsets
+        for each in self._rounds(state.features, *steps, count):
+            blocks = each.rows, each.pieces[SERIES], each.pieces[LENGTH]
+            given = yield from run_blocks(state.network, state.taken, *blocks, keep=True)
+            self._read(given, each, firsts, write)
         expected = Prediction.of_rows(results, len(levels))
         return Residuals(expected, z, nll, grain, early, centre, effect)
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         starts = yield from self._summarise(state, panel)
-        for pieces in rounds(np.append(starts, 0), 0, ROUND_STEPS, panel.offsets[1:]):
-            rows, _ = self._features(state.features, pieces, panel.values, panel.covariates)
+        steps = panel.values, panel.covariates, np.append(starts, 0)
+        for pieces, rows, _ in self._rounds(state.features, *steps, 0, panel.offsets[1:]):
             blocks = rows, pieces[SERIES], pieces[LENGTH]
             yield from run_blocks(state.network, state.taken, *blocks, keep=False)
 
@@ -164,7 +174,7 @@ class NativeV2Predictor(Predictor[NativeState]):
         starts: Ints = panel.offsets[:-1] + unneeded
         state.taken[:] += unneeded
         (rows, bases), done = state.features.blanks(0), 0
-        for pieces in rounds(panel.offsets, 0, _SUMMARY_STEPS, starts):
+        for pieces in rounds(panel.offsets, 0, _SUMMARY_STEPS, self.slots, starts):
             if done:
                 yield Jobs(rows, starts[:0], starts[:0], progress=done)
             self._fill(state.features, pieces, panel.values, panel.covariates, rows, bases)
@@ -187,22 +197,57 @@ class NativeV2Predictor(Predictor[NativeState]):
         quantiles = quantiles_of(*wanted.levels)
         results = np.empty((len(quantiles) + wanted.mean, count * horizon))
         kept = np.empty(count * horizon, DISTRIBUTION) if wanted.distributions else None
-        for pieces in rounds(offsets, horizon, ROUND_STEPS):
-            series, _, lengths, first_rows, keep = pieces
-            rows, bases = self._features(features, pieces, values, columns)
-            given = yield Jobs(rows, first_rows, lengths, None, keep, network, series, series)
-            distributions, places = outputs.read_outputs(given, rows, bases, pieces, firsts)
+
+        def write(distributions: Records, places: Ints, _: Records) -> None:
             outputs.write_quantiles(distributions, places, quantiles, wanted.bounds, results)
             if kept is not None:
                 kept[places] = distributions
+
+        for each in self._rounds(features, values, columns, offsets, horizon):
+            series, _, lengths, first_rows, keep = each.pieces
+            given = yield Jobs(each.rows, first_rows, lengths, None, keep, network, series, series)
+            self._read(given, each, firsts, write)
         return replace(Prediction.of_rows(results, len(wanted.levels)), distributions=kept)
 
-    def _features(
-        self, state: FeatureState, pieces: Ints, values: Float64s, columns: Float64s
-    ) -> tuple[Float32s, Records]:
-        rows, bases = state.blanks(int(pieces[LENGTH].sum()))
-        self._fill(state, pieces, values, columns, rows, bases)
-        return rows, bases
+    def _rounds(
+        self,
+        state: FeatureState,
+        values: Float64s,
+        columns: Float64s,
+        offsets: Ints,
+        tail: int,
+        ends: Ints | None = None,
+    ) -> Iterator[_Round]:
+        """Features need nothing of the network, so one round's are made while it runs another."""
+
+        def with_features(pieces: Ints) -> _Round:
+            rows, bases = state.blanks(int(pieces[LENGTH].sum()))
+            self._fill(state, pieces, values, columns, rows, bases)
+            return _Round(pieces, rows, bases)
+
+        made = (
+            with_features(each) for each in rounds(offsets, tail, ROUND_STEPS, self.slots, ends)
+        )
+        overlaps = self._threads > 1 and len(values) > ROUND_STEPS
+        return prefetched(made) if overlaps else made
+
+    def _read(
+        self,
+        given: Float32s,
+        done: _Round,
+        firsts: Ints,
+        write: Callable[[Records, Ints, Records], None],
+    ) -> None:
+        """Call `write` with distributions, their places and their bases, on several threads."""
+        pieces, rows, bases = done
+
+        def read(own: slice, at: int) -> None:
+            some = np.ascontiguousarray(pieces[:, own])
+            first = pieces[KEEP, : own.start or 0].sum()
+            kept = given[first : first + some[KEEP].sum()]
+            write(*outputs.read_outputs(kept, rows, bases, some, firsts), bases[at:])
+
+        share_pieces(pieces, self._threads, read)
 
     def _fill(
         self,

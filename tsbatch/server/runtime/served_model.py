@@ -82,7 +82,7 @@ class ServedModel:
 
         Their first round is added to `first`, to explain a missed deadline.
         """
-        loop, task, outputs = asyncio.get_running_loop(), together(works), None
+        loop, task, outputs = asyncio.get_running_loop(), together(works, self._slots), None
         while True:
             if threads is None:
                 jobs, result = _advance(task, outputs)

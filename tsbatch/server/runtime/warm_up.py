@@ -32,7 +32,8 @@ def warm_up(engine: EngineCore) -> None:
     ):
         for prepare, body in _requests(predictor_for(engine.model)):
             request = prepare(catalog, Message(json.dumps(body).encode()))
-            task = request.work(streams) if callable(request.work) else together(request.work)
+            work = request.work
+            task = work(streams) if callable(work) else together(work, engine.slots)
             request.write.open()(complete(task, engine), [])
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tsbatch.errors import Notices
+from tsbatch.prefetch import prefetched
 from tsbatch.tables import words
 from tsbatch.tables.infer.dialect import Dialect
 from tsbatch.tables.infer.layout import Layout, find_columns, find_layout
@@ -30,7 +31,6 @@ from tsbatch.tables.parse.ids import Ids, id_column
 from tsbatch.tables.parse.missing import is_missing
 from tsbatch.tables.parse.numbers import NumberReader
 from tsbatch.tables.parse.time_reader import TimeReader, missing_times
-from tsbatch.tables.prefetch import prefetched
 from tsbatch.tables.rows import Rows
 from tsbatch.tables.source import Batch, NoRowsError, Source, is_text, quoted
 
