@@ -75,3 +75,10 @@ def test_a_zero_that_has_its_chance_is_no_spike():
     step.zero = 0.03
     deviate = head.judge(step, 0.0)[0]
     assert head.surprise(step, 0.0, deviate) == pytest.approx(stats.norm.ppf(0.03))
+
+
+def test_a_signed_series_that_often_rests_at_zero_is_not_surprised_by_it():
+    step = read(0, centre=1000)
+    step.mode, step.mode_chance = 0.0, 0.03
+    deviate = head.judge(step, 0.0)[0]
+    assert head.surprise(step, 0.0, deviate) == pytest.approx(stats.norm.ppf(0.03))

@@ -152,9 +152,7 @@ def judge(step: Record, value: float) -> tuple[float, float]:
     low = -math.inf if value == step.lowest else low
     high = math.inf if value == step.highest else high
     z, rest = min(max(0.0, low), high), 1 - step.zero - step.mode_chance
-    is_zero, is_mode = step.zero > 0 and value == 0, step.mode_chance > 0 and value == step.mode
-    own = step.zero if is_zero else step.mode_chance if is_mode else 0.0
-    chance = own
+    chance = own = _own_chance(step, value)
     if high - low > 0.05:
         chance += rest * (normal_cdf(min(high, -low)) - normal_cdf(min(low, -high)))
     if chance > 1e-300:
@@ -176,13 +174,19 @@ def surprise(step: Record, value: float, z: float) -> float:
     The curve's tails allow for any break, and so make little of a real one. Alarms know a series'
     own tails, so they are told rather how far a value lies from the body.
     """
-    own = step.zero if value == 0 else step.mode_chance if value == step.mode else 0.0
+    own = _own_chance(step, value)
     if abs(z) <= _BODY * SPACING or step.zero + step.mode_chance > 0.05 or own > 0.01:
         return z
     edge = step.knots[SIDE + (_BODY if z > 0 else -_BODY)]
     distance = (abs(value - step.median) - 0.5 * step.grain) / (abs(edge) + 1e-305)
     beyond = math.asinh(_BEND * _BODY * SPACING * max(distance - 1, 0.0)) / _BEND
     return math.copysign(max(_BODY * SPACING + min(beyond, 1e3), abs(z)), z)
+
+
+@inline
+def _own_chance(step: Record, value: float) -> float:
+    """That of zero or the mode, if the value is one of them. A signed series' mode can be zero."""
+    return float(step.zero * (value == 0) + step.mode_chance * (value == step.mode))
 
 
 @inline
