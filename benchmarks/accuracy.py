@@ -1,7 +1,7 @@
 """The accuracy of forecasts and alarms on public data sets, through the public functions.
 
     python benchmarks/accuracy.py --data FOLDER
-        [--only forecasts covariates totals alarms training]
+        [--only forecasts covariates totals alarms training precisions]
 
 models/bundled.md lists the files that FOLDER must hold. The metrics are computed here, apart from
 the package's own.
@@ -159,8 +159,25 @@ def training(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
         report(f"{name} tuned", frame, case, model=tuned)
 
 
+def precisions(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
+    changes: dict[str, list[float]] = {"int16": [], "int8": []}
+    for name, case in FORECASTS.items():
+        frame = read(arguments.data, name)
+        exact = report(name, frame, case, model=model)
+        for precision, own in changes.items():
+            own.append(
+                report(f"  {precision}", frame, case, model=model, precision=precision) / exact
+            )
+    for precision, own in changes.items():
+        mean, most = statistics.geometric_mean(own) - 1, max(abs(each - 1) for each in own)
+        print(
+            f"{precision} changes CRPS by {mean:+.3%} as a geometric mean, and {most:.3%} at most"
+        )
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (forecasts, covariates, totals, alarms, training)}
+    functions = forecasts, covariates, totals, alarms, training, precisions
+    parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -72,12 +72,12 @@ def in_pytorch(network, table, scaler):
         return network(last).numpy()
 
 
-def from_a_file(model_file, table):
+def from_a_file(model_file, table, precision="float32"):
     engines, lives = model_file.with_name("engines.csv"), model_file.with_name("lives.csv")
     table.to_csv(engines, index=False)
     columns = ["--id-col", "unit", "--time-col", "cycle"]
     command = ["run", engines, "--model", model_file, "--last", *columns, "-o", lives]
-    subprocess.run([*TSBATCH, *command], check=True)
+    subprocess.run([*TSBATCH, *command, "--precision", precision], check=True)
     return pd.read_csv(lives).sort_values("unit")["rul"].to_numpy()
 
 
@@ -133,6 +133,9 @@ def main():
         lives = predict(model_file, test)
         print(f"{name}: at most {np.abs(lives - expected).max():.1e} cycles from PyTorch")
         np.testing.assert_allclose(lives, expected, rtol=1e-5, atol=1e-5)
+    for precision in "int16", "int8":
+        lives = from_a_file(model_file, test, precision)
+        print(f"In {precision}: at most {np.abs(lives - expected).max():.1e} cycles from PyTorch")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from numba.core.caching import IndexDataCacheFile, NullCache, _CacheLocator
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.core.types import CompileResultWAP
 from numba.extending import register_jitable
 from numba.misc.appdirs import AppDirs
 
@@ -41,8 +42,17 @@ def jit_with_gil(function: Function) -> Function:
     return _cached(function, nogil=False)
 
 
-def _cached(function: Function, nogil: bool) -> Function:
-    dispatcher = numba.njit(function, nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)
+def c_function(function: Callable[..., None], *types: Any) -> Any:
+    """Compile at once. The result has the code's `address`, and keeps that code alive."""
+    dispatcher: Any = _cached(function, nogil=True, no_cfunc_wrapper=False, _nrt=False)
+    dispatcher.compile(types)
+    return CompileResultWAP(dispatcher.overloads[types])
+
+
+def _cached(function: Function, no_cfunc_wrapper: bool = True, **options: bool) -> Function:
+    dispatcher = numba.njit(
+        function, error_model="numpy", no_cfunc_wrapper=no_cfunc_wrapper, **options
+    )
     if _source(function.__module__):  # without it, nothing would show that the code is stale
         dispatcher._cache = _SourceKeyedCache(function)
     return cast(Function, dispatcher)
@@ -58,6 +68,12 @@ def subroutine(function: Function) -> Function:
     """Like `inline`, for a large helper. It has no reference counting, so cannot create arrays."""
     register_jitable(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
     return function
+
+
+def cache_folder() -> Path | None:
+    """The folder under which new code is saved, if any is writable."""
+    writable, _ = _folders(Path(__file__))
+    return writable[0].parent if writable else None
 
 
 class _SourceKeyedCache(NullCache):  # type: ignore[misc]

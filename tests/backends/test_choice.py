@@ -1,22 +1,25 @@
 import logging
+import os
 import subprocess
 import sys
 from functools import partial
 from importlib import metadata
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 from tests.backends.devices import imitate_gpu
-from tests.networks import dense, gru, lstm, model_of, small_model
+from tests.networks import dense, gru, lstm, model_of, random_series, small_model
 from tsbatch import Engine, InputError, Model
 from tsbatch.backends import choice
 from tsbatch.backends.choice import device_for_one_call, open_backend
-from tsbatch.backends.gpu import probe
+from tsbatch.backends.gpu import probe, speeds
 from tsbatch.backends.gpu.check import check_against_cpu
 from tsbatch.backends.gpu.torch.backend import TorchBackend
 from tsbatch.backends.gpu.torch.layers import TorchNetwork
+from tsbatch.backends.plan import Settings
 
 RNG = np.random.default_rng(0)
 MODEL = small_model(outputs=3)
@@ -25,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:tsbatch")
 
 
 def choose(backend="auto", device="auto", model=MODEL):
-    return open_backend(model._network, backend, device, 3, None)
+    return open_backend(model._network, backend, device, Settings(slots=3))
 
 
 @pytest.fixture
@@ -43,8 +46,21 @@ def no_gpu(monkeypatch):
 
 
 @pytest.fixture
-def gpu(monkeypatch):
-    """A GPU seems to be there. Both backends for it run as torch does, on the stand-in."""
+def timings(monkeypatch, tmp_path):
+    """Nanoseconds for a step, by whether it is on the GPU and alone. Each use is counted."""
+    nanoseconds = {(False, False): 100, (False, True): 2000, (True, False): 10, (True, True): 5000}
+    timer = Mock(
+        side_effect=lambda _, backend, live: nanoseconds[backend.name != "numba", live == 1] / 1e9
+    )
+    timer.nanoseconds = nanoseconds
+    monkeypatch.setattr(speeds, "_seconds_per_step", timer)
+    monkeypatch.setattr(speeds, "AppDirs", lambda *_, **__: Mock(user_cache_dir=tmp_path / "cache"))
+    return timer
+
+
+@pytest.fixture
+def gpu(monkeypatch, timings):
+    """A fast GPU seems to be there. Both backends for it run as torch does, on the stand-in."""
 
     class Triton(TorchBackend):
         name = "triton"
@@ -149,6 +165,61 @@ def test_a_missing_torch_names_the_extra(no_gpu, monkeypatch, backend, device):
 )
 def test_a_gpu_is_taken_unless_something_else_is_asked_for(gpu, backend, device, expected):
     assert choose(backend, device).name == expected
+
+
+def test_a_gpu_that_does_not_win_clearly_is_left_unless_asked_for(gpu, timings, last_reason):
+    timings.nanoseconds[True, False] = 80
+    assert choose().name == "numba"
+    assert "only 1.2 times the CPU's speed" in last_reason()
+    assert choose(device="cuda").name == choose("triton").name == "triton"
+
+
+def test_once_the_cpu_has_won_the_gpu_is_not_opened_again(gpu, timings, monkeypatch):
+    timings.nanoseconds[True, False] = 80
+    choose()
+    monkeypatch.setattr(choice, "_why_torch_sees_none", fail_with(AssertionError()))
+    assert (choose().name, timings.call_count) == ("numba", 4)
+
+
+def test_speeds_are_kept_for_each_architecture_until_old_or_damaged(gpu, timings, tmp_path):
+    def measures(model=MODEL):
+        timings.reset_mock()
+        assert choose(model=model).name == "triton"
+        return timings.called
+
+    assert measures()
+    assert not measures(small_model(outputs=3, seed=5))
+    (saved,) = (tmp_path / "cache").iterdir()
+    saved.write_text("[1, 2")
+    assert measures()
+    os.utime(saved, (0, 0))
+    assert measures()
+    assert not measures()
+    assert measures(small_model(units=9))
+
+
+def test_a_cache_that_cannot_be_written_costs_only_the_measuring(gpu, timings, tmp_path):
+    (tmp_path / "cache").touch()
+    assert (choose().name, choose().name, timings.call_count) == ("triton", "triton", 8)
+
+
+@pytest.mark.parametrize(
+    ("device", "series", "on_gpu"), [("auto", 1, False), ("auto", 3, True), ("cuda", 1, True)]
+)
+def test_under_auto_a_lone_series_runs_on_the_cpu(gpu, device, series, on_gpu):
+    arrays = random_series([5] * series)
+    with Engine(MODEL, device=device, slots=3) as engine, Engine(MODEL, device="cpu") as cpu:
+        execute = engine._core.backend.execute = Mock(wraps=engine._core.backend.execute)
+        np.testing.assert_allclose(engine.run(arrays), cpu.run(arrays), atol=1e-5)
+        assert (engine.backend, execute.called) == ("triton", on_gpu)
+
+
+def test_measuring_runs_whole_spans_and_leaves_the_backend_sound():
+    backend = TorchBackend(MODEL._network, "cpu", 3, None)
+    execute = backend.execute = Mock(wraps=backend.execute)
+    assert speeds._seconds_per_step(MODEL._network, backend, 3) > 0
+    assert {call.args[0].steps for call in execute.call_args_list} == {3 * backend.span(3).longest}
+    check_against_cpu(backend, MODEL._network)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,15 @@ def test_two_engines_share_a_gpu(backend):
         list(pool.map(check_against_cpu, [first, second], [5000, 5000]))
 
 
+def test_graphs_own_their_cublas_workspace():
+    with Engine(small_model(units=256), backend="torch", device=GPU) as engine:
+        torch._C._cuda_clearCublasWorkspaces()  # as torch.compile does
+        torch.cuda.empty_cache()
+        bystanders = [torch.ones(8 << 20, device=GPU) for _ in range(8)]
+        check_against_cpu(engine, 5000)
+    assert all((each == 1).all() for each in bystanders)
+
+
 @BACKENDS
 def test_running_out_of_memory_says_what_to_lower(backend):
     with pytest.raises(InputError, match="Lower slots"):

@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import threading
 import weakref
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import cycle
 from types import SimpleNamespace
 from unittest.mock import Mock, create_autospec
@@ -96,13 +97,24 @@ def test_a_cancelled_request_keeps_its_buffers_while_its_span_is_in_flight(monke
     assert alive == [True]
 
 
+def test_threads_share_the_copies(monkeypatch):
+    imitate_gpu(monkeypatch)
+    monkeypatch.setattr("tsbatch.backends.gpu.device._BYTES_WORTH_A_THREAD", 1)
+    gather = Mock(wraps=staging.gather)
+    monkeypatch.setattr(staging, "gather", gather)
+    with on_torch(slots=20, threads=3) as engine:
+        engine._core.backend.span = lambda live: Span(3, 3)
+        check(engine, range(1, 40))
+    assert {(0, 6), (6, 13), (13, 20)} <= {call.args[-2:] for call in gather.call_args_list}
+
+
 def test_the_gpu_benchmark_runs_and_its_contestants_agree(monkeypatch, capsys):
     monkeypatch.setattr(gpu, "log_normal_series", lambda count: random_series([4, 9, 2, 6, 3], 8))
-    options = "--device cpu --shapes 1x4 --batches 2 --repeats 1 --requests 1"
+    options = "--device cpu --models lstm:1x4 --batches 2 --rounds 1"
     monkeypatch.setattr("sys.argv", ["gpu", *options.split()])
-    with torch.backends.cudnn.flags(enabled=True):  # puts back what the script changes
-        gpu.main()
-    assert capsys.readouterr().out.count("M steps/s") == 5
+    gpu.main()
+    lines = capsys.readouterr().out.splitlines()
+    assert sum(line.startswith(("| cuDNN", "| tsbatch")) for line in lines) == 4
 
 
 def test_closing_frees_the_device_memory_at_once():
@@ -235,7 +247,7 @@ def cuda_calls(monkeypatch):
     cuda = SimpleNamespace(
         is_available=lambda: True,
         device_count=lambda: 1,
-        device=nullcontext,
+        device=scope("device", torch.cuda.device),
         graph_pool_handle=object,
         CUDAGraph=graph,
         Stream=lambda device, priority: SimpleNamespace(
@@ -245,6 +257,8 @@ def cuda_calls(monkeypatch):
         graph=scope("capture", torch.cuda.graph),
     )
     monkeypatch.setattr(cuda_queue, "_cuda", cuda)
+    clear = partial(log.append, "free workspace")
+    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", clear, raising=False)
     monkeypatch.setattr(cuda_queue, "_OPEN_QUEUES", weakref.WeakSet())
     return log
 
@@ -252,10 +266,11 @@ def cuda_calls(monkeypatch):
 def test_cuda_work_is_tried_then_captured_then_replayed_before_an_event(cuda_calls):
     queue = CudaQueue(torch.device("cuda"))
     (replay,) = queue.prepare([lambda: cuda_calls.append("work")])
-    assert cuda_calls == ["stream", "work", "capture", "work", "end capture", "end stream"]
+    capture = ["free workspace", "capture", "work", "end capture", "free workspace"]
+    assert cuda_calls == ["device", "stream", "work", *capture, "end stream", "end device"]
     cuda_calls.clear()
     wait = queue.submit(replay)
-    assert cuda_calls == ["stream", "replay", "event", "end stream"]
+    assert cuda_calls == ["device", "stream", "replay", "event", "end stream", "end device"]
     wait()
     assert cuda_calls[-1] == "wait"
 

@@ -5,16 +5,20 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from tsbatch.backends.cpu.backend import NumbaBackend
 from tsbatch.backends.gpu.check import check_against_cpu
 from tsbatch.backends.gpu.probe import NO_TORCH, is_installed, why_no_gpu
+from tsbatch.backends.gpu.speeds import SavedSpeeds
 from tsbatch.backends.gpu.triton.packing import why_unsupported
-from tsbatch.backends.plan import Backend
+from tsbatch.backends.plan import Backend, Settings
 from tsbatch.backends.threads import usable_cores
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
+
+if TYPE_CHECKING:
+    from tsbatch.backends.gpu.device import DeviceBackend
 
 # Importing torch, starting CUDA and preparing the kernels take an estimated ten seconds. A core
 # does this many multiply-adds in that time.
@@ -35,29 +39,59 @@ def device_for_one_call(device: str, network: Network, steps: int) -> str:
     return "cpu" if device == "auto" and is_small else device
 
 
-def open_backend(
-    network: Network, backend: str, device: str, slots: int | None, threads: int | None
-) -> Backend:
-    """The first candidate that works. The log says why it was chosen."""
+def open_backend(network: Network, backend: str, device: str, settings: Settings) -> Backend:
+    """The first candidate that works, unless `auto` finds the CPU faster. The log says why."""
+    if backend == device == "auto" and not why_no_gpu():
+        opened, reason = _open_faster(network, settings)
+    else:
+        opened, reason = _open_first(network, backend, device, settings)
+    _log.info("Using the %s backend on %s: %s", opened.name, opened.device, reason)
+    if opened.precision != settings.precision:
+        why = f"the {opened.name} backend has no {settings.precision}"
+        if isinstance(opened, NumbaBackend):
+            why = f"{settings.precision} would be no faster for this model on this processor"
+        _warn(f"Running in {opened.precision}, since {why}.")
+    return opened
+
+
+def _open_faster(network: Network, settings: Settings) -> tuple[Backend, str]:
+    """Where the CPU is known to win, torch is not even imported."""
+    saved = SavedSpeeds(network, settings)
+    speeds = saved.read()
+    if speeds and speeds.why_cpu:
+        return NumbaBackend(network, *settings), speeds.why_cpu
+    opened, reason = _open_first(network, "auto", "auto", settings)
+    if isinstance(opened, NumbaBackend):
+        return opened, reason
+    speeds = speeds or saved.measure(opened)
+    if speeds.why_cpu:
+        opened.close()
+        return NumbaBackend(network, *settings), speeds.why_cpu
+    gpu, cpu = cast("DeviceBackend", opened), NumbaBackend(network, slots=1, threads=1)
+    gpu.run_elsewhere = lambda plan: speeds.is_sooner_on_cpu(plan) and cpu.execute_if_brief(plan)
+    return gpu, reason
+
+
+def _open_first(
+    network: Network, backend: str, device: str, settings: Settings
+) -> tuple[Backend, str]:
     chosen, *fallbacks = _candidates(network, backend, device)
     for fallback in fallbacks:
         try:
             with ExitStack() as on_failure:
-                opened = _open(chosen, network, slots, threads)
+                opened = _open(chosen, network, settings)
                 on_failure.callback(opened.close)
                 check_against_cpu(opened, network)
                 on_failure.pop_all()
-            break
+            return opened, chosen.reason
         except Exception as error:
             if isinstance(error, InputError) and device != "auto":
                 raise  # no such device, or no room on it: another backend would fail too
             failure = f"{chosen.backend} on {chosen.device} failed: {error}"
             _warn(f"Falling back to {fallback.backend} on {fallback.device}, since {failure}")
             chosen = fallback._replace(reason=failure)
-    else:  # the last candidate is not checked, since nothing could replace it
-        opened = _open(chosen, network, slots, threads)
-    _log.info("Using the %s backend on %s: %s", opened.name, opened.device, chosen.reason)
-    return opened
+    # The last candidate is not checked, since nothing could replace it.
+    return _open(chosen, network, settings), chosen.reason
 
 
 def _candidates(network: Network, backend: str, device: str) -> list[_Candidate]:
@@ -117,11 +151,10 @@ def _why_torch_sees_none() -> str | None:
     return None if torch.cuda.is_available() else "torch finds no GPU that it can use"
 
 
-def _open(
-    candidate: _Candidate, network: Network, slots: int | None, threads: int | None
-) -> Backend:
+def _open(candidate: _Candidate, network: Network, settings: Settings) -> Backend:
+    slots, threads, precision = settings
     if candidate.backend == "numba":
-        return NumbaBackend(network, slots, threads)
+        return NumbaBackend(network, slots, threads, precision)
     if candidate.backend == "torch":
         from tsbatch.backends.gpu.torch.backend import TorchBackend
 

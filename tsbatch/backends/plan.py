@@ -17,7 +17,7 @@ SEGMENT = np.dtype(
         ("steps", np.int64),
         ("source", np.int64),  # the first input row, or FEEDBACK
         ("load", np.int64),  # the state row to start from, or ZERO, or HELD
-        ("save", np.int64),  # the state row to end in, or NOWHERE
+        ("save", np.int64),  # the state row to end in, or NOWHERE to leave it held
         ("skip", np.int64),  # how many outputs to drop before keeping the rest
         ("sink", np.int64),  # the row for the first kept output
     ]
@@ -26,6 +26,17 @@ FEEDBACK = 0  # each step reads the output of the step before
 ZERO = 0
 HELD = -1  # the state that the slot already holds
 NOWHERE = 0
+
+PRECISIONS = {"float32": 0, "int16": 16, "int8": 8}
+"""The bits of the integers that each multiplies."""
+
+
+class Settings(NamedTuple):
+    """What is asked of a backend. It chooses the slots and threads that are None."""
+
+    slots: int | None = None
+    threads: int | None = None
+    precision: str = "float32"
 
 
 class Span(NamedTuple):
@@ -48,6 +59,7 @@ class Plan:
 class Backend(Protocol):
     name: str
     device: str
+    precision: str
     slots: int
     overlaps: bool
     """Whether `execute` may return with its span in flight. Earlier spans are complete by then."""

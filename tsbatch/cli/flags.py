@@ -74,6 +74,7 @@ class DeviceFlags:
     device: Annotated[str, "auto, cpu, cuda, or another torch device."] = "auto"
     backend: Annotated[str, "auto, numba, torch or triton."] = "auto"
     threads: Annotated[int | None, "CPU threads; every usable core by default."] = None
+    precision: Annotated[str, "float32, or the faster and less exact int16 or int8."] = "float32"
 
 
 @dataclass(frozen=True)

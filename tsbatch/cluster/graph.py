@@ -44,7 +44,9 @@ class _Setup:
     groups: int
 
 
-def lazy_result(operation: Operation[Any], model: Model, data: Any, future: object) -> dd.DataFrame:
+def lazy_result(
+    operation: Operation[Any], model: Model, precision: str, data: Any, future: object
+) -> dd.DataFrame:
     """In as many partitions as `data` has; a summary in one."""
     if isinstance(future, Path | str):
         raise InputError("With a Dask DataFrame, future must be a frame too. Read the file first.")
@@ -61,7 +63,7 @@ def lazy_result(operation: Operation[Any], model: Model, data: Any, future: obje
     plans = each(_plan, gathered(each(_counts, read)), schema, setup)
     rows = shuffled(each(_split, read, plans), groups)
     known = each(_whole, gathered(future)) if isinstance(future, dd.DataFrame) else shared(future)
-    inputs = each(_metadata, plans), schema, setup, shared((operation, model)), known
+    inputs = each(_metadata, plans), schema, setup, shared((operation, model, precision)), known
     if _keeps_input_order(operation):
         result = each(_reorder, shuffled(each(_compute, rows, *inputs), groups), setup, meta=meta)
     else:
@@ -138,14 +140,14 @@ def _whole(future: pd.DataFrame) -> ObjectFrame:
 
 
 def _compute(group: ObjectFrame, *inputs: ObjectFrame) -> pd.DataFrame:
-    metadata, schema, setup, (operation, model), future = map(only, inputs)
+    metadata, schema, setup, (operation, model, precision), future = map(only, inputs)
     if not len(group):
         return pack({}) if _keeps_input_order(operation) else setup.result.empty
     pieces = [rows for _, rows in sorted(objects.unpack(group), key=itemgetter(0))]
     table = replace(one_table(pieces, metadata, setup.settings), restore=schema.restore)
     ahead = operation.future_source(future)
     values = metadata.count * value_columns(metadata)
-    outcome = do_work(operation.prepare(table, ahead), model, values, {})
+    outcome = do_work(operation.prepare(table, ahead), model, values, {"precision": precision})
     rows = _to_pandas(table, operation.to_table(table, outcome))
     result: pd.DataFrame = setup.result.checked(rows)
     if not _keeps_input_order(operation):

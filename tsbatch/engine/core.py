@@ -11,6 +11,7 @@ import numpy as np
 from tsbatch.arguments import as_count, is_number
 from tsbatch.arrays import Float32s, Records
 from tsbatch.backends.choice import device_for_one_call, open_backend
+from tsbatch.backends.plan import PRECISIONS, Settings
 from tsbatch.backends.threads import usable_cores
 from tsbatch.engine.admission import Admission
 from tsbatch.engine.jobs import Jobs, Widths
@@ -38,6 +39,7 @@ class EngineCore:
         device: str = "auto",
         backend: str = "auto",
         threads: int | None = None,
+        precision: str = "float32",
     ) -> None:
         if not (is_number(max_wait) and max_wait >= 0):
             raise InputError(f"max_wait must be 0 or more seconds, not {max_wait!r}.")
@@ -46,7 +48,10 @@ class EngineCore:
         self.widths = Widths(network.inputs, network.outputs, network.state_size)
         slots = None if slots is None else as_count("slots", slots, _MOST_SLOTS)
         threads = None if threads is None else as_count("threads", threads, _MOST_THREADS)
-        self.backend = open_backend(network, backend, str(device), slots, threads)
+        self.precision = as_precision(precision)
+        """As it was asked for. The backend's is the one that runs."""
+        settings = Settings(slots, threads, precision)
+        self.backend = open_backend(network, backend, str(device), settings)
         self.slots, self.threads = self.backend.slots, threads or usable_cores()
         self._shortcut = Shortcut(self.backend, self.widths)
         self._closed = False
@@ -148,6 +153,12 @@ class EngineCore:
         scheduler.flush()
         scheduler.step(self.backend)
         self.backend.wait()
+
+
+def as_precision(precision: object) -> str:
+    if not (isinstance(precision, str) and precision in PRECISIONS):
+        raise InputError(f"There is no precision {precision!r}. Choose float32, int16 or int8.")
+    return precision
 
 
 def open_for_one_call(

@@ -28,6 +28,7 @@ class Engine:
         device: `auto`, `cpu`, or a torch device such as `cuda:1`.
         backend: `auto`, `numba`, `torch` or `triton`.
         threads: CPU threads to compute on; all usable cores by default.
+        precision: `float32`; or `int16` or `int8`, which are faster and less exact.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class Engine:
         device: str = "auto",
         backend: str = "auto",
         threads: int | None = None,
+        precision: str = "float32",
     ) -> None:
         model = given_or_bundled(model)
-        self._core = EngineCore(model, mode, slots, max_wait, device, backend, threads)
+        self._core = EngineCore(model, mode, slots, max_wait, device, backend, threads, precision)
 
     @property
     def device(self) -> str:
@@ -50,6 +52,11 @@ class Engine:
     @property
     def backend(self) -> str:
         return self._core.backend.name
+
+    @property
+    def precision(self) -> str:
+        """What runs. It is `float32` where the precision asked for would be no faster."""
+        return self._core.backend.precision
 
     @property
     def stats(self) -> Stats:

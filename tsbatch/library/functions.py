@@ -1,15 +1,15 @@
 """`forecast`, `score`, `backtest` and `run` on data frames.
 
 Each takes a pandas frame or Series, or a Polars or Arrow table, and leaves it unchanged. It runs
-on `engine`, or else opens one for `model`, which is the bundled model by default. A Dask
-DataFrame gives a lazy one, which the cluster's workers compute.
+on `engine`, or else opens one for `model`, which is the bundled model by default, in `precision`
+(see `Engine`). A Dask DataFrame gives a lazy one, which the cluster's workers compute.
 """
 
 from typing import Any, Unpack
 
 from tsbatch.arguments import Level
 from tsbatch.engine.engine import Engine
-from tsbatch.library.calls import call, model_and_core
+from tsbatch.library.calls import call, runtime_of
 from tsbatch.model.model import Model
 from tsbatch.tables.options import TableArguments
 from tsbatch.tasks.backtest import Backtest
@@ -32,6 +32,7 @@ def forecast(
     seed: int | None = None,
     model: Model | None = None,
     engine: Engine | None = None,
+    precision: str | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> Any:
@@ -54,7 +55,7 @@ def forecast(
     Returns:
         A long frame: id, time, `forecast` (the median), `forecast-lo-80`, `forecast-hi-80`, ...
     """
-    with call(*model_and_core(model, engine), options, cutoff) as this:
+    with call(runtime_of(model, engine, precision), options, cutoff) as this:
         outputs = Outputs.of(level, mean, quantiles, total, samples, seed)
         return this.apply(Forecast(this, horizon, outputs), df, future)
 
@@ -67,6 +68,7 @@ def score(
     *,
     model: Model | None = None,
     engine: Engine | None = None,
+    precision: str | None = None,
     **options: Unpack[TableArguments],
 ) -> Any:
     """Judge how unusual every value is, from the values before it alone.
@@ -81,7 +83,7 @@ def score(
         A row for each input value, in the input's order: id, time, value, `expected`,
         `expected-lo-99`, `expected-hi-99`, `anomaly_score` and `anomaly`.
     """
-    with call(*model_and_core(model, engine), options) as this:
+    with call(runtime_of(model, engine, precision), options) as this:
         return this.apply(Score(this, level, threshold, summary), df)
 
 
@@ -97,6 +99,7 @@ def backtest(
     total: bool = False,
     model: Model | None = None,
     engine: Engine | None = None,
+    precision: str | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> Any:
@@ -112,7 +115,7 @@ def backtest(
     Returns:
         A long frame: id, time, `cutoff`, the actual value, then the columns of `forecast`.
     """
-    with call(*model_and_core(model, engine), options, cutoff) as this:
+    with call(runtime_of(model, engine, precision), options, cutoff) as this:
         outputs = Outputs.of(level, mean, quantiles, total)
         return this.apply(Backtest(this, horizon, n_windows, step_size, outputs), df)
 
@@ -123,6 +126,7 @@ def run(
     last: bool = False,
     *,
     engine: Engine | None = None,
+    precision: str | None = None,
     **options: Unpack[TableArguments],
 ) -> Any:
     """Give an imported model's own outputs. Each row is one step, taken in time order.
@@ -136,5 +140,5 @@ def run(
         Id, time and a column for each output: a row for each input row, in the input's order, or
         with `last` one for each series.
     """
-    with call(*model_and_core(model, engine), options) as this:
+    with call(runtime_of(model, engine, precision), options) as this:
         return this.apply_here(Run(this, last), df)

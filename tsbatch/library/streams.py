@@ -15,7 +15,7 @@ from tsbatch.engine.core import EngineCore
 from tsbatch.engine.engine import Engine
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
-from tsbatch.library.calls import call, model_and_core
+from tsbatch.library.calls import Runtime, call, runtime_of
 from tsbatch.model.model import Model
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows, SavedFormat
@@ -41,6 +41,7 @@ class Streams:
         path: The state file, which is created if need be. Without one, state is kept in memory.
         model: The model that the state belongs to; the bundled one by default.
         engine: An engine to run on, in place of `model`. It is not closed with the streams.
+        precision: As for `Engine`. It may differ from one opening of a state file to the next.
     """
 
     def __init__(
@@ -49,18 +50,19 @@ class Streams:
         *,
         model: Model | None = None,
         engine: Engine | None = None,
+        precision: str | None = None,
     ) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise InputError("The first argument is a path. Give a model or an engine by name.")
-        model, core = model_and_core(model, engine)
+        model, core, precision = runtime_of(model, engine, precision)
         with ExitStack() as opened:
             service = StreamService.open(None if path is None else Path(path), model)
             self._service, self._store = opened.enter_context(closing(service)), service.store
             if core is None or core.model is not service.model:
-                core = opened.enter_context(EngineCore(service.model))
+                core = opened.enter_context(EngineCore(service.model, precision=precision))
             self._engine = core
             self._opened = opened.pop_all()
-        self._call = partial(call, core.model, core)
+        self._call = partial(call, Runtime(core.model, core, precision))
 
     def score(
         self,

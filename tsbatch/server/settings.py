@@ -18,6 +18,7 @@ _ENGINE_VARIABLES = {
     "device": str,
     "backend": str,
     "threads": int,
+    "precision": str,
 }
 _ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:[0-9]+)?/?")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}

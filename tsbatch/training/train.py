@@ -7,9 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tsbatch.backends.gpu.probe import NO_TORCH, is_installed
-from tsbatch.engine.engine import given_or_bundled
 from tsbatch.errors import InputError
-from tsbatch.library.calls import call
+from tsbatch.library.calls import call, runtime_of
 from tsbatch.model.model import Model
 from tsbatch.predictors.registry import trainable_spec
 from tsbatch.series.panel import Panel
@@ -56,7 +55,7 @@ def train(
         horizon, cell, minutes, steps, seed, hidden_size, layers, device, model
     )
     require_torch()
-    with call(given_or_bundled(model), None, {**options, "covariates": covariates}) as this:
+    with call(runtime_of(model, None, None), {**options, "covariates": covariates}) as this:
         score = reading_for_training(this)
         panel = score.history(read_frame(df, score.options, score.requirements, this.notices))
     return train_on(score, panel, settings, quiet)

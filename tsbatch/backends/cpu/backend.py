@@ -11,7 +11,7 @@ from tsbatch.arrays import Records
 from tsbatch.backends.cpu.kernel import FRONTIER, INTERRUPT, run_shard
 from tsbatch.backends.cpu.packing import PackedWeights
 from tsbatch.backends.cpu.products import CLOSED, EMPTY, HANDOFF, partner
-from tsbatch.backends.plan import Plan, Span
+from tsbatch.backends.plan import PRECISIONS, Plan, Span
 from tsbatch.backends.threads import ThreadPool, usable_cores
 from tsbatch.model.network import Network
 
@@ -29,7 +29,7 @@ _PARTNER_BACKOFF = 0.05  # seconds without a partner after it found no free core
 _NO_PARTNER = np.zeros(0, HANDOFF)
 
 # A library call opens an engine of its own, and packing the weights can take longer than its work.
-_PACKED: WeakKeyDictionary[Network, PackedWeights] = WeakKeyDictionary()
+_PACKED: WeakKeyDictionary[Network, dict[str, PackedWeights]] = WeakKeyDictionary()
 
 
 class NumbaBackend:
@@ -37,12 +37,16 @@ class NumbaBackend:
     device = "cpu"
     overlaps = False
 
-    def __init__(self, network: Network, slots: int | None, threads: int | None) -> None:
+    def __init__(
+        self, network: Network, slots: int | None, threads: int | None, precision: str = "float32"
+    ) -> None:
         self._pool = ThreadPool(threads or usable_cores())
         self.slots = slots or _SLOTS_PER_THREAD * self._pool.size
-        self.is_warm = network in _PACKED
-        self._weights = _PACKED.get(network) or PackedWeights(network)
-        _PACKED[network] = self._weights
+        packed = _PACKED.setdefault(network, {})
+        self.is_warm = precision in packed
+        self._weights = packed.get(precision) or PackedWeights(network, PRECISIONS[precision])
+        packed[precision] = self._weights
+        self.precision = precision if self._weights.is_quantised else "float32"
         self._rows = self._weights.new_rows(self.slots)
         self._spare_rows = [self._weights.new_rows(_SPARE_ROWS) for _ in range(self._pool.size)]
         self._signals = np.zeros(2, np.int64)

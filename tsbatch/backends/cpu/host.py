@@ -9,6 +9,7 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 IS_X86 = _TRIPLE.startswith("x86_64")
 HAS_SPARE_ADDERS = _NAME in ("znver4", "znver5") and "+avx512f" in _FEATURES
 """Whether vector additions have their own units, and so run in parallel with multiply-adds."""
+_IS_ARM = _TRIPLE.startswith(("aarch64", "arm64"))
 
 
 def _tile_shape() -> tuple[int, int, int]:
@@ -19,9 +20,24 @@ def _tile_shape() -> tuple[int, int, int]:
         return 16, 6, 4
     if "+avx2" in _FEATURES:
         return 8, 6, 2
-    if _TRIPLE.startswith(("aarch64", "arm64")):
+    if _IS_ARM:
         return 4, 5, 4
     return 4, 4, 2
 
 
+def _has(*features: str) -> bool:
+    return not {f"+{feature}" for feature in features}.isdisjoint(_FEATURES.split(","))
+
+
+def _integer_bits() -> tuple[int, ...]:
+    """NEON multiplies no more 16-bit integers at a time than floats, so it has only bytes."""
+    if IS_X86:
+        return (16, 8) if _has("avx512bw" if LANES == 16 else "avx2") else ()
+    return (8,) if _has("dotprod") else ()
+
+
 LANES, TILE_ROWS, TILE_VECTORS = _tile_shape()
+HAS_DOT_PRODUCTS = _has("avx512vnni") if LANES == 16 else _has("avxvnni", "dotprod")
+"""Whether one instruction multiplies several integers and adds them to a sum."""
+INTEGER_BITS = _integer_bits()
+"""The sizes of integer that it multiplies faster than floats."""

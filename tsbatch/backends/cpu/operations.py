@@ -19,6 +19,7 @@ from tsbatch.backends.cpu.llvm.intrinsics import (
 )
 from tsbatch.backends.cpu.pairing import copy_for_pairing
 from tsbatch.backends.cpu.products import multiply
+from tsbatch.backends.cpu.quantising import quantise
 from tsbatch.jit import inline, subroutine
 
 
@@ -53,6 +54,8 @@ def _on_row(operation: Any, old: Pointer, row: Pointer) -> None:
         _lstm_cell(operation, old, row)
     elif operation.code == packing.COPY_FOR_PAIRING:
         copy_for_pairing(operation, old, row)
+    elif operation.code == packing.QUANTISE:
+        quantise(operation, old, row)
     elif operation.code == packing.DOT:
         _dot(operation, row)
     elif operation.code == packing.ACTIVATE:

@@ -12,8 +12,9 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
-from tsbatch.backends.cpu import pairing
-from tsbatch.backends.cpu.host import LANES, TILE_VECTORS
+from tsbatch.backends.cpu import pairing, quantising
+from tsbatch.backends.cpu.host import INTEGER_BITS, LANES, TILE_VECTORS
+from tsbatch.backends.cpu.panels import panel_routine
 from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, Network
 
 OPERATION = np.dtype(
@@ -24,9 +25,11 @@ OPERATION = np.dtype(
         ("looks_back", np.int64),  # whether `state`, or else `source`, is in the row before
         ("state", np.int64),
         ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
-        ("depth", np.int64),  # floats read by AFFINE, DOT and COPY_FOR_PAIRING
+        ("depth", np.int64),  # words read by AFFINE, DOT, COPY_FOR_PAIRING and QUANTISE
+        ("bits", np.int64),  # of the integers that QUANTISE writes
         ("quads", np.int64),  # how many groups of four inputs begin with a Winograd pair
-        ("width", np.int64),  # floats written; whole vectors, except by ACTIVATE
+        ("width", np.int64),  # words written; whole vectors, except by ACTIVATE and QUANTISE
+        ("routine", np.int64),  # the address of the code for an AFFINE
         ("panels", np.int64),
         ("panel_vectors", np.int64),
         ("wider_panels", np.int64),  # how many of the first panels have one vector more
@@ -36,10 +39,12 @@ OPERATION = np.dtype(
         ("alpha", np.float64),  # an activation's slope, DOT's bias, or a copy's scale
     ]
 )
-AFFINE, DOT, COPY_FOR_PAIRING, ACTIVATE = range(4)
-LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(4, 8)
+AFFINE, DOT, COPY_FOR_PAIRING, QUANTISE, ACTIVATE = range(5)
+LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(5, 9)
 ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
 _CACHE_LINE = 16  # floats
+_FEWEST_WEIGHTS_TO_QUANTISE = 2048
+_LEAST_DEPTH_TO_QUANTISE = 24
 
 
 class OperationList(NamedTuple):
@@ -57,12 +62,16 @@ class _Operand(NamedTuple):
     column: int
     looks_back: bool = False
     pairing_scale: float | None = None
+    rounding: quantising.Rounding | None = None
 
 
 class PackedWeights:
     """Builds the operation list, and owns the weights that the operations point at."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, bits: int = 0) -> None:
+        """With `bits`, products that gain by it are done in integers of that size."""
+        self._bits = bits
+        self._raw = {0}  # columns that hold the network's inputs, or a function of each
         self._operations: list[dict[str, float]] = []
         self._bounded: set[int] = set()  # columns whose values lie within ±1
         self._buffers: list[Float32s] = []
@@ -95,6 +104,10 @@ class PackedWeights:
             operations[:body], operations[body:], states, network.inputs, network.outputs, column
         )
 
+    @property
+    def is_quantised(self) -> bool:
+        return any(fields["code"] == QUANTISE for fields in self._operations)
+
     def new_rows(self, count: int) -> Float32s:
         # An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
         lines = -(-self._columns // _CACHE_LINE) | 1
@@ -107,12 +120,14 @@ class PackedWeights:
             weights = self._keep(layer.weight[0])
             self._emit(DOT, x, y, depth=depth, weights=weights, alpha=layer.bias[0])
         else:
-            self._affine(_Operand(x), y, layer.weight, layer.bias)
+            self._affine(self._operand(x, layer.weight, pairs=False), y, layer.weight, layer.bias)
         return y
 
     def _activation(self, layer: Activation, x: int, width: int) -> int:
         y = self._reserve(width)
         function = ACTIVATIONS.index(layer.name)
+        if x in self._raw:
+            self._raw.add(y)
         self._emit(ACTIVATE, x, y, width=width, activation=function, alpha=layer.alpha)
         return y
 
@@ -128,7 +143,8 @@ class PackedWeights:
             self._affine(source, self._gates, layer.hidden_weight, None, gates=4)
             self._cell(LSTM_CELL, layer, cell_output, c)
             if (projection := layer.projection) is not None:
-                self._affine(_Operand(cell_output), h, projection, np.zeros_like(projection[:, 0]))
+                source = self._operand(cell_output, projection, pairs=False)
+                self._affine(source, h, projection, np.zeros_like(projection[:, 0]))
         return h
 
     def _gru(self, layer: GRU, x: int) -> int:
@@ -144,10 +160,13 @@ class PackedWeights:
         with self._recurrence():
             source = self._operand(h, layer.hidden_weight, looks_back=True)
             self._affine(source, self._gates, layer.hidden_weight[:candidate], None, gates=2)
-            if not layer.reset_after:
-                source = _Operand(self._reserve(layer.units))
-                self._cell(GRU_RESET, layer, source.column, h)
             weight, bias = layer.hidden_weight[candidate:], layer.hidden_bias[candidate:]
+            if not layer.reset_after:
+                reset = self._reserve(layer.units)
+                if h in self._bounded:
+                    self._bounded.add(reset)
+                self._cell(GRU_RESET, layer, reset, h)
+                source = self._operand(reset, weight, pairs=False)
             self._affine(source, self._gates + 3 * units, weight, bias)
             self._cell(GRU_CELL if layer.reset_after else GRU_CELL_ALREADY_RESET, layer, h, h)
         return h
@@ -164,9 +183,17 @@ class PackedWeights:
         yield
         self._operations[first]["recurrence"] = len(self._operations) - first
 
-    def _operand(self, column: int, weight: Float32s, looks_back: bool = False) -> _Operand:
-        """What a product with `weight` reads: the column, or its copy if the product is paired."""
-        scale = pairing.scale_for(weight) if column in self._bounded else None
+    def _operand(
+        self, column: int, weight: Float32s, looks_back: bool = False, pairs: bool = True
+    ) -> _Operand:
+        """What a product with `weight` reads: the column, or a quantised or paired copy of it."""
+        if rounding := self._rounding(column, weight):
+            copy, factors = self._reserve(weight.shape[1]), _pad_gates(rounding.factors, 1)
+            sizes = {"depth": weight.shape[1], "width": rounding.words, "bits": rounding.bits}
+            scaling = {"weights": self._keep(factors), "alpha": 1 / rounding.largest}
+            self._emit(QUANTISE, column, copy, looks_back=looks_back, **sizes, **scaling)
+            return _Operand(copy, rounding=rounding)
+        scale = pairing.scale_for(weight) if pairs and column in self._bounded else None
         if scale is None:
             return _Operand(column, looks_back)
         depth = weight.shape[1]
@@ -174,6 +201,17 @@ class PackedWeights:
         fields = {"depth": depth, "quads": pairing.quads_in(depth), "looks_back": looks_back}
         self._emit(COPY_FOR_PAIRING, column, copy, alpha=scale, **fields)
         return _Operand(copy, pairing_scale=scale)
+
+    def _rounding(self, column: int, weight: Float32s) -> quantising.Rounding | None:
+        """Only values within ±1 are rounded to 8 bits, and the network's own inputs not at all."""
+        is_bounded = column in self._bounded
+        bits = self._bits if is_bounded else 16
+        is_small = (
+            weight.size < _FEWEST_WEIGHTS_TO_QUANTISE or weight.shape[1] < _LEAST_DEPTH_TO_QUANTISE
+        )
+        if is_small or column in self._raw or not {bits, self._bits} <= {*INTEGER_BITS}:
+            return None
+        return quantising.Rounding.of(weight, bits, is_bounded)
 
     def _affine(
         self, source: _Operand, target: int, weight: Float32s, bias: Float32s | None, gates: int = 1
@@ -183,6 +221,10 @@ class PackedWeights:
         if source.pairing_scale:
             fields["quads"] = pairing.quads_in(weight.shape[1])
             weight = pairing.paired_weights(weight, source.pairing_scale)
+        if source.rounding:
+            weight = quantising.quantised_weights(weight, source.rounding)
+        bits = source.rounding.bits if source.rounding else 0
+        fields["routine"] = panel_routine(OPERATION, bits).address
         weight = _pad_gates(weight, gates)
         vectors = weight.reshape(-1, LANES, weight.shape[1])
         panels = np.array_split(vectors, -(-len(vectors) // TILE_VECTORS))

@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Records
-from tsbatch.backends.cpu.host import LANES, TILE_ROWS
 from tsbatch.backends.cpu.llvm.intrinsics import (
     FLUSH_DENORMALS,
     compare_and_swap,
     poll,
     swap_float_mode,
 )
-from tsbatch.backends.cpu.llvm.tile import multiply_tile
-from tsbatch.jit import inline, jit, subroutine
+from tsbatch.backends.cpu.llvm.ir import call
+from tsbatch.jit import inline, jit
 
 HANDOFF = np.dtype(
     [
@@ -97,29 +96,8 @@ def _wait_while(address: int, value: int) -> Any:
     return seen
 
 
-@subroutine
+@inline
 def _multiply_panels(
     operation: Any, reading: int, writing: int, count: int, backwards: bool, first: int, end: int
 ) -> None:
-    """Going `backwards` every other tick starts on the weights that are still in the cache."""
-    source, depth, quads = operation.source, operation.depth, operation.quads
-    tiles = -(-count // TILE_ROWS)
-    tile_rows, taller_tiles = divmod(count, max(tiles, 1))  # even sizes: a small tile is slow
-    # Panels outermost: one stays in the first-level cache while every tile of rows uses it.
-    for position in range(first, end):
-        panel = first + end - 1 - position if backwards else position
-        vectors, vector = _part(panel, operation.panel_vectors, operation.wider_panels)
-        column = LANES * vector
-        target = operation.target + column
-        weights = operation.weights + 4 * column * depth
-        bias = operation.bias + 4 * column if operation.bias else 0
-        for tile in range(tiles):
-            rows, row = _part(tile, tile_rows, taller_tiles)
-            x, y = reading + 8 * row, writing + 8 * row
-            multiply_tile(rows, vectors, x, source, depth, quads, y, target, weights, bias)
-
-
-@inline
-def _part(index: int, size: int, larger: int) -> tuple[int, int]:
-    """The size and start of part `index`, where the first `larger` parts hold `size` + 1."""
-    return size + (index < larger), index * size + min(index, larger)
+    call(operation.routine, operation, reading, writing, count, np.int64(backwards), first, end)

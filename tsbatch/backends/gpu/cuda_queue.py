@@ -43,14 +43,14 @@ class CudaQueue(Queue):
 
     def prepare(self, actions: Sequence[Action]) -> Sequence[Action]:
         """Capture each action as a graph. Graphs share scratch memory, so put the largest first."""
-        graphs = []
-        with _SET_UP_LOCK, _cuda.stream(self._stream), full_precision():
-            pool = _cuda.graph_pool_handle()
+        graphs, pool = [_cuda.CUDAGraph() for _ in actions], _cuda.graph_pool_handle()
+        with _SET_UP_LOCK, self._current(), full_precision():
             for action in actions:
                 action()  # cuBLAS sets itself up on first use, which cannot be captured
-                graphs.append(_cuda.CUDAGraph())
-                with _cuda.graph(graphs[-1], pool, self._stream, capture_error_mode="thread_local"):
-                    action()
+            with _own_cublas_workspace():
+                for graph, action in zip(graphs, actions, strict=True):
+                    with _cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
+                        action()
         return [partial(_replay, *pair) for pair in zip(graphs, actions, strict=True)]
 
     def submit(self, action: Action) -> Action:
@@ -58,10 +58,29 @@ class CudaQueue(Queue):
             raise RuntimeError(
                 "CUDA does not survive a fork. Start processes with 'spawn', or use device 'cpu'."
             )
-        with _cuda.stream(self._stream):
+        with self._current():
             action()
             wait: Action = self._stream.record_event().synchronize
         return wait
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Triton launches on the thread's current device, wherever its arguments are."""
+        with _cuda.device(self.device), _cuda.stream(self._stream):
+            yield
+
+
+@contextmanager
+def _own_cublas_workspace() -> Iterator[None]:
+    """Have graphs take cuBLAS's workspace from their own memory pool, as torch.compile does.
+
+    Any code may free the workspace that torch caches, and a graph would go on writing to it.
+    """
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
 
 
 def _replay(graph: Any, captured: Action) -> None:

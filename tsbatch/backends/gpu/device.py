@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -15,23 +16,25 @@ from tsbatch.backends.gpu.cuda_queue import CudaQueue
 from tsbatch.backends.gpu.queue import Action, Queue
 from tsbatch.backends.gpu.staging import FIRST_SLOT, INDEX_WIDTH, SPARE, Tables
 from tsbatch.backends.plan import Plan, Span
+from tsbatch.backends.threads import ThreadPool, usable_cores
 from tsbatch.errors import InputError
 from tsbatch.model.network import Network
 
 _SHORTEST_SPAN, _LONGEST_SPAN = 16, 128
 _SPAN_BYTES = 64 << 20  # wide rows and many slots make spans shorter
 _STATE_ROWS_PER_SLOT = 2  # a span that loads or saves more goes in several submissions
+_BYTES_WORTH_A_THREAD = 2 << 20
 
 Advance: TypeAlias = Callable[[int, int], None]
 """Runs a number of lanes for a number of ticks on the device, without waiting for it."""
 
 
 class _Submission(NamedTuple):
-    """One upload, computation and download, for the ticks from `first` up to `stop`."""
+    """One upload, computation and download."""
 
-    segments: Records
-    first: int
-    stop: int
+    placements: Records
+    lanes: int
+    download_bytes: int
     host: Tables[Tensor]
     wait: Action
 
@@ -43,6 +46,7 @@ class DeviceBackend(ABC):
     """
 
     name: str
+    precision = "float32"
     is_warm = False
 
     def __init__(
@@ -52,6 +56,10 @@ class DeviceBackend(ABC):
         self.device = str(queue.device)
         self.slots = slots or self._default_slots(queue.device)
         self.overlaps = queue.asynchronous
+        self.run_elsewhere: Callable[[Plan], bool] = lambda plan: False
+        """Is offered each brief plan, since the CPU may finish it sooner."""
+        self._pool = ThreadPool(threads or usable_cores())
+        self._latest_rows = staging.slot_rows(self.slots)
         self._buffers: list[Tables[Tensor]] = []
         self._in_flight: _Submission | None = None
         tick_bytes = 4 * self.slots * (INDEX_WIDTH + network.inputs + network.outputs)
@@ -84,7 +92,7 @@ class DeviceBackend(ABC):
         return Span(min(_SHORTEST_SPAN, self._most_ticks), self._most_ticks)
 
     def execute_if_brief(self, plan: Plan) -> bool:
-        return False
+        return self.run_elsewhere(plan)
 
     def execute(self, plan: Plan) -> int:
         first = 0
@@ -103,7 +111,8 @@ class DeviceBackend(ABC):
         if submitted:
             submitted.wait()
             outputs, saves = submitted.host.outputs.numpy(), submitted.host.saves.numpy()
-            staging.scatter(submitted.segments, submitted.first, submitted.stop, outputs, saves)
+            scatter = partial(staging.scatter, submitted.placements, outputs, saves)
+            self._share(scatter, submitted.lanes, submitted.download_bytes)
 
     def set_interrupt(self, wanted: bool) -> None:  # noqa: B027
         """A submitted span cannot be stopped, so spans are kept short instead."""
@@ -114,6 +123,7 @@ class DeviceBackend(ABC):
         if submitted:
             with suppress(RuntimeError):  # a device that has failed no longer uses the buffers
                 submitted.wait()
+        self._pool.close()
         if self._buffers:
             self._buffers.clear()
             del self._advance, self._tables, self._queue
@@ -123,8 +133,8 @@ class DeviceBackend(ABC):
             return torch.zeros(rows, width, dtype=dtype, device=self._queue.device)
 
         rows, moved = SPARE + 1 + self.slots * self._most_ticks, _STATE_ROWS_PER_SLOT * self.slots
-        states = table(FIRST_SLOT + self.slots + 2 * moved, network.state_size)
-        loads, saves = states[FIRST_SLOT + self.slots :].chunk(2)
+        states = table(FIRST_SLOT + 2 * self.slots + 2 * moved, network.state_size)
+        loads, saves = states[FIRST_SLOT + 2 * self.slots :].chunk(2)
         indices = table(self._lanes_for(self.slots) * self._most_ticks, INDEX_WIDTH, torch.int32)
         inputs, outputs = table(rows, network.inputs), table(rows, network.outputs)
         self._tables = Tables(indices, inputs, loads, outputs, saves)
@@ -134,13 +144,24 @@ class DeviceBackend(ABC):
     def _submit(self, segments: Records, first: int, stop: int) -> _Submission:
         self._buffers.reverse()
         host, ticks = self._buffers[0], stop - first
-        indices, inputs, loads = host.indices.numpy(), host.inputs.numpy(), host.loads.numpy()
-        used = Tables(*staging.gather(segments, first, stop, self.slots, indices, inputs, loads))
-        lanes = self._lanes_for(used.indices // ticks)
-        indices[used.indices : lanes * ticks] = SPARE
-        used = used._replace(indices=lanes * ticks)
+        row_bytes = Tables(*(4 * table.shape[1] for table in host))
+        placements, (index_rows, *other_rows) = staging.lay_out(
+            segments, first, stop, self._latest_rows, row_bytes.inputs, row_bytes.outputs
+        )
+        lanes = self._lanes_for(index_rows // ticks)
+        used = Tables(lanes * ticks, *other_rows)
+        size = Tables(*(rows * width for rows, width in zip(used, row_bytes, strict=True)))
+        uploads = host.indices.numpy(), host.inputs.numpy(), host.loads.numpy()
+        gather = partial(staging.gather, placements, ticks, self.slots, *uploads)
+        self._share(gather, lanes, size.indices + size.inputs + size.loads)
         wait = self._queue.submit(partial(self._run, host, used, lanes, ticks))
-        return _Submission(segments, first, stop, host, wait)
+        return _Submission(placements, lanes, size.outputs + size.saves, host, wait)
+
+    def _share(self, copy: Callable[[int, int], None], lanes: int, size: int) -> None:
+        """Call `copy` with ranges of lanes, on as many threads as `size` bytes repay."""
+        shards = max(min(self._pool.size, size // _BYTES_WORTH_A_THREAD), 1)
+        cuts = [lanes * shard // shards for shard in range(shards + 1)]
+        self._pool.run([partial(copy, *cut) for cut in pairwise(cuts)])
 
     def _run(self, host: Tables[Tensor], used: Tables[int], lanes: int, ticks: int) -> None:
         def copy(source: Tensor, target: Tensor, rows: int) -> None:

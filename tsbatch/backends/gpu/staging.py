@@ -1,27 +1,49 @@
 """A plan restated for a device, which cannot follow addresses in the host's memory.
 
-`gather` copies what some ticks read into tables of rows. For every lane and tick it writes an
-*index row*, which says which rows that step reads and writes. Lanes are the slots in use, packed
-together. Swaps, resets and restored states are then just row numbers. `scatter` copies results out.
+`lay_out` gives each segment its rows in some tables. `gather` copies what the segments read into
+those, and for every lane and tick writes an *index row*, which says which rows that step reads and
+writes. Lanes are the slots in use, packed together. Swaps, resets and restored states are then just
+row numbers. `scatter` copies results out. Threads share both, each taking a range of lanes.
 """
 
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tsbatch.arrays import Records
+from tsbatch.arrays import Ints, Records
 from tsbatch.backends.cpu.llvm.intrinsics import address_of, copy_floats
 from tsbatch.backends.plan import FEEDBACK, HELD, NOWHERE, ZERO
-from tsbatch.jit import inline, jit
+from tsbatch.jit import jit
 
-# An index row: the input, the state to start from, two places for the new state, and the output.
-INDEX_WIDTH = 5
-SOURCE, LOAD, HOLD, SAVE, SINK = range(INDEX_WIDTH)
+# An index row: the input, the state before the step, the state after it, and the output.
+INDEX_WIDTH = 4
+SOURCE, OLD, NEW, SINK = range(INDEX_WIDTH)
 # Row 0 of every table is spare. Unwanted results go there, and as a source it means feedback.
 # So an idle lane's index row is all zeros.
 SPARE = 0
-# After its spare row, the table of states holds the zero state, each slot's, `loads` and `saves`.
+# After its spare row, the table of states holds the zero state, two rows for each slot, `loads`
+# and `saves`. A step reads one of its slot's rows and writes the other, so no state is copied.
 ZERO_STATE, FIRST_SLOT = 1, 2
+_NONE = -1
+
+# The part of a segment that one submission runs, and its rows in the tables.
+PLACEMENT = np.dtype(
+    [
+        ("lane", np.int64),
+        ("tick", np.int64),  # counted from the submission's first
+        ("steps", np.int64),
+        ("skip", np.int64),
+        ("source", np.int64),  # this and the next three are addresses, as in SEGMENT
+        ("load", np.int64),
+        ("save", np.int64),
+        ("sink", np.int64),
+        ("input_row", np.int64),
+        ("load_row", np.int64),
+        ("save_row", np.int64),
+        ("output_row", np.int64),
+        ("slot_row", np.int64),  # the state row that its slot wrote last
+    ]
+)
 
 Table = TypeVar("Table")
 
@@ -34,6 +56,11 @@ class Tables(NamedTuple, Generic[Table]):
     loads: Table
     outputs: Table
     saves: Table
+
+
+def slot_rows(slots: int) -> Ints:
+    """One state row of each slot. Its other row differs in the lowest bit."""
+    return FIRST_SLOT + 2 * np.arange(slots)
 
 
 @jit
@@ -56,74 +83,91 @@ def last_fitting(segments: Records, first: int, stop: int, state_rows: int) -> i
 
 
 @jit
-def gather(
-    segments: Records, first: int, stop: int, slots: int, indices: Any, inputs: Any, loads: Any
-) -> tuple[int, int, int, int, int]:
-    """Stage the ticks from `first` up to `stop`. Returns the rows used in each of the `Tables`."""
-    lane_starts = np.full(slots, -1, np.int64)
-    first_load = FIRST_SLOT + slots
-    first_save = first_load + len(loads)
-    filled = loaded = saved = 0
+def lay_out(
+    segments: Records, first: int, stop: int, latest: Ints, input_bytes: int, output_bytes: int
+) -> tuple[Records, tuple[int, int, int, int, int]]:
+    """Place the ticks from `first` up to `stop`. Also returns the rows used in each of the tables.
+
+    `latest` has the state row that each slot wrote last, and is moved on.
+    """
+    placements, lanes = np.empty(len(segments), PLACEMENT), np.full(len(latest), _NONE)
+    count = live = loaded = saved = 0
     read = kept = SPARE + 1
     for index in range(len(segments)):
         segment: Any = segments[index]
-        begin, end = _steps_within(segment, first, stop)
+        begin, end = max(first - segment.tick, 0), min(stop - segment.tick, segment.steps)
         if begin >= end:
             continue
-        if lane_starts[segment.slot] < 0:
-            lane_starts[segment.slot] = filled
-            for _ in range(stop - first):
-                _write(indices, filled, SPARE, SPARE, SPARE)
-                filled += 1
+        if lanes[segment.slot] == _NONE:
+            lanes[segment.slot] = live
+            live += 1
+        part: Any = placements[count]
+        part.lane, part.tick = lanes[segment.slot], segment.tick + begin - first
+        part.steps, part.skip = end - begin, min(max(segment.skip, begin), end) - begin
+        is_fed = segment.source == FEEDBACK
+        part.source = FEEDBACK if is_fed else segment.source + begin * input_bytes
+        part.load = HELD if begin else segment.load
+        part.save = segment.save if end == segment.steps else NOWHERE
+        part.sink = segment.sink + max(begin - segment.skip, 0) * output_bytes
+        part.input_row, part.load_row, part.save_row, part.output_row = read, loaded, saved, kept
+        part.slot_row = latest[segment.slot]
 
-        origin = lane_starts[segment.slot] + segment.tick - first
-        own, given = FIRST_SLOT + segment.slot, segment.source != FEEDBACK
-        for step in range(begin, end):
-            source = read + step - begin if given else SPARE
-            _write(indices, origin + step, source, own, kept if step >= segment.skip else SPARE)
-            kept += step >= segment.skip
-        if given:
-            address = segment.source + begin * inputs.strides[0]
-            copy_floats(address, address_of(inputs, read), (end - begin) * inputs.shape[1])
-            read += end - begin
-        if begin == 0 and segment.load == ZERO:
-            indices[origin, LOAD] = ZERO_STATE
-        elif begin == 0 and segment.load != HELD:
-            copy_floats(segment.load, address_of(loads, loaded), loads.shape[1])
-            indices[origin, LOAD] = first_load + loaded
-            loaded += 1
-        if end == segment.steps and segment.save != NOWHERE:
-            indices[origin + end - 1, SAVE] = first_save + saved
-            saved += 1
-    return filled, read, loaded, kept, saved
+        latest[segment.slot] ^= part.steps % 2
+        read += 0 if is_fed else part.steps
+        loaded += part.load != ZERO and part.load != HELD
+        saved += part.save != NOWHERE
+        kept += part.steps - part.skip
+        count += 1
+    return placements[:count], (live * (stop - first), read, loaded, kept, saved)
 
 
 @jit
-def scatter(segments: Records, first: int, stop: int, outputs: Any, saves: Any) -> None:
-    """Copy results to the addresses that the segments name, in the order `gather` gave out rows."""
-    kept, saved = SPARE + 1, 0
-    for index in range(len(segments)):
-        segment: Any = segments[index]
-        begin, end = _steps_within(segment, first, stop)
-        if begin < end == segment.steps and segment.save != NOWHERE:
-            copy_floats(address_of(saves, saved), segment.save, saves.shape[1])
-            saved += 1
-        begin = max(begin, segment.skip)
-        if begin < end:
-            address = segment.sink + (begin - segment.skip) * outputs.strides[0]
-            copy_floats(address_of(outputs, kept), address, (end - begin) * outputs.shape[1])
-            kept += end - begin
+def gather(
+    placements: Records,
+    ticks: int,
+    slots: int,
+    indices: Any,
+    inputs: Any,
+    loads: Any,
+    first_lane: int,
+    stop_lane: int,
+) -> None:
+    """Fill the tables to upload, for a range of lanes."""
+    first_load = FIRST_SLOT + 2 * slots
+    first_save = first_load + len(loads)
+    for row in range(first_lane * ticks, stop_lane * ticks):
+        for column in range(INDEX_WIDTH):
+            indices[row, column] = SPARE
+    for index in range(len(placements)):
+        part: Any = placements[index]
+        if not first_lane <= part.lane < stop_lane:
+            continue
+        origin, given = part.lane * ticks + part.tick, part.source != FEEDBACK
+        for step in range(part.steps):
+            row, kept = origin + step, step - part.skip
+            indices[row, SOURCE] = part.input_row + step if given else SPARE
+            indices[row, OLD] = part.slot_row ^ (step & 1)
+            indices[row, NEW] = part.slot_row ^ (~step & 1)
+            indices[row, SINK] = part.output_row + kept if kept >= 0 else SPARE
+        if given:
+            floats = part.steps * inputs.shape[1]
+            copy_floats(part.source, address_of(inputs, part.input_row), floats)
+        if part.load == ZERO:
+            indices[origin, OLD] = ZERO_STATE
+        elif part.load != HELD:
+            copy_floats(part.load, address_of(loads, part.load_row), loads.shape[1])
+            indices[origin, OLD] = first_load + part.load_row
+        if part.save != NOWHERE:
+            indices[origin + part.steps - 1, NEW] = first_save + part.save_row
 
 
-@inline
-def _steps_within(segment: Any, first: int, stop: int) -> tuple[int, int]:
-    return max(first - segment.tick, 0), min(stop - segment.tick, segment.steps)
-
-
-@inline
-def _write(indices: Any, row: int, source: int, state: int, sink: int) -> None:
-    indices[row, SOURCE] = source
-    indices[row, LOAD] = state
-    indices[row, HOLD] = state
-    indices[row, SAVE] = SPARE
-    indices[row, SINK] = sink
+@jit
+def scatter(placements: Records, outputs: Any, saves: Any, first_lane: int, stop_lane: int) -> None:
+    """Copy the results of a range of lanes to the addresses that their segments name."""
+    for index in range(len(placements)):
+        part: Any = placements[index]
+        if first_lane <= part.lane < stop_lane:
+            floats = (part.steps - part.skip) * outputs.shape[1]
+            copy_floats(address_of(outputs, part.output_row), part.sink, floats)
+            if part.save != NOWHERE:
+                copy_floats(address_of(saves, part.save_row), part.save, saves.shape[1])

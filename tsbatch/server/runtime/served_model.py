@@ -68,6 +68,7 @@ class ServedModel:
             slots=self._slots,
             device=backend.device,
             backend=backend.name,
+            precision=backend.precision,
         )
 
     def drain(self) -> None:

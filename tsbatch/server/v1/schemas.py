@@ -261,6 +261,7 @@ class ModelInfo(Struct):
     slots: int
     device: str
     backend: str
+    precision: str
 
 
 class ModelList(Struct):

@@ -52,12 +52,25 @@ def lowered(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any
             converted = map(convert, packed, signature.args[0], parameters)
             return emit(builder, *converted) or context.get_dummy_value()
 
-        def call(typing_context: Any, *given: Any) -> Any:
+        def typed(typing_context: Any, *given: Any) -> Any:
             return result(types.StarArgTuple.from_types(given)), lower
 
-        return intrinsic(call)
+        return intrinsic(typed)
 
     return decorate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def call(typing_context: Any, address: Any, *arguments: Any) -> Any:
+    """Call the C function at an address. It returns nothing, and takes these very types."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), given)
+        return context.get_dummy_value()
+
+    return types.void(address, types.StarArgTuple.from_types(arguments)), lower
 
 
 def define_arithmetic(vector: VectorType) -> None:

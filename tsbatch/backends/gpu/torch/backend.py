@@ -46,12 +46,11 @@ def tick(network: TorchNetwork, tables: Tables[Tensor], states: Tensor, cursors:
 
     This is what a CUDA graph captures, so no shape or branch may depend on a tensor's values.
     """
-    source, load, hold, save, sink = tables.indices.index_select(0, cursors).long().unbind(1)
-    x, state = tables.inputs.index_select(0, source), states.index_select(0, load)
+    source, old, new, sink = tables.indices.index_select(0, cursors).long().unbind(1)
+    x, state = tables.inputs.index_select(0, source), states.index_select(0, old)
     if network.can_feed_back:
         x = torch.where((source == SPARE)[:, None], state[:, -x.shape[1] :], x)
     y, state = network.step(x, state)
-    states.index_copy_(0, hold, state)
-    states.index_copy_(0, save, state)
+    states.index_copy_(0, new, state)
     tables.outputs.index_copy_(0, sink, y)
     cursors += 1

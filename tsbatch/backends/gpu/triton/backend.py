@@ -5,12 +5,11 @@ from torch import Tensor
 
 from tsbatch.backends.gpu.device import Advance, DeviceBackend
 from tsbatch.backends.gpu.staging import Tables
-from tsbatch.backends.gpu.triton.kernel import OPTIONS, TILE, run_span
-from tsbatch.backends.gpu.triton.packing import TritonWeights
+from tsbatch.backends.gpu.triton.kernel import run_span
+from tsbatch.backends.gpu.triton.packing import Tiling, TritonWeights
 from tsbatch.model.network import Network
 
-_TILE: int = TILE.value
-_PROGRAMS_PER_MULTIPROCESSOR = 2  # one computes while the other waits for memory
+TILING = Tiling(16, 16, 64, 4, 3, "ieee", 2)
 
 
 class TritonBackend(DeviceBackend):
@@ -18,21 +17,23 @@ class TritonBackend(DeviceBackend):
 
     def _default_slots(self, device: torch.device) -> int:
         if device.type != "cuda":
-            return _TILE
+            return TILING.lanes
         multiprocessors: int = torch.cuda.get_device_properties(device).multi_processor_count
-        return _TILE * _PROGRAMS_PER_MULTIPROCESSOR * multiprocessors
+        return TILING.lanes * TILING.programs * multiprocessors
 
     def _load(self, network: Network, tables: Tables[Tensor], states: Tensor) -> Advance:
-        packed = TritonWeights(network)
+        tiling = TILING
+        packed = TritonWeights(network, tiling)
         weights = torch.tensor(packed.weights, device=states.device)
-        scratch = states.new_zeros(self._lanes_for(self.slots), packed.config.scratch)
+        scratch = states.new_zeros(self._lanes_for(self.slots), max(packed.config.scratch, 1))
         memory = tables.indices, tables.inputs, states, tables.outputs, scratch, weights
+        options = {"num_warps": tiling.warps, "num_stages": tiling.stages}
 
         def advance(lanes: int, ticks: int) -> None:
-            run_span[(lanes // _TILE,)](*memory, ticks, packed.config, **OPTIONS)
+            run_span[(lanes // tiling.lanes,)](*memory, ticks, packed.config, **options)
 
-        advance(_TILE, 0)  # compiles
+        advance(tiling.lanes, 0)  # compiles
         return advance
 
     def _lanes_for(self, live: int) -> int:
-        return -(-live // _TILE) * _TILE
+        return -(-live // TILING.lanes) * TILING.lanes

@@ -1,22 +1,31 @@
-"""A network prepared for the Triton kernel: packed weights, and stages to compile into it.
-
-Each lane has a scratch row, which holds the new state and then the other layers' outputs.
-"""
+"""A network prepared for the Triton kernel: packed weights, and stages to compile into it."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tsbatch.arrays import Float32s
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Network
 
-CHUNK = 16
-"""The least size of `tl.dot` in every direction. Products take this many inputs at a time."""
 GATES = 4
-"""A unit's gates are adjacent columns, so that one GPU thread holds all of them."""
+"""A GRU has four too, since its candidate's sums over x and over h are kept apart."""
 # Each program reads all the weights on every tick, which stops paying once they outgrow the caches.
 WIDEST, MOST_LAYERS = 256, 12
-_WIDEST_BLOCK = 64
+_LEAST = 16  # the least size of `tl.dot` in every direction
+
+
+class Tiling(NamedTuple):
+    lanes: int
+    """In one program."""
+    chunk: int
+    """The inputs that a product takes at a time."""
+    block: int
+    """The most units that are computed at once."""
+    warps: int
+    stages: int
+    precision: str
+    programs: int = 1
 
 
 @dataclass(frozen=True)
@@ -24,20 +33,24 @@ class Stage:
     """Reads the output of the stage before it, and writes `width` columns from `target` on."""
 
     kind: str
-    """lstm, gru, dense, projection (a dense layer whose output is state) or activation."""
+    """lstm, gru, dense or activation."""
+    is_state: bool
+    """Whether those columns are in the new state row, and not in the lane's scratch row."""
     target: int
     width: int
     block: int
-    """How many of those are computed at once."""
+    """How many of them are computed at once."""
     activation: str = ""
     alpha: float = 0.0
     depth: int = 0
-    weights: int = 0
-    """An offset into the packed weights."""
     hidden: int = 0
     """The column of h in a state row. An LSTM's c follows it."""
     hidden_depth: int = 0
-    hidden_weights: int = 0
+    weights: int = 0
+    """An offset into the packed weights."""
+    input_rows: int = 0
+    rows: int = 0
+    """Of weights in a panel: `input_rows` for x and the rest for h, each padded to whole chunks."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,9 @@ class KernelConfig:
     layer_state: int
     """The floats of a state row that hold the layers' states. The last output may follow them."""
     scratch: int
+    lanes: int
+    chunk: int
+    precision: str
 
 
 def why_unsupported(network: Network) -> str | None:
@@ -65,93 +81,92 @@ def why_unsupported(network: Network) -> str | None:
 
 
 class TritonWeights:
-    def __init__(self, network: Network) -> None:
-        layer_state = network.state_size - network.outputs * network.can_feed_back
+    def __init__(self, network: Network, tiling: Tiling) -> None:
+        self._tiling = tiling
         self._stages: list[Stage] = []
         self._panels: list[Float32s] = []
-        self._state, self._columns = 0, _padded(layer_state)
+        self._state = self._scratch = 0
         for layer, width in zip(network.layers, network.widths[1:], strict=True):
             match layer:
                 case Dense():
-                    self._dense("dense", layer.weight, layer.bias, self._reserve(width))
+                    self._add(self._stage("dense", width), layer.bias, layer.weight)
                 case Activation():
                     self._activation(layer, width)
                 case LSTM():
                     self._lstm(layer)
                 case GRU():
-                    self._cell("gru", layer, layer.input_bias, layer.hidden_bias, self._state)
+                    self._gru(layer)
         self.weights = np.concatenate(self._panels)
-        sizes = network.inputs, network.outputs, network.state_size, layer_state, self._columns
-        self.config = KernelConfig(tuple(self._stages), *sizes)
-
-    def _dense(self, kind: str, weight: Float32s, bias: Float32s, target: int) -> None:
-        (width, depth), block = weight.shape, _block(len(weight))
-        weights = self._pack(weight[None], bias[None], block)
-        self._stages.append(Stage(kind, target, width, block, depth=depth, weights=weights))
+        sizes = network.inputs, network.outputs, network.state_size, self._state, self._scratch
+        self.config = KernelConfig(
+            tuple(self._stages), *sizes, tiling.lanes, tiling.chunk, tiling.precision
+        )
 
     def _activation(self, layer: Activation, width: int) -> None:
-        before = self._stages[-1] if self._stages else None
-        needs_whole_row = layer.name in ("softmax", "log_softmax")
-        if before and before.kind == "dense" and not (before.activation or needs_whole_row):
+        last = self._stages[-1] if self._stages else None
+        if layer.name in ("softmax", "log_softmax"):
+            stage = replace(self._stage("activation", width), block=_power_of_two(width))
+        elif last and last.kind == "dense" and not (last.activation or last.is_state):
             stage = self._stages.pop()  # applied before the store, to save a pass over memory
         else:
-            block = _power_of_two(width) if needs_whole_row else _block(width)
-            stage = Stage("activation", self._reserve(width), width, block)
+            stage = self._stage("activation", width)
         self._stages.append(replace(stage, activation=layer.name, alpha=float(layer.alpha)))
 
     def _lstm(self, layer: LSTM) -> None:
-        h = self._state
-        target = h if layer.projection is None else self._reserve(layer.units)
-        self._cell("lstm", layer, layer.bias, np.zeros_like(layer.bias), target)
+        cell = self._stage("lstm", layer.units, is_state=layer.projection is None)
+        cell = replace(cell, activation=layer.activation)
+        self._add(cell, layer.bias, layer.input_weight, layer.hidden_weight)
         if layer.projection is not None:
-            self._dense("projection", layer.projection, np.zeros_like(layer.projection[:, 0]), h)
-
-    def _cell(
-        self, kind: str, layer: LSTM | GRU, bias: Float32s, hidden_bias: Float32s, target: int
-    ) -> None:
-        def by_gate(array: Float32s) -> Float32s:
-            gates = np.zeros((GATES * layer.units, *array.shape[1:]), np.float32)
-            gates[: len(array)] = array
-            return gates.reshape(GATES, layer.units, *array.shape[1:])
-
-        block = _block(layer.units)
-        stage = Stage(
-            kind,
-            target,
-            layer.units,
-            block,
-            layer.activation,
-            depth=layer.input_weight.shape[1],
-            weights=self._pack(by_gate(layer.input_weight), by_gate(bias), block),
-            hidden=self._state,
-            hidden_depth=layer.state_widths[0],
-            hidden_weights=self._pack(by_gate(layer.hidden_weight), by_gate(hidden_bias), block),
-        )
-        self._stages.append(stage)
+            projection = self._stage("dense", len(layer.projection), is_state=True)
+            self._add(projection, np.zeros(projection.width, np.float32), layer.projection)
         self._state += sum(layer.state_widths)
 
-    def _pack(self, weight: Float32s, bias: Float32s, block: int) -> int:
-        """One panel for each block of units: a row of biases, then a row for each input."""
-        gates, units, depth = weight.shape
-        rows = np.zeros((1 + _padded(depth), _padded(units, block), gates), np.float32)
-        rows[0, :units], rows[1 : 1 + depth, :units] = bias.T, weight.T
-        offset = sum(map(len, self._panels))
-        self._panels.append(rows.reshape(len(rows), -1, block * gates).swapaxes(0, 1).ravel())
-        return offset
+    def _gru(self, layer: GRU) -> None:
+        def with_zero_gate(array: Float32s, gate: int) -> Float32s:
+            return np.insert(array, [gate * layer.units] * layer.units, 0, axis=0)
 
-    def _reserve(self, width: int) -> int:
-        column = self._columns
-        self._columns += _padded(width)
-        return column
+        cell = replace(self._stage("gru", layer.units, is_state=True), activation=layer.activation)
+        bias = with_zero_gate(layer.input_bias, 3) + with_zero_gate(layer.hidden_bias, 2)
+        weights = with_zero_gate(layer.input_weight, 3), with_zero_gate(layer.hidden_weight, 2)
+        self._add(cell, bias, *weights)
+        self._state += layer.units
+
+    def _stage(self, kind: str, width: int, is_state: bool = False) -> Stage:
+        target = self._state if is_state else self._scratch
+        self._scratch += 0 if is_state else _padded(width, _LEAST)
+        widest = self._tiling.block * (1 if kind in ("lstm", "gru") else GATES)
+        block = min(_power_of_two(width), widest)
+        return Stage(kind, is_state, target, width, block, hidden=self._state)
+
+    def _add(self, stage: Stage, bias: Float32s, *weights: Float32s) -> None:
+        """Pack a panel for each block of units: a row of biases, then a row for each input.
+
+        A panel's columns go gate by gate, so that one GPU thread holds all the gates of a unit.
+        """
+        parts = [_pad(weight, self._tiling.chunk).T for weight in weights]
+        rows = np.vstack([bias, *parts])
+        by_gate = _pad(rows.reshape(len(rows), -1, stage.width), stage.block)
+        panels = by_gate.reshape(*by_gate.shape[:2], -1, stage.block).transpose(2, 0, 1, 3)
+        stage = replace(
+            stage,
+            depth=weights[0].shape[1],
+            hidden_depth=sum(weight.shape[1] for weight in weights[1:]),
+            weights=sum(map(len, self._panels)),
+            input_rows=len(parts[0]),
+            rows=len(rows) - 1,
+        )
+        self._stages.append(stage)
+        self._panels.append(panels.ravel())
 
 
-def _padded(width: int, multiple: int = CHUNK) -> int:
+def _pad(array: Float32s, multiple: int) -> Float32s:
+    """With zeros after its last axis, up to a multiple."""
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % multiple)])
+
+
+def _padded(width: int, multiple: int) -> int:
     return -(-width // multiple) * multiple
 
 
 def _power_of_two(width: int) -> int:
-    return max(1 << (width - 1).bit_length(), CHUNK)
-
-
-def _block(width: int) -> int:
-    return min(_power_of_two(width), _WIDEST_BLOCK)
+    return max(1 << (width - 1).bit_length(), _LEAST)
