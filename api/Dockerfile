@@ -13,8 +13,9 @@ COPY api/asgi.py /app/
 
 USER tsbatch
 WORKDIR /app
-# Kernels are compiled for the processor that runs them, so they cannot be built into the image.
+# The code is for the processor that builds the image. Another kind compiles its own at the start.
 ENV NUMBA_CACHE_DIR=/cache
+RUN tsbatch compile
 EXPOSE 8000
 HEALTHCHECK --start-period=180s \
     CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/healthz')"]

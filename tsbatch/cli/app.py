@@ -10,6 +10,7 @@ import typer
 
 from tsbatch.cli.backtest import backtest
 from tsbatch.cli.compare import compare
+from tsbatch.cli.compile import compile_all
 from tsbatch.cli.flags import with_flag_groups
 from tsbatch.cli.forecast import forecast
 from tsbatch.cli.import_model import import_model
@@ -36,6 +37,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_model,
     "run": run,
     "compare": compare,
+    "compile": compile_all,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(with_flag_groups(cleaning_up_on_signals()(command)))

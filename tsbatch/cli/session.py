@@ -87,7 +87,9 @@ class Session(ExitStack):
 
             cluster = Cluster(self._dask, self.model, asdict(self._engine))
             self._cluster = self.enter_context(cluster)
-        self.enter_context(event.install_listener("numba:compile", _CompileNotice(self.notices)))
+        self.enter_context(
+            event.install_listener("numba:compile", _CompileNotice(self.notices, self._progress))
+        )
         return self
 
     def context(self) -> Context:
@@ -219,13 +221,24 @@ class Preview:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    def __init__(self, notices: Notices) -> None:
-        self._notices: Notices | None = notices
+    """Says once that it compiles, and meanwhile counts the functions on a bar of their own."""
+
+    def __init__(self, notices: Notices, progress: Progress) -> None:
+        self._notices, self._progress = notices, progress
+        self._bar = progress.add_task("Compiling", start=False, total=None, visible=False)
+        self._begun = self._ended = 0
 
     def on_start(self, _: Any) -> None:
-        if self._notices:
+        if not self._begun:
             self._notices.inform("Compiling for this processor. A command does this only once.")
-            self._notices = None
+            self._progress.start_task(self._bar)
+        self._begun += 1
+        self._show()
 
     def on_end(self, _: Any) -> None:
-        pass
+        self._ended += 1
+        self._show()
+
+    def _show(self) -> None:
+        is_busy = self._ended < self._begun
+        self._progress.update(self._bar, description=f"Compiled {self._ended}", visible=is_busy)
