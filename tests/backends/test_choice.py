@@ -198,6 +198,12 @@ def test_speeds_are_kept_for_each_architecture_until_old_or_damaged(gpu, timings
     assert measures(small_model(units=9))
 
 
+def test_a_gpu_that_fails_while_it_is_timed_gives_way_to_the_cpu(gpu, timings):
+    timings.side_effect = RuntimeError("CUDA error")
+    with pytest.warns(RuntimeWarning, match="CUDA error"):
+        assert choose().name == "numba"
+
+
 def test_a_cache_that_cannot_be_written_costs_only_the_measuring(gpu, timings, tmp_path):
     (tmp_path / "cache").touch()
     assert (choose().name, choose().name, timings.call_count) == ("triton", "triton", 8)

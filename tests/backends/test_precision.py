@@ -16,6 +16,7 @@ import tsbatch
 from tests.networks import dense, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine, InputError, Streams
 from tsbatch.backends.cpu.host import INTEGER_BITS, IS_X86
+from tsbatch.library.calls import runtime_of
 from tsbatch.model.network import Activation, Dense
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:tsbatch")
@@ -140,6 +141,7 @@ def test_where_integers_would_not_help_float32_runs_and_says_so(units, backend, 
         engine = Engine(small_model(units=units), device="cpu", backend=backend, precision="int8")
     with engine:
         assert engine.precision == "float32"
+        assert runtime_of(None, engine, engine.precision) == runtime_of(None, engine, "int8")
 
 
 @pytest.mark.parametrize("name", ["int4", "", 16, ["int8"]])

@@ -76,6 +76,19 @@ print(os.wait()[1], np.array_equal(np.concatenate(engine.run(series)), expected)
     assert output_of(start(program)) == ["True", "0", "True"]
 
 
+def test_a_thread_that_outlives_the_main_thread_can_still_score_in_many_rounds():
+    program = """
+import pandas as pd, tsbatch
+table, bundled = pd.Series(np.arange(40_000.0) % 7), tsbatch.Engine(threads=2)
+def work():
+    threading.main_thread().join()
+    print(len(tsbatch.score(table, engine=bundled)))
+tsbatch.score(table, engine=bundled)
+threading.Thread(target=work).start()
+"""
+    assert output_of(start(program)) == ["40000"]
+
+
 def test_a_thread_that_outlives_the_main_thread_can_still_run():
     program = """
 def work():

@@ -17,7 +17,9 @@ from tsbatch.predictors.rounds import groups, rounds
 @given(st.lists(st.integers(0, 40), max_size=12), st.integers(1, 30), st.integers(1, 5))
 def test_rounds_take_each_step_once_and_in_order(lengths, budget, slots):
     offsets, taken, kept = offsets_of(np.array(lengths, np.int64)), [[] for _ in lengths], 0
-    for series, starts, steps, first_rows, keep in rounds(offsets, 3, budget, slots):
+    for series, starts, steps, first_rows, keep in rounds(
+        offsets[:-1], offsets[1:], 3, budget, slots
+    ):
         assert (np.diff(series) > 0).all()
         assert first_rows.tolist() == offsets_of(steps)[:-1].tolist()
         assert steps.sum() < 2 * budget

@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -44,7 +44,7 @@ def open_backend(network: Network, backend: str, device: str, settings: Settings
     if backend == device == "auto" and not why_no_gpu():
         opened, reason = _open_faster(network, settings)
     else:
-        opened, reason = _open_first(network, backend, device, settings)
+        opened, reason = _open_first(network, backend, device, settings, check_against_cpu)
     _log.info("Using the %s backend on %s: %s", opened.name, opened.device, reason)
     if opened.precision != settings.precision:
         why = f"the {opened.name} backend has no {settings.precision}"
@@ -60,10 +60,15 @@ def _open_faster(network: Network, settings: Settings) -> tuple[Backend, str]:
     speeds = saved.read()
     if speeds and speeds.why_cpu:
         return NumbaBackend(network, *settings), speeds.why_cpu
-    opened, reason = _open_first(network, "auto", "auto", settings)
-    if isinstance(opened, NumbaBackend):
+
+    def check_and_time(gpu: Backend, network: Network) -> None:
+        nonlocal speeds
+        check_against_cpu(gpu, network)
+        speeds = speeds or saved.measure(gpu)
+
+    opened, reason = _open_first(network, "auto", "auto", settings, check_and_time)
+    if speeds is None or isinstance(opened, NumbaBackend):
         return opened, reason
-    speeds = speeds or saved.measure(opened)
     if speeds.why_cpu:
         opened.close()
         return NumbaBackend(network, *settings), speeds.why_cpu
@@ -73,7 +78,11 @@ def _open_faster(network: Network, settings: Settings) -> tuple[Backend, str]:
 
 
 def _open_first(
-    network: Network, backend: str, device: str, settings: Settings
+    network: Network,
+    backend: str,
+    device: str,
+    settings: Settings,
+    check: Callable[[Backend, Network], None],
 ) -> tuple[Backend, str]:
     chosen, *fallbacks = _candidates(network, backend, device)
     for fallback in fallbacks:
@@ -81,7 +90,7 @@ def _open_first(
             with ExitStack() as on_failure:
                 opened = _open(chosen, network, settings)
                 on_failure.callback(opened.close)
-                check_against_cpu(opened, network)
+                check(opened, network)
                 on_failure.pop_all()
             return opened, chosen.reason
         except Exception as error:

@@ -63,8 +63,6 @@ class Backend(Protocol):
     slots: int
     overlaps: bool
     """Whether `execute` may return with its span in flight. Earlier spans are complete by then."""
-    is_warm: bool
-    """Whether it has nothing left to compile or load, since an earlier backend did that."""
 
     def span(self, live: int) -> Span:
         """How far to plan ahead when about `live` slots are in use."""

@@ -25,6 +25,7 @@ from tsbatch.model.model import Model
 # Each slot and thread has its memory from the start, whether or not it gets work.
 _MOST_SLOTS = 1 << 17
 _MOST_THREADS = 1024
+_WARM_BACKENDS: set[str] = set()  # their code is compiled, and it serves every model
 
 
 class EngineCore:
@@ -56,8 +57,9 @@ class EngineCore:
         self._shortcut = Shortcut(self.backend, self.widths)
         self._closed = False
         self._loops: dict[int, Loop] = {}
-        if not self.backend.is_warm:
+        if self.backend.name not in _WARM_BACKENDS:
             self._warm_up()
+            _WARM_BACKENDS.add(self.backend.name)
 
     @property
     def stats(self) -> Stats:

@@ -77,7 +77,7 @@ def runtime_of(model: Model | None, engine: Engine | None, precision: str | None
     core = core_of(engine)
     if model is not None and model is not core.model:
         raise InputError("The engine runs another model. Give either model or engine, not both.")
-    if precision not in (None, core.precision):
+    if precision not in (None, core.precision, core.backend.precision):
         raise InputError("The engine has another precision. Give precision to the engine alone.")
     return Runtime(core.model, core, core.precision)
 

@@ -21,7 +21,7 @@ length, its first row among the round's inputs, and how many of its last outputs
 
 USUAL_SLOTS = 256
 """Groups and rounds are sized for this many slots at the least. More make both larger."""
-_MOST_SLOTS = 16_384
+_MOST_SLOTS = 8192  # a group's memory grows in proportion
 _SLOTS_IN_A_BUDGET = 1024
 _STEPS_WORTH_A_THREAD = 2048
 
@@ -38,16 +38,16 @@ def groups(series: int, most: int, slots: int = USUAL_SLOTS) -> Iterator[slice]:
 
 
 def rounds(
-    offsets: Ints, tail: int, budget: int, slots: int = USUAL_SLOTS, ends: Ints | None = None
+    starts: Ints, ends: Ints, tail: int, budget: int, slots: int = USUAL_SLOTS
 ) -> Iterator[Ints]:
     """Rounds of about `budget` steps, or more for a GPU's many slots.
 
-    Outputs are kept for the last `tail` steps of each series. With `ends`, the series stop there.
+    Outputs are kept for the last `tail` steps of each series.
     """
-    positions, stops, more = offsets[:-1].copy(), offsets[1:] if ends is None else ends, True
+    positions, more = starts.copy(), True
     budget = max(budget, budget // _SLOTS_IN_A_BUDGET * slots)
     while more:
-        pieces, more = _next_round(positions, stops, tail, budget, slots)
+        pieces, more = _next_round(positions, ends, tail, budget, slots)
         if pieces.size:
             yield pieces
 

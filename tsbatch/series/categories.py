@@ -6,7 +6,10 @@ in the same arrays as the numbers do.
 
 from hashlib import blake2b
 
-from tsbatch.arrays import Float64s
+import numpy as np
+from numpy.typing import NDArray
+
+from tsbatch.arrays import Float64s, Ints
 
 FIRST_CODE = 2.0**990
 MOST_CODES = 8
@@ -21,3 +24,11 @@ def code_of(category: str) -> float:
 
 def has_categories(column: Float64s) -> bool:
     return bool((column >= FIRST_CODE).any())
+
+
+def with_owners(codes: Float64s, lengths: Ints) -> NDArray[np.complex128]:
+    """Each code as the imaginary part of a number whose real part is its series.
+
+    NumPy sorts and compares such numbers as pairs.
+    """
+    return np.arange(len(lengths)).repeat(lengths) + 1j * codes

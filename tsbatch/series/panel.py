@@ -67,6 +67,11 @@ class Panel:
         return Panel(self.values, self.offsets, self.seasons, self.covariates, future)
 
     @property
+    def ranges(self) -> tuple[Ints, Ints]:
+        """Where each series starts and ends."""
+        return self.offsets[:-1], self.offsets[1:]
+
+    @property
     def points(self) -> Ints:
         """How many of each series' steps have a value."""
         gaps = np.isnan(self.values).nonzero()[0]

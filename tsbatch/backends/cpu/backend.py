@@ -43,7 +43,6 @@ class NumbaBackend:
         self._pool = ThreadPool(threads or usable_cores())
         self.slots = slots or _SLOTS_PER_THREAD * self._pool.size
         packed = _PACKED.setdefault(network, {})
-        self.is_warm = precision in packed
         self._weights = packed.get(precision) or PackedWeights(network, PRECISIONS[precision])
         packed[precision] = self._weights
         self.precision = precision if self._weights.is_quantised else "float32"

@@ -1,5 +1,7 @@
 """What the CPU kernel needs to know of the processor that it is compiled for."""
 
+from importlib import import_module
+
 from numba.core import codegen, config
 
 _TRIPLE = codegen.ll.get_process_triple()
@@ -25,19 +27,25 @@ def _tile_shape() -> tuple[int, int, int]:
     return 4, 4, 2
 
 
-def _has(*features: str) -> bool:
-    return not {f"+{feature}" for feature in features}.isdisjoint(_FEATURES.split(","))
+def _has(feature: str) -> bool:
+    return f"+{feature}" in _FEATURES.split(",")
+
+
+def _has_dot_products() -> bool:
+    if _IS_ARM:  # LLVM does not list this feature on every system
+        return bool(import_module("numpy._core._multiarray_umath").__cpu_features__["ASIMDDP"])
+    return _has("avx512vnni" if LANES == 16 else "avxvnni")
 
 
 def _integer_bits() -> tuple[int, ...]:
     """NEON multiplies no more 16-bit integers at a time than floats, so it has only bytes."""
     if IS_X86:
         return (16, 8) if _has("avx512bw" if LANES == 16 else "avx2") else ()
-    return (8,) if _has("dotprod") else ()
+    return (8,) if HAS_DOT_PRODUCTS else ()
 
 
 LANES, TILE_ROWS, TILE_VECTORS = _tile_shape()
-HAS_DOT_PRODUCTS = _has("avx512vnni") if LANES == 16 else _has("avxvnni", "dotprod")
+HAS_DOT_PRODUCTS = _has_dot_products()
 """Whether one instruction multiplies several integers and adds them to a sum."""
 INTEGER_BITS = _integer_bits()
 """The sizes of integer that it multiplies faster than floats."""

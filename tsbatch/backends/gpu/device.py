@@ -47,7 +47,6 @@ class DeviceBackend(ABC):
 
     name: str
     precision = "float32"
-    is_warm = False
 
     def __init__(
         self, network: Network, device: str, slots: int | None, threads: int | None

@@ -5,6 +5,7 @@ import os
 import platform
 import time
 from contextlib import closing, suppress
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from tsbatch.model.network import Network
 # A GPU must win clearly, since it is slower to start, and its copies take cores from other work.
 _LEAST_GAIN = 2.0
 _KEPT_FOR = 7 * 86_400  # seconds; the GPU may have been busy, or may have been replaced since
+_PACKAGES = "tsbatch", "torch", "triton"
 _MOST_TICKS, _SPANS, _REPEATS = 128, 3, 3
 
 
@@ -50,7 +52,8 @@ class SavedSpeeds:
         self._network, self._settings = network, settings
         shape = [type(layer).__name__ for layer in network.layers], network.widths
         machine = platform.node(), usable_cores(), os.environ.get("CUDA_VISIBLE_DEVICES")
-        key = repr((shape, network.weight_count, settings, machine))
+        versions = [each.version for name in _PACKAGES for each in distributions(name=name)]
+        key = repr((shape, network.weight_count, settings, machine, versions))
         folder = AppDirs("tsbatch", appauthor=False).user_cache_dir
         self._path = Path(folder, f"speeds-{hashlib.sha256(key.encode()).hexdigest()[:16]}.json")
 

@@ -82,7 +82,8 @@ class ImportedPredictor(Predictor[ImportedState]):
         """With the model's scaling and its window."""
         columns, memory = panel.covariates, self._runner.start(len(panel))
         results = np.full((len(panel) if last else len(columns), self.output_width), np.nan)
-        for pieces in rounds(panel.offsets, 1 if last else len(columns), ROUND_STEPS, self.slots):
+        tail = 1 if last else len(columns)
+        for pieces in rounds(*panel.ranges, tail, ROUND_STEPS, self.slots):
             series, starts, lengths, _, keep = pieces
             at = series[keep > 0] if last else ranges(starts, lengths)
             results[at] = yield from self._runner.advance(memory, columns, pieces)
@@ -143,7 +144,7 @@ class ImportedPredictor(Predictor[ImportedState]):
         """Move each series past its steps, noting in `known` what was known before each."""
         columns = np.ascontiguousarray(np.insert(panel.covariates, self._input, panel.values, 1))
         tail = errors.steps_that_count(self._leads) if known is None else len(columns)
-        for pieces in rounds(panel.offsets, tail, ROUND_STEPS, self.slots):
+        for pieces in rounds(*panel.ranges, tail, ROUND_STEPS, self.slots):
             outputs = yield from self._runner.advance(state.memory, columns, pieces)
             before = errors.learn(state.histories, panel.values, outputs, self._output, pieces)
             if known is not None:
@@ -183,7 +184,8 @@ class ImportedPredictor(Predictor[ImportedState]):
             paths[:, 1:] = yield from self._runner.feed_back(memory, firsts, horizon - 1)
             return paths
         rows = np.empty((len(firsts), self._runner.inputs))
-        (one_step_each,) = rounds(np.arange(len(rows) + 1), 1, len(rows))
+        each = np.arange(len(rows))
+        (one_step_each,) = rounds(each, each + 1, 1, len(rows))
         for lead in range(1, horizon):
             if self.needs_future:
                 rows[:] = ahead[:, lead - 1]

@@ -133,7 +133,7 @@ class NativeV1Predictor(Predictor[NativeState]):
         self, state: NativeState, values: Float64s, covariates: Float64s, offsets: Ints, tail: int
     ) -> Iterator[tuple[Jobs, tuple[Float32s, Records, Ints]]]:
         """Each round's jobs, and what is needed to read the outputs of the last `tail` steps."""
-        for pieces in rounds(offsets, tail, ROUND_STEPS, self.slots):
+        for pieces in rounds(offsets[:-1], offsets[1:], tail, ROUND_STEPS, self.slots):
             series, _, lengths, first_rows, keep = pieces
             rows, bases = self._features(state.features, pieces, values, covariates)
             jobs = Jobs(rows, first_rows, lengths, None, keep, state.network, series, series)

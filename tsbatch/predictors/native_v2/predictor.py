@@ -28,7 +28,7 @@ from tsbatch.predictors.normal import quantiles_of
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.rounds import KEEP, LENGTH, SERIES, rounds, share_pieces, with_future
 from tsbatch.prefetch import prefetched
-from tsbatch.series.categories import FIRST_CODE
+from tsbatch.series.categories import FIRST_CODE, with_owners
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import UNBOUNDED, Prediction, Statistics
 
@@ -99,7 +99,7 @@ class NativeV2Predictor(Predictor[NativeState]):
                 distributions, places, bases, panel.values, z, nll, grain, early, centre, effect
             )
 
-        steps = panel.values, panel.covariates, panel.offsets
+        steps = panel.values, panel.covariates, *panel.ranges
         for each in self._rounds(state.features, *steps, count):
             blocks = each.rows, each.pieces[SERIES], each.pieces[LENGTH]
             given = yield from run_blocks(state.network, state.taken, *blocks, keep=True)
@@ -109,8 +109,8 @@ class NativeV2Predictor(Predictor[NativeState]):
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         starts = yield from self._summarise(state, panel)
-        steps = panel.values, panel.covariates, np.append(starts, 0)
-        for pieces, rows, _ in self._rounds(state.features, *steps, 0, panel.offsets[1:]):
+        steps = panel.values, panel.covariates, starts, panel.offsets[1:]
+        for pieces, rows, _ in self._rounds(state.features, *steps, 0):
             blocks = rows, pieces[SERIES], pieces[LENGTH]
             yield from run_blocks(state.network, state.taken, *blocks, keep=False)
 
@@ -157,8 +157,7 @@ class NativeV2Predictor(Predictor[NativeState]):
         for name, column in zip(self.covariates, panel.covariates.T, strict=False):
             if len(np.unique(column[column >= FIRST_CODE])) <= most:
                 continue
-            owners = np.arange(len(panel)).repeat(panel.lengths)
-            pairs = np.unique((owners + 1j * column)[column >= FIRST_CODE])
+            pairs = np.unique(with_owners(column, panel.lengths)[column >= FIRST_CODE])
             if np.bincount(pairs.real.astype(np.int64)).max() > most:
                 notices.warn(
                     f"The covariate {name!r} has more than {most} categories in a series. Only the "
@@ -174,7 +173,7 @@ class NativeV2Predictor(Predictor[NativeState]):
         starts: Ints = panel.offsets[:-1] + unneeded
         state.taken[:] += unneeded
         (rows, bases), done = state.features.blanks(0), 0
-        for pieces in rounds(panel.offsets, 0, _SUMMARY_STEPS, self.slots, starts):
+        for pieces in rounds(panel.offsets[:-1], starts, 0, _SUMMARY_STEPS, self.slots):
             if done:
                 yield Jobs(rows, starts[:0], starts[:0], progress=done)
             self._fill(state.features, pieces, panel.values, panel.covariates, rows, bases)
@@ -203,7 +202,7 @@ class NativeV2Predictor(Predictor[NativeState]):
             if kept is not None:
                 kept[places] = distributions
 
-        for each in self._rounds(features, values, columns, offsets, horizon):
+        for each in self._rounds(features, values, columns, offsets[:-1], offsets[1:], horizon):
             series, _, lengths, first_rows, keep = each.pieces
             given = yield Jobs(each.rows, first_rows, lengths, None, keep, network, series, series)
             self._read(given, each, firsts, write)
@@ -214,9 +213,9 @@ class NativeV2Predictor(Predictor[NativeState]):
         state: FeatureState,
         values: Float64s,
         columns: Float64s,
-        offsets: Ints,
+        starts: Ints,
+        ends: Ints,
         tail: int,
-        ends: Ints | None = None,
     ) -> Iterator[_Round]:
         """Features need nothing of the network, so one round's are made while it runs another."""
 
@@ -225,9 +224,7 @@ class NativeV2Predictor(Predictor[NativeState]):
             self._fill(state, pieces, values, columns, rows, bases)
             return _Round(pieces, rows, bases)
 
-        made = (
-            with_features(each) for each in rounds(offsets, tail, ROUND_STEPS, self.slots, ends)
-        )
+        made = (with_features(each) for each in rounds(starts, ends, tail, ROUND_STEPS, self.slots))
         overlaps = self._threads > 1 and len(values) > ROUND_STEPS
         return prefetched(made) if overlaps else made
 

@@ -5,7 +5,7 @@ A *word* is 32 bits, and holds two or four such integers.
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 
 from tsbatch.backends.cpu.host import HAS_DOT_PRODUCTS, IS_X86, LANES
@@ -37,8 +37,11 @@ def add_products(builder: Any, bits: int, total: Any, x: Any, weights: Any) -> A
         return call_builtin(builder, name, result, *(builder.bitcast(a, operand) for a in operands))
 
     if not IS_X86:
-        operands = builder.bitcast(x, _BYTES), builder.bitcast(weights, _BYTES)
-        return call_builtin(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", INTS, total, *operands)
+        # In assembly, since LLVM may not know that the processor has the instruction.
+        binding.initialize_native_asmparser()
+        code = ".arch_extension dotprod\nsdot $0.4s, $1.16b, $2.16b"
+        kind = ir.FunctionType(INTS, [FLOATS, FLOATS, INTS])
+        return builder.asm(kind, code, "=w,w,w,0", [x, weights, total], False)
     if HAS_DOT_PRODUCTS:
         # No sum saturates, but LLVM would split the form that does not into two instructions.
         instruction = "vpdpwssds" if bits == 16 else "vpdpbusd"
