@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 import tsbatch
+from tsbatch.model.model import named_model
 
 DECILES = np.arange(1, 10) / 10
 
@@ -61,6 +62,26 @@ TOTALS = {
     "m4_hourly": Case(24, 24, 2),
     "car_parts": Case(6, 12),
 }
+# The CRPS of Chronos-2 on the same windows, from its last 2,048 points. It was run apart from this.
+CHRONOS = {
+    "m4_hourly": 0.02653,
+    "m4_weekly": 0.03696,
+    "m3_monthly": 0.08874,
+    "m3_quarterly": 0.07046,
+    "m3_yearly": 0.1468,
+    "m1_monthly": 0.1466,
+    "tourism_yearly": 0.1515,
+    "fred_md": 0.01954,
+    "electricity_weekly": 0.06158,
+    "nn5_daily": 0.1488,
+    "web_traffic": 0.3243,
+    "car_parts": 0.9619,
+    "river_daily": 0.3531,
+    "ETTh1": 0.1704,
+    "victoria_load": 0.03695,
+    "server_metrics": 0.04895,
+}
+CHRONOS_WITH_KNOWN = {"victoria_load": 0.01975, "madrid_transport": 0.03486, "bike_sharing": 0.1143}
 
 
 def read(data: Path, name: str) -> pd.DataFrame:
@@ -108,19 +129,27 @@ def report(name: str, frame: pd.DataFrame, case: Case, **arguments: Any) -> floa
     return crps
 
 
+def compare(losses: dict[str, float], of_chronos: dict[str, float]) -> None:
+    ratios = {name: loss / of_chronos[name] for name, loss in losses.items()}
+    print("Against Chronos-2:", *(f"{name} {ratio:.2f};" for name, ratio in ratios.items()))
+    print(f"As a geometric mean: {statistics.geometric_mean(ratios.values()):.3f}")
+
+
 def forecasts(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
-    losses = [
-        report(name, read(arguments.data, name), case, model=model)
+    losses = {
+        name: report(name, read(arguments.data, name), case, model=model)
         for name, case in FORECASTS.items()
-    ]
-    print(f"{'geometric mean':22} CRPS {statistics.geometric_mean(losses):.4g}")
+    }
+    compare(losses, CHRONOS)
 
 
 def covariates(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
+    losses = {}
     for name, (case, known) in KNOWN.items():
         frame = read(arguments.data, name)
         report(f"{name} alone", frame, case, model=model)
-        report(f"{name} with", frame, case, model=model, **known)
+        losses[name] = report(f"{name} with", frame, case, model=model, **known)
+    compare(losses, CHRONOS_WITH_KNOWN)
 
 
 def totals(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
@@ -181,7 +210,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--model", type=Path, help="instead of the bundled model")
+    parser.add_argument("--model", type=Path, help="a file or bundled-1, instead of the default")
     parser.add_argument("--steps", type=int, default=1000, help="of training on each set")
     parser.add_argument(
         "--nab-scorer", type=Path, help="defines standard_score(files); FOLDER/../nab_score.py"
@@ -189,7 +218,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", tsbatch.InputWarning)  # the files' known gaps and repeats
     for name in arguments.only:
-        parts[name](arguments, tsbatch.Model.load(arguments.model))
+        parts[name](arguments, named_model(arguments.model))
 
 
 if __name__ == "__main__":

@@ -68,6 +68,12 @@ def test_a_forecast(server, cli, flags):  # noqa: F811
         assert_same(lazy.compute(), expected)
 
 
+def test_a_history_and_its_future_give_one_warning(server):
+    series = [{"values": [1, 2, 3, 4, 5], "start": "1850-01-01", "freq": "D"}]
+    reply = server.post("/v1/forecast", json={"series": series, "horizon": 2, "holidays": "DE"})
+    assert ["are known from" in each for each in reply.json()["warnings"]] == [True]
+
+
 def test_scores_and_backtests(server, cli):  # noqa: F811
     SALES.to_parquet("sales.parquet")
     expected = tsbatch.score(SALES, **KNOWN)

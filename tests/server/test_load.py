@@ -116,6 +116,17 @@ def test_the_queue_is_bounded_in_timesteps(narrow):
     assert narrow.metric("rejections_total", reason="queue_full") == full + 1
 
 
+def test_a_score_counts_against_the_queue_too(narrow):
+    with ThreadPoolExecutor(1) as caller:
+        body = {"series": [hourly(899)], "horizon": 1}
+        waiting = caller.submit(narrow.post, "/v1/forecast", json=body)
+        eventually(lambda: narrow.metric("waiting_series") == 1)
+        reply = narrow.post("/v1/score", json={"series": [hourly(101)]})
+        assert "1,000 timesteps (max_short_queue)" in refusal(reply, 503)
+        reply = narrow.post("/v1/score", json={"series": [hourly(100)]})
+        assert reply.status_code == waiting.result().status_code == 200
+
+
 def test_a_static_batch_that_never_fills_says_so(narrow):
     error = refusal(narrow.post("/v1/score", json={"series": [hourly(9)]}), 504)
     assert "deadline of 3 seconds" in error

@@ -269,6 +269,14 @@ def test_bad_arguments(options, message):
         tsbatch.forecast(sales, 3, **options)
 
 
+def test_a_category_that_only_another_series_has_seen_is_warned_of():
+    past, future = past_and_future(shops(2, 100), 3)
+    first, second = past.unique_id.unique()
+    past = past.assign(display=np.where(past.unique_id == first, "flyer", "door"))
+    with pytest.warns(InputWarning, match=f"history lacks, first for .*{second}"):
+        tsbatch.forecast(past, 3, covariates="display", future=future.assign(display="flyer"))
+
+
 def test_what_cannot_be_learnt_is_warned_of():
     sales = shops(1, 100)
     with pytest.warns(InputWarning, match="more than 20 categories"):

@@ -4,7 +4,7 @@ import numpy as np
 
 from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError, Notices
-from tsbatch.series.categories import FIRST_CODE, MOST_CODES, has_categories
+from tsbatch.series.categories import FIRST_CODE, MOST_CODES, has_categories, with_owners
 from tsbatch.series.panel import Panel
 from tsbatch.tables.future import describe_step
 from tsbatch.tables.table import SeriesTable
@@ -46,7 +46,12 @@ def check_future(
         column = future[:, :, at].ravel()
         past = table.earlier_covariates.get(name, table.panel.covariates[:, at])
         if has_categories(past):
-            is_new = (column != 0) & ~np.isnan(column) & ~np.isin(column, distinct(past))
+            if name in table.earlier_covariates:  # streams keep one list for them all
+                is_known = np.isin(column, distinct(past))
+            else:
+                planned = with_owners(column, np.full(len(table), horizon))
+                is_known = np.isin(planned, with_owners(past, table.panel.lengths))
+            is_new = (column != 0) & ~np.isnan(column) & ~is_known
             if is_new.any():
                 notices.warn(
                     f"The covariate {name!r} has a category that its history lacks, first for "

@@ -47,4 +47,9 @@ def write_reply(_: Catalog, write: Sealed[Any], results: object, warnings: list[
 
 def collect_warnings(strict: bool) -> tuple[list[str], Notices]:
     warnings: list[str] = []
-    return warnings, Notices(warnings.append, strict=strict)
+
+    def note(message: str) -> None:
+        if message not in warnings:  # a history and its future can give the same one
+            warnings.append(message)
+
+    return warnings, Notices(note, strict=strict)

@@ -127,7 +127,9 @@ def fold_effects(
 @subroutine
 def _predict(one: _One, at: int, covariates: Float64s, seen: bool) -> float:
     """Fill in a step's terms. Gives the variance that their effect adds."""
-    week.fill_scales(one.series.profile, one.week, one.table, at, one.scales)
+    week.fill_scales(
+        one.series.profile, one.series.signed != 0, one.week, one.table, at, one.scales
+    )
     if one.series.signed:  # a share of the level would mean nothing
         one.scales[terms.LEVEL] = 1.0
     season = one.week.steps / (one.week.days if one.week.bins > 1 else 1)

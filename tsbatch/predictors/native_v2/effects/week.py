@@ -65,13 +65,15 @@ def bin_at(week: Week, step: int, utc_offset: float) -> int:
 
 
 @subroutine
-def fill_scales(profile: Record, week: Week, table: Float64s, at: int, scales: Float64s) -> None:
+def fill_scales(
+    profile: Record, signed: bool, week: Week, table: Float64s, at: int, scales: Float64s
+) -> None:
     """What the terms are multiplied by in a bin."""
     quietest = 0
     for day in range(week.days):
         quietest = day if profile.day_means[day] < profile.day_means[quietest] else quietest
     quiet = quietest * week.bins + at % week.bins
-    usual = _at_level(profile, table[at, USUAL]) if table[at, VISITS] else profile.last
+    usual = _at_level(profile, signed, table[at, USUAL]) if table[at, VISITS] else profile.last
     level = max(usual, 0.0)
     scales[kinds.LEVEL] = max(usual - _flatness(profile) * (usual - profile.mean), 0.0)
     scales[kinds.DEVIATION], scales[kinds.WEEKDAY] = usual - profile.mean, 0.0
@@ -87,10 +89,11 @@ def fill_scales(profile: Record, week: Week, table: Float64s, at: int, scales: F
 
 
 @inline
-def _at_level(profile: Record, usual: float) -> float:
+def _at_level(profile: Record, signed: bool, usual: float) -> float:
     """A busy evening makes the night busier by its share, and not by as much."""
-    is_quieter = 0 <= usual < profile.usual
-    return float(usual + profile.level * (usual / profile.usual if is_quieter else 1.0))
+    size = max(usual, 0.0)
+    is_quieter = size < profile.usual and not signed
+    return float(usual + profile.level * (size / profile.usual if is_quieter else 1.0))
 
 
 @inline
