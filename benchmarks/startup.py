@@ -1,4 +1,4 @@
-"""The command's time from start to exit with a warm compile cache, beside two of its imports.
+"""The command's time from start to exit with a warm compile cache and with none.
 
 python -m benchmarks.startup [--repeats 9]
 """
@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from benchmarks.race import markdown_table, race, spread
+from benchmarks.race import markdown_table, race, spread, timed
 
 TABLE = Path(__file__).parents[1] / "data" / "earth.csv"
 IMPORTS = "import pandas, numba"
@@ -31,9 +31,10 @@ def main() -> None:
     forecast = [tsbatch, "forecast", TABLE, "--horizon", "36", "-o"]
     baseline = f'python -c "{IMPORTS}"'
     with tempfile.TemporaryDirectory() as folder:
+        forecast_command = [*forecast, Path(folder, "forecast.csv")]
         commands = {
             baseline: [sys.executable, "-c", IMPORTS],
-            f"tsbatch forecast data/{TABLE.name}": [*forecast, Path(folder, "forecast.csv")],
+            f"tsbatch forecast data/{TABLE.name}": forecast_command,
             "tsbatch --help": [tsbatch, "--help"],
         }
         run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
@@ -41,6 +42,13 @@ def main() -> None:
             run(command)
         quietly = partial(run, stderr=subprocess.DEVNULL)
         times = race({name: partial(quietly, c) for name, c in commands.items()}, options.repeats)
+        for name, command in (
+            ("the first forecast", forecast_command),
+            ("tsbatch compile", [tsbatch, "compile"]),
+        ):
+            with tempfile.TemporaryDirectory() as cache:
+                cold = partial(quietly, command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+                print(f"With an empty cache, {name} takes {timed(cold)[0]:.0f} s.")
 
     rows = [
         [f"`{name}`", spread(taken), f"{median(taken) / median(times[baseline]):.2f}x"]

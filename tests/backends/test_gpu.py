@@ -24,8 +24,9 @@ def check_against_cpu(engine, count):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_auto_takes_the_gpu():
-    with Engine() as engine:
+def test_auto_takes_the_gpu_where_it_wins(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with Engine(small_model(units=128), threads=1) as engine:
         assert (engine.backend, engine.device[:5]) == ("triton", "cuda:")
 
 
@@ -69,5 +70,10 @@ def test_graphs_own_their_cublas_workspace():
 
 @BACKENDS
 def test_running_out_of_memory_says_what_to_lower(backend):
-    with pytest.raises(InputError, match="Lower slots"):
-        Engine(small_model(units=256), backend=backend, device=GPU, slots=10**9)
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(0.005)
+    try:
+        with pytest.raises(InputError, match="Lower slots"):
+            Engine(small_model(units=256), backend=backend, device=GPU, slots=2**17)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
