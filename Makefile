@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := $(BENCH_VENV)/bin/python
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-gpu lint bench
+.PHONY: demo test test-gpu gpu lint bench
 
 demo: $(VENV)/.installed
 	mkdir -p out
@@ -20,6 +20,9 @@ test: $(VENV)/.installed-dev
 test-gpu:
 	TSBATCH_TEST_DEVICE=cuda $(PYTHON) -m pytest tests/backends/test_suite.py tests/backends/test_gpu.py
 
+gpu: test-gpu
+	$(PYTHON) -m benchmarks.gpu
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -33,6 +36,7 @@ ifdef M4_HOURLY
 	$(BENCH) -m benchmarks.forecasters "$(M4_HOURLY)"
 endif
 	$(BENCH) -m benchmarks.throughput --plot docs/throughput.png
+	$(BENCH) -m benchmarks.throughput.precisions
 ifndef M4_HOURLY
 	@echo "The forecasters were not compared. Get M4 Hourly from the Monash Time Series Forecasting"
 	@echo "Archive (https://forecastingdata.org), save it as a CSV file of unique_id,ds,y with the"

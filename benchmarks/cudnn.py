@@ -1,4 +1,4 @@
-"""The peer on a GPU: a PyTorch module on batches, with all padding done on the device."""
+"""The peer on a GPU: a PyTorch module on length-sorted batches, padded on the device."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -16,14 +16,12 @@ _ROWS_WORTH_A_THREAD = 1 << 20
 
 class Setting(NamedTuple):
     batch: int
-    is_sorted: bool
     is_packed: bool
     tf32: bool = False
     """PyTorch's default for cuDNN. It rounds a product's operands to 11 bits."""
 
     def __str__(self) -> str:
-        order = "sorted" if self.is_sorted else "unsorted"
-        return f"{order}, {'packed' if self.is_packed else 'padded'}, batch {self.batch:,}"
+        return f"{'packed' if self.is_packed else 'padded'}, batch {self.batch:,}"
 
 
 class Peer:
@@ -57,8 +55,6 @@ class Peer:
     def compute(self, setting: Setting, rows: torch.Tensor, offsets: np.ndarray) -> torch.Tensor:
         lengths, spare = np.diff(offsets), int(offsets[-1])
         order = np.argsort(-lengths)
-        if not setting.is_sorted:  # each batch is longest first, which spares packing a sort
-            order = np.lexsort((-lengths, np.arange(len(lengths)) // setting.batch))
         bounds = np.stack([offsets[order], offsets[order + 1]])
         starts, ends = torch.from_numpy(bounds).to(self._device)
         outputs = rows.new_empty(spare + 1, self._head.out_features)

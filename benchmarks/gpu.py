@@ -38,7 +38,6 @@ def fastest(peer: Peer, settings: list[Setting], series: Arrays) -> Setting:
             return math.inf
 
     times = {setting: seconds(setting) for setting in settings}
-    print({str(k): round(v, 2) for k, v in times.items()})
     return min(sorted(settings, key=times.get)[:2], key=seconds)
 
 
@@ -52,7 +51,7 @@ def compare(name: str, series: Arrays, options: argparse.Namespace) -> str:
     peer = Peer(rnn.to(options.device), head.to(options.device), usable_cores())
     on_gpu = head.weight.is_cuda
 
-    ways = [Setting(*way) for way in product(options.batches, [True], [False, True])]
+    ways = [Setting(*way) for way in product(options.batches, [False, True])]
     best = fastest(peer, ways, series)
     with_tf32 = fastest(peer, [way._replace(tf32=True) for way in ways], series)
     baseline = f"cuDNN ({best})"

@@ -21,6 +21,7 @@ from tsbatch.model.network import Activation
 interpreter = pytest.importorskip("triton.runtime.interpreter", reason="Linux only")
 
 CAPABILITIES = 80, 90
+TWO_BUFFERS = 2 * 16 * 256 * 4  # each holds a chunk of a cell's weights
 SHARED_MEMORY = 48 * 1024  # what a block gets without asking; both allow more
 
 
@@ -40,7 +41,7 @@ def test_compiles_once_in_full_precision_within_shared_memory():
     for build in builds:
         assert build["builds"] == 1
         assert build["machine_code"] > 0
-        assert 0 < build["shared_memory"] <= SHARED_MEMORY
+        assert TWO_BUFFERS <= build["shared_memory"] <= SHARED_MEMORY
         assert build["reduced_precision"] == []
 
 

@@ -5,11 +5,12 @@ from torch import Tensor
 
 from tsbatch.backends.gpu.device import Advance, DeviceBackend
 from tsbatch.backends.gpu.staging import Tables
-from tsbatch.backends.gpu.triton.kernel import run_span
-from tsbatch.backends.gpu.triton.packing import Tiling, TritonWeights
+from tsbatch.backends.gpu.triton.kernel import OPTIONS, TILE, run_span
+from tsbatch.backends.gpu.triton.packing import TritonWeights
 from tsbatch.model.network import Network
 
-TILING = Tiling(16, 16, 64, 4, 3, "ieee", 2)
+_TILE: int = TILE.value
+_PROGRAMS_PER_MULTIPROCESSOR = 2  # one computes while the other waits for memory
 
 
 class TritonBackend(DeviceBackend):
@@ -17,23 +18,21 @@ class TritonBackend(DeviceBackend):
 
     def _default_slots(self, device: torch.device) -> int:
         if device.type != "cuda":
-            return TILING.lanes
+            return _TILE
         multiprocessors: int = torch.cuda.get_device_properties(device).multi_processor_count
-        return TILING.lanes * TILING.programs * multiprocessors
+        return _TILE * _PROGRAMS_PER_MULTIPROCESSOR * multiprocessors
 
     def _load(self, network: Network, tables: Tables[Tensor], states: Tensor) -> Advance:
-        tiling = TILING
-        packed = TritonWeights(network, tiling)
+        packed = TritonWeights(network)
         weights = torch.tensor(packed.weights, device=states.device)
         scratch = states.new_zeros(self._lanes_for(self.slots), max(packed.config.scratch, 1))
         memory = tables.indices, tables.inputs, states, tables.outputs, scratch, weights
-        options = {"num_warps": tiling.warps, "num_stages": tiling.stages}
 
         def advance(lanes: int, ticks: int) -> None:
-            run_span[(lanes // tiling.lanes,)](*memory, ticks, packed.config, **options)
+            run_span[(lanes // _TILE,)](*memory, ticks, packed.config, **OPTIONS)
 
-        advance(tiling.lanes, 0)  # compiles
+        advance(_TILE, 0)  # compiles
         return advance
 
     def _lanes_for(self, live: int) -> int:
-        return -(-live // TILING.lanes) * TILING.lanes
+        return -(-live // _TILE) * _TILE

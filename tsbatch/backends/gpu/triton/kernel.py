@@ -17,16 +17,20 @@ import triton.language as tl
 from tsbatch.backends.gpu import staging
 from tsbatch.backends.gpu.triton import packing
 
+TILE = tl.constexpr(16)
+# Three stages give two buffers, so that one chunk of weights loads while another is multiplied.
+OPTIONS = {"num_warps": 4, "num_stages": 3}
+
 _INDEX_WIDTH, _SPARE = tl.constexpr(staging.INDEX_WIDTH), tl.constexpr(staging.SPARE)
 _SOURCE, _OLD = tl.constexpr(staging.SOURCE), tl.constexpr(staging.OLD)
 _NEW, _SINK = tl.constexpr(staging.NEW), tl.constexpr(staging.SINK)
-_GATES = tl.constexpr(packing.GATES)
+_CHUNK, _GATES = tl.constexpr(packing.CHUNK), tl.constexpr(packing.GATES)
 
 
 # Triton would otherwise compile again, in mid-service, for a span of 1 tick or a multiple of 16.
 @triton.jit(do_not_specialize=["ticks"])
 def run_span(indices, inputs, states, outputs, scratch, weights, ticks, config: tl.constexpr):
-    lane = (tl.program_id(0) * config.lanes + tl.arange(0, config.lanes)[:, None]).to(tl.int64)
+    lane = (tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]).to(tl.int64)
     own = scratch + lane * config.scratch
     tick = 0
     while tick < ticks:  # Triton 3.6 cannot interpret `range(ticks)` with a recent NumPy
@@ -60,19 +64,19 @@ def _run_stage(x, old, new, own, live, weights, config: tl.constexpr, index: tl.
         if stage.kind == "lstm":
             cell = stage.hidden + stage.hidden_depth + unit
             c = tl.load(old + cell, real, 0.0)
-            gates = _affine(x, old, weights, block, _GATES * stage.block, stage, config)
+            gates = _affine(x, old, weights, block, _GATES * stage.block, stage)
             input_gate, forget_gate, candidate, output_gate = _split(gates)
             c = tl.sigmoid(forget_gate) * c + tl.sigmoid(input_gate) * _activate(candidate, stage)
             tl.store(new + cell, c, live & real)
             y = tl.sigmoid(output_gate) * _activate(c, stage)
         elif stage.kind == "gru":
             h = tl.load(old + stage.hidden + unit, real, 0.0)
-            gates = _affine(x, old, weights, block, _GATES * stage.block, stage, config)
+            gates = _affine(x, old, weights, block, _GATES * stage.block, stage)
             reset, update, from_x, from_h = _split(gates)
             y = _activate(from_x + tl.sigmoid(reset) * from_h, stage)
             y += tl.sigmoid(update) * (h - y)
         elif stage.kind == "dense":
-            y = _activate(_affine(x, old, weights, block, stage.block, stage, config), stage)
+            y = _activate(_affine(x, old, weights, block, stage.block, stage), stage)
         else:  # -inf adds nothing to a softmax
             y = _activate(tl.load(x + unit, real, float("-inf")), stage)
         tl.store(target + unit, y, live & real)
@@ -80,28 +84,27 @@ def _run_stage(x, old, new, own, live, weights, config: tl.constexpr, index: tl.
 
 
 @triton.jit
-def _affine(x, old, weights, block, size: tl.constexpr, stage: tl.constexpr, config: tl.constexpr):
+def _affine(x, old, weights, block, size: tl.constexpr, stage: tl.constexpr):
     """One panel's bias, plus its weights times `x` and then a cell's h.
 
     It is one loop, so that the next loads are under way during every product but the last.
     """
-    panel = (
-        weights + stage.weights + block * ((1 + stage.rows) * size) + tl.arange(0, size)[None, :]
-    )
-    result = tl.broadcast_to(tl.load(panel), (config.lanes, size))
-    for start in range(0, stage.rows, config.chunk):
-        k = start + tl.arange(0, config.chunk)
+    panel = weights + stage.weights + block * ((1 + stage.rows) * size)
+    panel += tl.arange(0, size)[None, :]
+    result = tl.broadcast_to(tl.load(panel), (TILE, size))
+    for start in range(0, stage.rows, _CHUNK):
+        k = start + tl.arange(0, _CHUNK)
         first = tl.where(start < stage.input_rows, x, old + (stage.hidden - stage.input_rows))
         in_h = (k >= stage.input_rows) & (k < stage.input_rows + stage.hidden_depth)
         values = tl.load(first + k[None, :], ((k < stage.depth) | in_h)[None, :], 0.0)
         rows = tl.load(panel + (1 + k[:, None]) * size)
-        result = tl.dot(values, rows, result, input_precision=config.precision)
+        result = tl.dot(values, rows, result, input_precision="ieee")  # the default is TF32
     return result
 
 
 @triton.jit
 def _split(gates):
-    by_gate = tl.reshape(gates, (gates.shape[0], 2, 2, gates.shape[1] // _GATES))
+    by_gate = tl.reshape(gates, (TILE, 2, 2, gates.shape[1] // _GATES))
     even, odd = tl.split(tl.permute(by_gate, (0, 3, 1, 2)))
     first, third = tl.split(even)
     second, fourth = tl.split(odd)

@@ -1,31 +1,19 @@
 """A network prepared for the Triton kernel: packed weights, and stages to compile into it."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from tsbatch.arrays import Float32s
 from tsbatch.model.network import GRU, LSTM, Activation, Dense, Network
 
+CHUNK = 16
+"""The least size of `tl.dot` in every direction. Products take this many inputs at a time."""
 GATES = 4
 """A GRU has four too, since its candidate's sums over x and over h are kept apart."""
 # Each program reads all the weights on every tick, which stops paying once they outgrow the caches.
 WIDEST, MOST_LAYERS = 256, 12
-_LEAST = 16  # the least size of `tl.dot` in every direction
-
-
-class Tiling(NamedTuple):
-    lanes: int
-    """In one program."""
-    chunk: int
-    """The inputs that a product takes at a time."""
-    block: int
-    """The most units that are computed at once."""
-    warps: int
-    stages: int
-    precision: str
-    programs: int = 1
+_WIDEST_PANEL = 256
 
 
 @dataclass(frozen=True)
@@ -62,9 +50,6 @@ class KernelConfig:
     layer_state: int
     """The floats of a state row that hold the layers' states. The last output may follow them."""
     scratch: int
-    lanes: int
-    chunk: int
-    precision: str
 
 
 def why_unsupported(network: Network) -> str | None:
@@ -81,8 +66,7 @@ def why_unsupported(network: Network) -> str | None:
 
 
 class TritonWeights:
-    def __init__(self, network: Network, tiling: Tiling) -> None:
-        self._tiling = tiling
+    def __init__(self, network: Network) -> None:
         self._stages: list[Stage] = []
         self._panels: list[Float32s] = []
         self._state = self._scratch = 0
@@ -98,9 +82,7 @@ class TritonWeights:
                     self._gru(layer)
         self.weights = np.concatenate(self._panels)
         sizes = network.inputs, network.outputs, network.state_size, self._state, self._scratch
-        self.config = KernelConfig(
-            tuple(self._stages), *sizes, tiling.lanes, tiling.chunk, tiling.precision
-        )
+        self.config = KernelConfig(tuple(self._stages), *sizes)
 
     def _activation(self, layer: Activation, width: int) -> None:
         last = self._stages[-1] if self._stages else None
@@ -133,8 +115,8 @@ class TritonWeights:
 
     def _stage(self, kind: str, width: int, is_state: bool = False) -> Stage:
         target = self._state if is_state else self._scratch
-        self._scratch += 0 if is_state else _padded(width, _LEAST)
-        widest = self._tiling.block * (1 if kind in ("lstm", "gru") else GATES)
+        self._scratch += 0 if is_state else width + -width % CHUNK
+        widest = _WIDEST_PANEL // (GATES if kind in ("lstm", "gru") else 1)
         block = min(_power_of_two(width), widest)
         return Stage(kind, is_state, target, width, block, hidden=self._state)
 
@@ -143,7 +125,7 @@ class TritonWeights:
 
         A panel's columns go gate by gate, so that one GPU thread holds all the gates of a unit.
         """
-        parts = [_pad(weight, self._tiling.chunk).T for weight in weights]
+        parts = [_pad(weight, CHUNK).T for weight in weights]
         rows = np.vstack([bias, *parts])
         by_gate = _pad(rows.reshape(len(rows), -1, stage.width), stage.block)
         panels = by_gate.reshape(*by_gate.shape[:2], -1, stage.block).transpose(2, 0, 1, 3)
@@ -164,9 +146,5 @@ def _pad(array: Float32s, multiple: int) -> Float32s:
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % multiple)])
 
 
-def _padded(width: int, multiple: int) -> int:
-    return -(-width // multiple) * multiple
-
-
 def _power_of_two(width: int) -> int:
-    return max(1 << (width - 1).bit_length(), _LEAST)
+    return max(1 << (width - 1).bit_length(), CHUNK)
