@@ -3,6 +3,7 @@ import platform
 import subprocess
 import sys
 import threading
+import time
 from itertools import product
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.networks import TOLERANCE, gru, lstm, model_of, random_series, reference, small_model
 from tsbatch import Engine
-from tsbatch.backends.cpu import kernel
+from tsbatch.backends.cpu import kernel, stealing
 from tsbatch.backends.cpu.host import HAS_SPARE_ADDERS
 from tsbatch.backends.cpu.packing import COPY_FOR_PAIRING, PackedWeights
 from tsbatch.backends.plan import Span
@@ -35,6 +36,32 @@ def test_bits_depend_on_neither_mode_slots_threads_nor_neighbours(cell):
         with Engine(model, mode, slots, threads=threads) as engine:
             for outputs, expected in zip(engine.run(series[::-1]), alone[::-1], strict=True):
                 assert_array_equal(outputs, expected)
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="a thread that asks needs a core of its own")
+@pytest.mark.parametrize("threads", [2, 4])
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_thread_that_is_ahead_takes_slots_over_and_changes_no_bit(threads, interrupted):
+    model = small_model(units=128)
+    series = random_series(np.random.default_rng(0).integers(1, 200, 150))
+    with Engine(model, threads=1, device="cpu") as engine:
+        expected = np.concatenate(engine.run(series))
+    with Engine(model, threads=threads, device="cpu") as engine:
+        backend, run, thefts = engine._core.backend, engine._core.backend._run, 0
+
+        def run_late(plan, handoffs, shard, shards):
+            backend.set_interrupt(interrupted)
+            time.sleep(shard / 1000)
+            run(plan, handoffs, shard, shards)
+
+        backend._run, backend.span = run_late, lambda live: Span(40, 100)
+        for _ in range(200):  # on a busy machine, the thread that asks often gives up
+            backend._exchange[stealing._COUNT] = 0
+            assert_array_equal(np.concatenate(engine.run(series)), expected)
+            thefts += backend._exchange[stealing._COUNT] > 0
+            if thefts == 3:
+                return
+    pytest.fail("no slot changed hands")
 
 
 @pytest.fixture(params=[lstm, gru])

@@ -11,6 +11,7 @@ from tsbatch.arrays import Records
 from tsbatch.backends.cpu.kernel import FRONTIER, INTERRUPT, run_shard
 from tsbatch.backends.cpu.packing import PackedWeights
 from tsbatch.backends.cpu.products import CLOSED, EMPTY, HANDOFF, partner
+from tsbatch.backends.cpu.stealing import new_exchange
 from tsbatch.backends.plan import PRECISIONS, Plan, Span
 from tsbatch.backends.threads import ThreadPool, usable_cores
 from tsbatch.model.network import Network
@@ -48,7 +49,7 @@ class NumbaBackend:
         self.precision = precision if self._weights.is_quantised else "float32"
         self._rows = self._weights.new_rows(self.slots)
         self._spare_rows = [self._weights.new_rows(_SPARE_ROWS) for _ in range(self._pool.size)]
-        self._signals = np.zeros(2, np.int64)
+        self._signals, self._exchange = np.zeros(2, np.int64), new_exchange(self.slots)
         self._step_work = network.weight_count + _STEP_OVERHEAD
         self._handoffs = np.zeros(1, HANDOFF)
         self._no_partner_until = math.inf
@@ -66,8 +67,8 @@ class NumbaBackend:
             return False
         rows = self._weights.new_rows(_SPARE_ROWS + len(plan.segments))
         memory = self._weights.operation_list, rows[_SPARE_ROWS:], rows[:_SPARE_ROWS]
-        signals = np.zeros_like(self._signals)
-        run_shard(*memory, plan.segments, signals, plan.shortest, _NO_PARTNER, 0, 1)
+        shared = np.zeros_like(self._signals), new_exchange(0)
+        run_shard(*memory, plan.segments, *shared, plan.ticks, plan.shortest, _NO_PARTNER, 0, 1)
         return True
 
     def execute(self, plan: Plan) -> int:
@@ -94,7 +95,10 @@ class NumbaBackend:
 
     def _run(self, plan: Plan, handoffs: Records, shard: int, shards: int) -> None:
         memory = self._weights.operation_list, self._rows, self._spare_rows[shard]
-        run_shard(*memory, plan.segments, self._signals, plan.shortest, handoffs, shard, shards)
+        shared = self._signals, self._exchange
+        run_shard(
+            *memory, plan.segments, *shared, plan.ticks, plan.shortest, handoffs, shard, shards
+        )
 
     def _lead(self, plan: Plan) -> None:
         try:

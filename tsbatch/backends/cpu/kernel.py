@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tsbatch.arrays import Float32s, Ints, Records
+from tsbatch.backends.cpu import stealing
 from tsbatch.backends.cpu.llvm.intrinsics import (
     FLUSH_DENORMALS,
     Pointer,
@@ -26,6 +27,7 @@ from tsbatch.jit import inline, jit
 INTERRUPT, FRONTIER = range(2)
 _NONE = -1
 _PREFETCH = 192  # bytes of input; the hardware prefetcher cannot track this many series
+_LEAST_SHARED_SLOTS, _LEAST_SHARED_TICKS = 6, 4  # halving less than this saves no time
 
 
 @jit
@@ -35,6 +37,8 @@ def run_shard(
     spare_rows: Float32s,
     segments: Records,
     signals: Ints,
+    exchange: Ints,
+    length: int,
     shortest: int,
     handoffs: Records,
     shard: int,
@@ -48,14 +52,24 @@ def run_shard(
     body, head, state_columns, inputs, outputs, output_column = network
     mode = swap_float_mode(FLUSH_DENORMALS)
     current, successors, busy = _claim_slots(segments, len(slot_rows), shard, shards)
-    live = np.empty(busy, np.int64)
-    rows = np.empty(2 * busy + len(spare_rows), np.int64)
+    live = np.empty_like(current)
+    rows = np.empty(2 * len(live) + len(spare_rows), np.int64)
     head_rows = np.empty_like(rows)
     tick = granted = 0
-    while busy:
+    stealing.count_working(exchange, 1)
+    while True:
+        if not busy:
+            busy, tick = stealing.take(exchange, current)
+            granted = tick
+            if not busy:
+                break
+        can_share = busy >= _LEAST_SHARED_SLOTS and length - tick >= _LEAST_SHARED_TICKS
+        if can_share and stealing.is_asked(exchange):
+            busy = stealing.give(exchange, current, busy, tick)
         if tick == granted:
             granted = _claim_ticks(signals, tick, shortest, len(spare_rows) // busy)
             if tick == granted:
+                stealing.count_working(exchange, -1)
                 break
         count, ticks = _find_block(segments, current, busy, tick, granted, len(spare_rows), live)
 
