@@ -1,6 +1,6 @@
 # From the repository's root:
 #   docker build -f api/Dockerfile -t tsbatch .
-#   docker run -p 127.0.0.1:8000:8000 -v tsbatch-cache:/cache tsbatch
+#   docker run -p 127.0.0.1:8000:8000 tsbatch
 FROM python:3.12-slim
 
 COPY pyproject.toml README.md LICENSE /source/

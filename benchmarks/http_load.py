@@ -4,6 +4,7 @@ Requests are encoded beforehand and replies are only counted, so it leaves the c
 """
 
 import json
+import math
 import os
 import random
 import resource
@@ -126,14 +127,15 @@ class Client:
             connection.close()
         self._selector.close()
 
-    def closed_loop(self, connections: int, seconds: float) -> LoadResult:
+    def closed_loop(self, connections: int, seconds: float, most: float = math.inf) -> LoadResult:
         """Each connection sends its next request when it has the reply to its last."""
-        result, began = LoadResult(seconds), time.perf_counter()
-        while (now := time.perf_counter()) < began + seconds or self._busy:
+        result, began, left = LoadResult(seconds), time.perf_counter(), most
+        while ((now := time.perf_counter()) < began + seconds and left) or self._busy:
             if now > began + seconds + _PATIENCE:
                 raise RuntimeError("Some requests got no reply.")
-            while now < began + seconds and len(self._busy) < connections:
+            while now < began + seconds and left and len(self._busy) < connections:
                 self._send(result, time.perf_counter())
+                left -= 1
             self._collect(1.0)
         result.seconds = time.perf_counter() - began
         if set(result.statuses) != {200}:

@@ -71,7 +71,7 @@ def compare(network: Network, rounds: int) -> str:
             three_digits(steps / 1e6 / median(taken)),
             spread(np.divide(times["tsbatch float32"], taken)),
             spread(np.divide(fastest, taken)),
-            f"{errors[name]:.1g}",
+            f"{errors[name]:.2g}",
         ]
         for name, taken in times.items()
     )

@@ -86,27 +86,35 @@ def test_sums_cannot_overflow(units, sign, precision):
 
 
 @needs_int16
-@pytest.mark.parametrize("precision", ["int16", "int8"])
-def test_relu_units_of_any_size_stay_accurate(precision):
+def test_a_heads_relu_units_of_any_size_stay_accurate():
     """Scaling a relu unit up, and its outgoing weights down, changes nothing in float32."""
     rng = np.random.default_rng(0)
-    first, cell = dense(rng, 3, 64), lstm(rng, 64, 64, activation="relu")
+    cell, first, last = lstm(rng, 3, 64), dense(rng, 64, 64), dense(rng, 64, 64)
     sizes = np.float32(10 ** rng.uniform(-4, 4, 64))
     first = Dense(first.weight * sizes[:, None], first.bias * sizes)
-    cell = replace(cell, input_weight=cell.input_weight / sizes)
-    model = model_of(3, first, Activation("relu"), cell)
-    series = [rows * 5 for rows in random_series([30] * 4)]
-    assert error_of(model, series, precision) < MOST_ERROR["int16"]
+    last = Dense(last.weight / sizes, last.bias)
+    model = model_of(3, cell, first, Activation("relu"), last)
+    assert error_of(model, random_series([30] * 4), "int16") < MOST_ERROR["int16"]
 
 
-@needs_int16
-def test_a_huge_input_does_not_drown_the_others():
+@pytest.mark.parametrize("between", [None, [], [Activation("relu")]])
+def test_a_huge_input_does_not_drown_the_others(between, precision):
     rng = np.random.default_rng(0)
     cell, series = lstm(rng, 40, 64), random_series([20] * 3, 40)
     cell.input_weight[1:, 0] = 0
     for rows in series:
         rows[:, 0] = 1e6
-    assert error_of(model_of(40, cell), series, "int16") < MOST_ERROR["int16"]
+    same = Dense(np.eye(40, dtype=np.float32), np.zeros(40, np.float32))
+    front = [] if between is None else [same, *between]
+    assert error_of(model_of(40, *front, cell), series, precision) < MOST_ERROR[precision]
+
+
+def test_a_relu_unit_that_counts_does_not_drown_the_others(precision):
+    rng = np.random.default_rng(0)
+    first, second = lstm(rng, 3, 64, activation="relu"), lstm(rng, 64, 64)
+    first.bias[::64], first.hidden_weight[:, 0], second.input_weight[1:, 0] = 10, 0, 0
+    model = model_of(3, first, second)
+    assert error_of(model, random_series([2000]), precision) < MOST_ERROR[precision]
 
 
 @needs_int16

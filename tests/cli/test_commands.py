@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tsbatch
+from tsbatch.backends.cpu.host import INTEGER_BITS
 from tsbatch.cli.session import Session
 from tsbatch.tables.reader import read_files
 
@@ -172,3 +173,18 @@ def test_later_files_are_read_as_the_first_ones_were(cli):
     Path("b.csv").write_text("date,y\n01/02/2026,7\n")
     assert cli("score first --state state.db").status == 0
     assert cli("score b.csv --state state.db").table.iloc[0, :3].tolist() == ["b", "2026-02-01", 7]
+
+
+@pytest.mark.skipif(16 not in INTEGER_BITS, reason="this processor has no int16")
+def test_precision_reaches_the_engine(cli):
+    exact, rounded = (
+        cli(f"forecast data/earth.csv --horizon 6 --precision {each}").table.forecast
+        for each in ("float32", "int16")
+    )
+    assert 0 < (rounded / exact - 1).abs().max() < 1e-3
+
+
+def test_a_precision_that_cannot_run_is_named_plainly(cli):
+    assert "Choose float32" in cli("score nowhere.csv --precision int4").err
+    said = cli("forecast data/earth.csv --horizon 1 --precision int8 --backend torch").err
+    assert "warning: Running in float32, since the torch backend has no int8." in said

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 from functools import partial
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -15,6 +16,7 @@ import tsbatch
 from tests.cluster.frames import assert_same, from_parts, long_frame, shuffled, split
 from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
+from tsbatch.backends.cpu.host import INTEGER_BITS
 from tsbatch.cluster import graph
 from tsbatch.cluster.partitioning import plan_partitions, read_partition
 from tsbatch.cluster.schema import FrameSettings, InferredSchema, PartitionSample
@@ -279,3 +281,12 @@ def test_dask_is_not_imported_for_pandas():
         "assert not {'dask', 'distributed'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.skipif(16 not in INTEGER_BITS, reason="this processor has no int16")
+def test_precision_reaches_the_workers():
+    table = pd.read_csv(Path(__file__).parents[2] / "data/generated_servers.csv")
+    lazy = tsbatch.forecast(dd.from_pandas(table, npartitions=1), 6, precision="int16")
+    values = sorted(lazy.compute().forecast)
+    assert values == sorted(tsbatch.forecast(table, 6, precision="int16").forecast)
+    assert values != sorted(tsbatch.forecast(table, 6).forecast)

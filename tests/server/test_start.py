@@ -19,7 +19,9 @@ from tests.server.support import (
     needs_proc,
     refusal,
     running,
+    serving,
 )
+from tsbatch.backends.cpu.host import INTEGER_BITS
 from tsbatch.server.runtime import worker
 from tsbatch.server.settings import Settings
 
@@ -113,3 +115,9 @@ def test_a_worker_that_cannot_start_says_why(start, words, printed, monkeypatch,
             assert words in text
             assert "memory" not in text
     assert printed in capfd.readouterr().err
+
+
+@pytest.mark.skipif(16 not in INTEGER_BITS, reason="this processor has no int16")
+def test_precision_reaches_the_engine():
+    with serving(*SERVE, "--precision=int16", "--device=cpu") as server:
+        assert server.get("/v1/models").json()["models"][0]["precision"] == "int16"

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,7 +20,7 @@ from tsbatch.arrays import Ints
 from tsbatch.backends.threads import usable_cores
 from tsbatch.cli.flags import EngineFlags, OutputFlags
 from tsbatch.cli.terminal import console, say, show_table
-from tsbatch.engine.core import EngineCore, open_for_one_call
+from tsbatch.engine.core import EngineCore, as_precision, open_for_one_call
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Result, Task, complete
 from tsbatch.errors import InputError, Notices
@@ -57,6 +58,7 @@ class Session(ExitStack):
     ) -> None:
         super().__init__()
         self.model = named_model(model)
+        as_precision(engine.precision)  # the engine opens only once the input has been read
         self.notices = Notices(
             lambda message: say(f"warning: {message}", "yellow"),
             lambda message: None if output.quiet else say(message),
@@ -99,7 +101,11 @@ class Session(ExitStack):
     @cached_property
     def engine(self) -> EngineCore:
         """Ask once the input has been read, since its size helps to choose a device."""
-        return self.enter_context(open_for_one_call(self.model, self._rows, **asdict(self._engine)))
+        with warnings.catch_warnings(record=True) as caught:
+            engine = open_for_one_call(self.model, self._rows, **asdict(self._engine))
+        for warning in caught:
+            say(f"warning: {warning.message}", "yellow")
+        return self.enter_context(engine)
 
     def tables(self, options: TableOptions, requirements: Requirements) -> Iterator[SeriesTable]:
         """The input's series, in tables of bounded size."""

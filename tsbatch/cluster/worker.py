@@ -45,7 +45,10 @@ def warn(message: str) -> None:
 
 @lru_cache(_MODELS_KEPT)  # an engine that drops out ends with the last task that uses it
 def _open(key: _ModelKey, **settings: Any) -> EngineCore:
-    return EngineCore(key.model, **settings)
+    engine = EngineCore(key.model, **settings)
+    if engine.backend.precision != engine.precision:
+        warn(f"A worker runs in float32, since {engine.precision} would be no faster there.")
+    return engine
 
 
 def _threads() -> int | None:

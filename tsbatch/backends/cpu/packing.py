@@ -71,7 +71,7 @@ class PackedWeights:
     def __init__(self, network: Network, bits: int = 0) -> None:
         """With `bits`, products that gain by it are done in integers of that size."""
         self._bits = bits
-        self._raw = {0}  # columns that hold the network's inputs, or a function of each
+        self._unlimited = {0}  # columns that can grow without limit, with the inputs or with time
         self._operations: list[dict[str, float]] = []
         self._bounded: set[int] = set()  # columns whose values lie within ±1
         self._buffers: list[Float32s] = []
@@ -116,6 +116,8 @@ class PackedWeights:
     def _dense(self, layer: Dense, x: int) -> int:
         y = self._reserve(len(layer.bias))
         outputs, depth = layer.weight.shape
+        if x in self._unlimited:
+            self._unlimited.add(y)
         if outputs == 1 and depth % LANES == 0:  # a tile would use one lane of each vector
             weights = self._keep(layer.weight[0])
             self._emit(DOT, x, y, depth=depth, weights=weights, alpha=layer.bias[0])
@@ -126,8 +128,10 @@ class PackedWeights:
     def _activation(self, layer: Activation, x: int, width: int) -> int:
         y = self._reserve(width)
         function = ACTIVATIONS.index(layer.name)
-        if x in self._raw:
-            self._raw.add(y)
+        if layer.name in ("tanh", "sigmoid", "softmax"):
+            self._bounded.add(y)
+        elif x in self._unlimited:
+            self._unlimited.add(y)
         self._emit(ACTIVATE, x, y, width=width, activation=function, alpha=layer.alpha)
         return y
 
@@ -136,6 +140,8 @@ class PackedWeights:
         cell_output = h if layer.projection is None else self._reserve(layer.units)
         if layer.activation == "tanh":
             self._bounded.add(cell_output)
+        else:
+            self._unlimited |= {cell_output, h}
         source = self._operand(x, layer.input_weight)
         self._affine(source, self._gates, layer.input_weight, layer.bias, gates=4)
         with self._recurrence():
@@ -150,8 +156,8 @@ class PackedWeights:
     def _gru(self, layer: GRU, x: int) -> int:
         """The gate columns hold reset, update, and the candidate's input and hidden parts."""
         h = self._reserve_state(layer.units)
-        if layer.activation == "tanh":
-            self._bounded.add(h)
+        limit = self._bounded if layer.activation == "tanh" else self._unlimited
+        limit.add(h)
         units, candidate = _padded(layer.units), 2 * layer.units
         bias = layer.input_bias.copy()
         bias[:candidate] += layer.hidden_bias[:candidate]
@@ -163,8 +169,7 @@ class PackedWeights:
             weight, bias = layer.hidden_weight[candidate:], layer.hidden_bias[candidate:]
             if not layer.reset_after:
                 reset = self._reserve(layer.units)
-                if h in self._bounded:
-                    self._bounded.add(reset)
+                limit.add(reset)
                 self._cell(GRU_RESET, layer, reset, h)
                 source = self._operand(reset, weight, pairs=False)
             self._affine(source, self._gates + 3 * units, weight, bias)
@@ -203,13 +208,16 @@ class PackedWeights:
         return _Operand(copy, pairing_scale=scale)
 
     def _rounding(self, column: int, weight: Float32s) -> quantising.Rounding | None:
-        """Only values within ±1 are rounded to 8 bits, and the network's own inputs not at all."""
+        """Only values within ±1 are rounded to 8 bits.
+
+        Unlimited ones are not rounded at all, since one large value would round the others to zero.
+        """
         is_bounded = column in self._bounded
         bits = self._bits if is_bounded else 16
         is_small = (
             weight.size < _FEWEST_WEIGHTS_TO_QUANTISE or weight.shape[1] < _LEAST_DEPTH_TO_QUANTISE
         )
-        if is_small or column in self._raw or not {bits, self._bits} <= {*INTEGER_BITS}:
+        if is_small or column in self._unlimited or not {bits, self._bits} <= {*INTEGER_BITS}:
             return None
         return quantising.Rounding.of(weight, bits, is_bounded)
 

@@ -39,7 +39,7 @@ class Rounding(NamedTuple):
 
     @staticmethod
     def of(weight: Float32s, bits: int, is_bounded: bool) -> "Rounding":
-        """Unbounded inputs can differ widely in size, so each is taken at its effect's size."""
+        """Inputs beyond ±1 can differ widely in size, so each is taken at its effect's size."""
         sizes = np.ones_like(weight[0]) if is_bounded else np.abs(weight).max(axis=0)
         return Rounding(bits, sizes)
 

@@ -235,7 +235,10 @@ class NativeV2Predictor(Predictor[NativeState]):
         firsts: Ints,
         write: Callable[[Records, Ints, Records], None],
     ) -> None:
-        """Call `write` with distributions, their places and their bases, on several threads."""
+        """Call `write` on several threads, with distributions, their places and the steps' bases.
+
+        Those line up with the others only where every step's output is kept.
+        """
         pieces, rows, bases = done
 
         def read(own: slice, at: int) -> None:
