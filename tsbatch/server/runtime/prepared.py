@@ -6,6 +6,7 @@ a worker process, by the same code.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from tsbatch.engine.task import Task
@@ -47,9 +48,10 @@ def write_reply(_: Catalog, write: Sealed[Any], results: object, warnings: list[
 
 def collect_warnings(strict: bool) -> tuple[list[str], Notices]:
     warnings: list[str] = []
+    return warnings, Notices(partial(_note, warnings), strict=strict)
 
-    def note(message: str) -> None:
-        if message not in warnings:  # a history and its future can give the same one
-            warnings.append(message)
 
-    return warnings, Notices(note, strict=strict)
+def _note(warnings: list[str], message: str) -> None:
+    """Not a closure, since a request's notices are pickled with it."""
+    if message not in warnings:  # a history and its future can give the same one
+        warnings.append(message)
