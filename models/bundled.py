@@ -8,6 +8,7 @@ import multiprocessing
 import statistics
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def main() -> None:
     queue: multiprocessing.Queue[Minibatch] = multiprocessing.Queue(16)
     maker = multiprocessing.Process(target=make_batches, args=(queue, arguments.steps), daemon=True)
     maker.start()
-    learn(iter(queue.get, None), arguments.steps).save(arguments.output)
+    batches = iter(partial(queue.get, timeout=600), None)  # the other process may have died
+    learn(batches, arguments.steps).save(arguments.output)
     maker.join()
 
 

@@ -19,7 +19,7 @@ def frame_of(values):
     )
 
 
-def persistent(keep, shape=(400, 214)):
+def persistent(keep, shape=(2000, 214)):
     values = np.random.default_rng(0).normal(size=shape)
     for step in range(1, shape[1]):
         values[:, step] += keep * values[:, step - 1]
@@ -46,7 +46,7 @@ TOO_WIDE = pytest.mark.xfail(strict=True, reason="the model allows for shifts th
 @pytest.mark.parametrize("keep", [0, pytest.param(0.8, marks=TOO_WIDE), 1])
 def test_a_total_is_as_uncertain_as_its_steps_go_together(keep):
     result = tsbatch.backtest(persistent(keep), 14, 1, level=80, quantiles=0.95, total=True)
-    assert len(result) == 400
+    assert len(result) == 2000
     assert 0.91 < (result.y <= result["forecast-q-95"]).mean() < 0.985
     assert 0.72 < result.y.between(result["forecast-lo-80"], result["forecast-hi-80"]).mean() < 0.9
 
@@ -61,6 +61,14 @@ def test_totals_of_counts_are_whole_and_their_means_add_up(rate):
     assert 0.93 < (future.groupby("unique_id").y.sum() <= total["forecast-q-95"]).mean() < 0.995
     means = tsbatch.forecast(past, 14, mean=True).groupby("unique_id")["mean"].sum()
     np.testing.assert_allclose(total["mean"], means)
+
+
+@pytest.mark.parametrize("keep", [0, 0.8, 1])
+def test_paths_change_from_step_to_step_as_their_series_does(keep):
+    rows = persistent(keep, (30, 300))
+    paths = tsbatch.forecast(rows, 30, samples=50).forecast.to_numpy().reshape(-1, 30)
+    usual = rows.groupby("unique_id").y.diff().abs().mean()
+    np.testing.assert_allclose(np.abs(np.diff(paths)).mean(0), usual, rtol=0.4)
 
 
 def test_samples_agree_with_the_quantiles_and_the_total():

@@ -7,7 +7,7 @@ WEIGHTS = {
     for number, fingerprint in enumerate(
         (
             "6b8263624fd396d8638f4e6553465d2eea170a4e4d1ebbe7804c0609d84e70c6",
-            "5215e773cd14abeb0104a951833a2a453b66402b10f5e9f99b3ca53e673e5a7f",
+            "939b32c7eb267027cf6188e41622a78642e47b0529f465eb9c83b216d864b1c1",
         ),
         start=1,
     )

@@ -1,6 +1,6 @@
 """The loss: the native distribution again, on tensors so that it has a gradient.
 
-It leaves out two corrections of `distribution.read`: the least spread, and weak shared errors.
+It leaves out how `distribution.read` reduces weak shared errors, which training would undo.
 """
 
 import math
@@ -35,16 +35,17 @@ def targets(
     unit, place = np.where(usable, bases["unit"], 1.0), rng.random(len(values))
     with np.errstate(over="ignore"):
         miss = np.where(usable, values - bases["centre"] + bases["grain"] * (place - 0.5), 0) / unit
-        doubt = np.minimum(bases["doubt"] / unit, 1e3)
+        doubt = np.minimum((bases["doubt"] + bases["least"]) / unit, 1e3)
     has_zero, has_mode = bases["zeros"], ~np.isnan(bases["mode"])
     chances = has_zero, has_mode, has_zero & (values == 0), values == bases["mode"]
-    columns = miss.clip(-3e3, 3e3), doubt, bases["lead"], place, *chances, weights * usable
+    lead, growth = bases["lead"], bases["growth"]
+    columns = miss.clip(-3e3, 3e3), doubt, lead, growth, place, *chances, weights * usable
     return np.stack(columns, dtype=np.float32)
 
 
 def loss(outputs: Tensor, rows: Tensor, wanted: Tensor, stages: list[tuple[int, int]]) -> Tensor:
-    """The knots' quantile loss, the likelihood of the chances, and that of the forks' sums."""
-    miss, doubt, lead, place, has_zero, has_mode, is_zero, is_mode, weight = wanted
+    """The knots' quantile loss, the likelihood of the chances, and that of the forks' paths."""
+    miss, doubt, lead, growth, place, has_zero, has_mode, is_zero, is_mode, weight = wanted
     weights, others = torch.split(outputs, [MOVES, head.OUTPUTS - MOVES], dim=1)
     others = others.t().contiguous()
     median, knots = curve(weights, others, rows, lead, doubt)
@@ -70,9 +71,9 @@ def loss(outputs: Tensor, rows: Tensor, wanted: Tensor, stages: list[tuple[int, 
         below = torch.where(is_zero > 0, zero * place, zero + (1 - zero) * below)
         deviates = ndtri(below.clamp(1e-3, 1 - 1e-3))
     log_memory = head.fraction(others[head.MEMORY - MOVES] + 2).log() * lead.clamp(min=1).rsqrt()
-    shared = head.fraction(others[head.SHARED - MOVES] + 1)
+    shared = head.shared_part(others[head.SHARED - MOVES], growth)
     paths = torch.stack([log_memory, shared, deviates, weight * (mode < 0.3) * (1 - is_mode)])
-    total = total + _PATH_WEIGHT * _sums_loss(_forks(paths, stages))
+    total = total + _PATH_WEIGHT * _paths_loss(_forks(paths, stages))
     return total / torch.sum(weight).clamp(min=1)
 
 
@@ -89,10 +90,8 @@ def curve(
     widths = head.width(others[head.WIDTHS - MOVES :]) * log_scale.exp() + head.LEAST_SCALE
     edges = pad(widths.cumsum(0), (0, 0, 1, 0))
     knots = head.SPACING * (edges - edges[head.SIDE])
-    if doubt.any():
-        added = _DEVIATES.to(knots.device)[:, None] * doubt
-        knots = knots.sign() * torch.sqrt(knots**2 + added**2 + 1e-12)
-    return median, knots
+    added = _DEVIATES.to(knots.device)[:, None] * doubt
+    return median, knots.sign() * torch.sqrt(knots**2 + added**2 + 1e-12)
 
 
 def _forks(columns: Tensor, stages: list[tuple[int, int]]) -> Tensor:
@@ -105,17 +104,26 @@ def _forks(columns: Tensor, stages: list[tuple[int, int]]) -> Tensor:
     return torch.cat(padded, dim=1)[:, :_PATH_STEPS].double()
 
 
-def _sums_loss(forks: Tensor) -> Tensor:
-    """How well the spread of each running sum of a fork's deviates is known, as totals need."""
+def _paths_loss(forks: Tensor) -> Tensor:
+    """How well two spreads of a fork's deviates are known: of their running sums and their changes.
+
+    Totals need the first. Without the second, a random walk's paths would be far too jagged.
+    """
     log_memory, shared, deviates, weight = forks
     counted, kept = (weight > 0).double(), log_memory.clamp(min=-3).cumsum(0).exp()
     shares = counted * shared
     carried = kept * (shares / kept).cumsum(0) - shares  # the covariance with the sum so far
-    variances = (counted + 2 * shares * carried).cumsum(0) + 1e-3
-    sums = (counted * deviates).cumsum(0)
-    # The size of a sum, not its square, since a rare break would widen every total.
-    sizes = sums.abs() * (0.5 * math.pi / variances).sqrt()
-    return torch.sum(weight * (0.5 * variances.log() + sizes)).float()
+    of_sums = _misfit((counted * deviates).cumsum(0), (counted + 2 * shares * carried).cumsum(0))
+    of_changes = _misfit(
+        deviates.diff(dim=0), 2 - 2 * shared[:-1] * (shared * log_memory.exp())[1:]
+    )
+    return (torch.sum(weight * of_sums) + torch.sum(weight[1:] * counted[:-1] * of_changes)).float()
+
+
+def _misfit(values: Tensor, variances: Tensor) -> Tensor:
+    """By the size of a value, not its square, since a rare break would widen every total."""
+    variances = variances + 1e-3
+    return 0.5 * variances.log() + values.abs() * (0.5 * math.pi / variances).sqrt()
 
 
 def _softened(cost: Tensor, knee: float) -> Tensor:

@@ -54,7 +54,7 @@ DISTRIBUTION = np.dtype(
 )
 
 
-# Training applies these three to tensors.
+# Training applies these four to tensors.
 
 
 @inline
@@ -71,6 +71,13 @@ def width(output: Any) -> Any:
 @inline
 def logit(output: Any) -> Any:
     return 2 * output - 1
+
+
+@inline
+def shared_part(output: Any, growth: Any) -> Any:
+    """A step's own noise does not grow with the lead, so its part falls as the errors grow."""
+    ratio = width(output) * growth
+    return ratio / (1 + ratio * ratio) ** 0.5
 
 
 @subroutine
@@ -100,7 +107,7 @@ def read(outputs: Float32s, row: Float32s, basis: Record, step: Record) -> None:
         step.knots[SIDE - knot] = -basis.unit * math.sqrt(below * below + added * added)
         step.knots[SIDE + knot] = basis.unit * math.sqrt(above * above + added * added)
     step.memory = fraction(outputs[MEMORY] + 2) ** (1 / math.sqrt(basis.lead))
-    step.shared = fraction(outputs[SHARED] + 1)
+    step.shared = shared_part(outputs[SHARED], basis.growth)
     # Training is full of sudden shifts, for which the network allows too much on a calm series.
     step.shared *= min(step.shared / _CLEARLY_SHARED, 1.0)
     if basis.zeros or not math.isnan(basis.mode):

@@ -53,6 +53,7 @@ BASIS = np.dtype(
         ("lowest", "f8"),
         ("highest", "f8"),
         ("lead", "f4"),  # steps since the last value
+        ("growth", "f4"),  # `unit`, as a multiple of what it was one step ahead
         ("blank", "?"),  # there is too little history for the network to be of use
         ("first_season", "?"),
         ("whole", "?"),  # every value so far is a whole number
@@ -114,6 +115,8 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
         )
         basis.unit, basis.doubt, basis.zeros = baseline.unit, baseline.doubt, has_zeros(support)
         basis.lift, basis.least = baseline.lift, 0.015 * summary.experts.trials[0].error[0]
+        near = least(summary.experts.trials[0].error[ALL] + summary.experts.idle[ALL])
+        basis.growth = min(baseline.unit / (near + baseline.floor), 1e3)
         if has_mode(support) and abs(baseline.shift) < baseline.unit:
             basis.mode = support.mode
 

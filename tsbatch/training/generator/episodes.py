@@ -45,6 +45,8 @@ _PRESETS = {
 }
 """A weight per frequency. Short series are drawn more, as each fills a slot for less time."""
 _DEMAND_BY_SEASON = {7: 0.16, 12: 0.22, 24: 0.08, 52.18: 0.1}
+_AGGREGATES_BY_SEASON = {12: 1.2, 52.18: 0.08}
+_CLIMATE_BY_SEASON = {7: 0.05, 12: 0.04, 52.18: 0.3}
 _ODD_SEASON = 0.03
 
 
@@ -69,7 +71,7 @@ def _episode(rng: Rng) -> Episode:
 
     recipe = _recipe(rng, preset)
     values = recipe(rng, steps, *preset.seasons)
-    if recipe not in (recipes.demand, recipes.attention, recipes.idle):
+    if recipe not in (recipes.demand, recipes.arrivals, recipes.attention, recipes.idle):
         values = _measured(rng, values)
     values = _interrupted(rng, values, preset.seasons[0])
     shown = _with_faults(rng, values)
@@ -80,11 +82,15 @@ def _episode(rng: Rng) -> Episode:
 
 def _recipe(rng: Rng, preset: Preset) -> Recipe:
     operational = 1 - preset.economic
-    seasonal = preset.seasons[0] > 0
+    seasonal, is_long = preset.seasons[0] > 0, preset.history > 100
+    has_days = preset.seasons[1] == 7 * preset.seasons[0] > 0
     return rng.pick(
         {
             recipes.economic: preset.economic,
+            recipes.aggregate: _AGGREGATES_BY_SEASON.get(preset.seasons[0], 0) * is_long,
+            recipes.climate: _CLIMATE_BY_SEASON.get(preset.seasons[0], 0),
             recipes.activity: operational * (0.55 if seasonal else 0.05),
+            recipes.arrivals: 0.12 * has_days,
             recipes.metric: operational * (0.9 if preset.seasons[0] > 55 else 0.15),
             recipes.integrated: (0.02 + 0.17 * operational) * seasonal,
             recipes.demand: _DEMAND_BY_SEASON.get(preset.seasons[0], 0.03),

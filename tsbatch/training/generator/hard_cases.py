@@ -25,7 +25,7 @@ def with_hard_cases(seed: int) -> Iterator[Episode]:
         _exact: 4,
         _steady: 4,
         _slow_mover: 14,
-        _rare_sales: 3,
+        _rare_sales: 4,
         _far_waves: 1,
     }
     while True:
@@ -99,12 +99,14 @@ def _slow_mover(rng: Rng) -> Episode:
 
 def _rare_sales(rng: Rng) -> Episode:
     """Demand whose rate does not change, by the piece or in lots of about one size."""
-    warm_up = int(rng.scale(20, 400))
-    steps = warm_up + 4 * STRIDE + 16
-    values: Float64s = rng.numpy.poisson(rng.scale(0.04, 1.5), steps).astype(np.float64)
-    if rng.chance(0.5):
+    warm_up, far = int(rng.scale(20, 800)), int(rng.scale(30, 200)) * rng.chance(0.3)
+    steps = warm_up + 4 * STRIDE + far + 16
+    values: Float64s = rng.numpy.poisson(rng.scale(0.008, 1.5), steps).astype(np.float64)
+    if rng.chance(0.4):
         values = values.clip(max=1) * np.exp(4 + rng.scale(0.02, 0.5) * rng.normal(steps))
-    return _episode(values, rng.pick({(7, 365.25): 3, (24, 168): 1, (0, 0): 1}), warm_up, 16)
+    episode = _episode(values, rng.pick({(7, 365.25): 3, (24, 168): 1, (0, 0): 1}), warm_up, 16)
+    episode.shown[steps - far - 16 if far else steps :] = np.nan
+    return episode
 
 
 def _far_waves(rng: Rng) -> Episode:

@@ -58,6 +58,37 @@ def economic(rng: Rng, steps: int, short: float, long: float) -> Float64s:
     return values - min(values.min() - 0.2, 0)
 
 
+def aggregate(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """Employment, credit and prices, adjusted for the season: smooth, with growth that persists."""
+    year = max(short, long, 2.0)
+    pace = rng.uniform(-0.5, 2) + rng.scale(0.3, 2) * rng.wander(steps, year * rng.scale(0.4, 6))
+    if rng.chance(0.5):  # recessions, and changes of policy
+        switches = rng.events(steps, 1 / (year * rng.scale(1, 8))).cumsum().astype(np.int64)
+        pace += rng.scale(0.5, 2.5) * rng.noise(switches[-1] + 1)[switches]
+    pace += rng.scale(0.2, 3) * rng.noise(steps)
+    path = min(rng.scale(0.01, 0.1) / year, 2 / steps) * pace.cumsum()
+    if rng.chance(0.6):
+        return np.asarray(np.exp(path.clip(-8, 8)))
+    return np.asarray(1 + path - min(path.min() + 0.7, 0))
+
+
+def climate(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """Heating, cooling and tourism: a base and a season, which may be early, late or mild."""
+    year = max(short, long)
+    phase = np.arange(steps) / year + rng.numpy.random()
+    phase += rng.scale(0.005, 0.05) * smooth_wander(rng, steps, year)
+    weather = rng.scale(0.08, 0.5) * rng.wander(steps, year * rng.scale(0.02, 0.15))
+    warmth = np.sin(2 * math.pi * phase) + weather
+    use = np.maximum(warmth - rng.uniform(-1.5, 0.4), 0)
+    use += rng.uniform(0, 1) * rng.chance(0.5) * np.maximum(-warmth - rng.uniform(0, 0.6), 0)
+    use *= np.exp(rng.scale(0.03, 0.3) * smooth_wander(rng, steps, year))
+    base = 1 + rng.scale(0.005, 0.1) * rng.wander(steps, year * rng.scale(0.3, 10))
+    values = (1 + rng.scale(0.1, 2) * use) * base
+    if long:
+        values *= 1 + rng.scale(0.01, 0.15) * pattern(rng, steps, short)
+    return np.asarray(values * np.exp(rng.scale(0.004, 0.06) * rng.noise(steps)))
+
+
 def activity(rng: Rng, steps: int, short: float, long: float) -> Float64s:
     """Load, traffic and visits: a strong pattern, with days of their own kind and size."""
     short = short or rng.scale(5, 60)
@@ -92,6 +123,26 @@ def activity(rng: Rng, steps: int, short: float, long: float) -> Float64s:
     if rng.chance(0.25):
         values += rough * rng.scale(2, 8) * spikes(rng, steps)
     return _levelled(rng, values)
+
+
+def arrivals(rng: Rng, steps: int, short: float, long: float) -> Float64s:
+    """Rides, calls and orders: counts that all but stop at night, so every change is a factor."""
+    hour = np.arange(steps) / short + rng.numpy.random()
+    night = (0.5 + 0.5 * np.cos(2 * math.pi * hour)) ** rng.scale(1, 4)
+    day = hour.astype(np.int64)
+    is_off = (day + rng.numpy.integers(7)) % 7 < 2
+    peaks = pattern(rng, steps, short)
+    if rng.chance(0.7):
+        peaks[is_off] = (rng.uniform(0, 1) * peaks + 0.7 * pattern(rng, steps, short))[is_off]
+    log_rate = rng.scale(0.1, 0.6) * peaks - rng.uniform(1.5, 4.5) * night
+    log_rate += is_off * rng.uniform(-0.8, 0.3)
+    log_rate += rng.scale(0.03, 0.3) * rng.wander(steps, short * rng.scale(0.1, 2))
+    log_rate += rng.scale(0.03, 0.3) * rng.wander(steps, short * rng.scale(3, 60))
+    log_rate += rng.scale(0.02, 0.2) * rng.noise(steps)
+    if rng.chance(0.4):  # rain, or a strike
+        log_rate -= rng.scale(0.2, 1) * spells(rng, steps)
+    rate = rng.scale(10, 5000) * np.exp(log_rate.clip(-8, 4))
+    return np.asarray(rng.numpy.poisson(rate), np.float64)
 
 
 def integrated(rng: Rng, steps: int, short: float, long: float) -> Float64s:
