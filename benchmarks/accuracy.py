@@ -1,15 +1,13 @@
-"""The accuracy of forecasts and alarms on public data sets, through the public functions.
+"""The accuracy of forecasts on public data sets, through the public functions.
 
     python benchmarks/accuracy.py --data FOLDER
-        [--only forecasts covariates totals alarms training precisions]
+        [--only forecasts covariates totals training precisions]
 
 models/bundled.md lists the files that FOLDER must hold. The metrics are computed here, apart from
 the package's own.
 """
 
 import argparse
-import json
-import runpy
 import statistics
 import warnings
 from pathlib import Path
@@ -163,20 +161,6 @@ def totals(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
         print(f"{name:22} {within.mean():.1%} within the 95th percentile; mean/actual {share:.2f}")
 
 
-def alarms(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
-    scorer = arguments.nab_scorer or arguments.data.parent / "nab_score.py"
-    standard_score = runpy.run_path(str(scorer))["standard_score"]
-    folder = arguments.data / "nab"
-    windows = json.loads((folder / "windows.json").read_text())
-    frames = {name: pd.read_csv(folder / name, parse_dates=["timestamp"]) for name in windows}
-    scored = {name: tsbatch.score(frame, model=model) for name, frame in frames.items()}
-    for column in ("anomaly_score", "anomaly"):
-        files = [
-            (frames[name]["timestamp"], scored[name][column], windows[name]) for name in frames
-        ]
-        print(f"{'nab':22} standard score of {column} {standard_score(files):.1f}")
-
-
 def training(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
     """Training never sees the windows that are then forecast."""
     for name, (case, known) in {"m4_hourly": (FORECASTS["m4_hourly"], {}), **KNOWN}.items():
@@ -205,16 +189,13 @@ def precisions(arguments: argparse.Namespace, model: tsbatch.Model) -> None:
 
 
 def main() -> None:
-    functions = forecasts, covariates, totals, alarms, training, precisions
+    functions = forecasts, covariates, totals, training, precisions
     parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--model", type=Path, help="a file or bundled-1, instead of the default")
     parser.add_argument("--steps", type=int, default=1000, help="of training on each set")
-    parser.add_argument(
-        "--nab-scorer", type=Path, help="defines standard_score(files); FOLDER/../nab_score.py"
-    )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", tsbatch.InputWarning)  # the files' known gaps and repeats
     for name in arguments.only:

@@ -19,7 +19,10 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/usage.md", "docs/covariates.md", "docs/engine.md", "docs/streams.md"],
+    [
+        "README.md",
+        *(f"docs/{n}.md" for n in ("usage", "anomalies", "covariates", "engine", "streams")),
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -31,7 +34,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "argv", shlex.split(command))
         with pytest.raises(SystemExit, match=r"^0$"):
             main()
-        for output in re.findall(r"(?:-o|--plot|--summary) (\S+)", command):
+        for output in re.findall(r"(?:-o|--plot|--summary|--incidents) (\S+)", command):
             assert Path(output).stat().st_size > 0
 
 

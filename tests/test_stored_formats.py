@@ -88,6 +88,15 @@ def test_version_2_of_the_features_with_covariates_and_holidays(tmp_path):
     assert_close(result, read("native-2-forecast.csv"))
 
 
+def test_a_joint_stream_in_the_middle_of_an_incident(tmp_path):
+    """It has had the rows but the last ten."""
+    rows = read("joint-rows.csv")
+    with tsbatch.Streams(shutil.copy(FIXTURES / "joint-2.db", tmp_path)) as streams:
+        assert_close(streams.score(rows[-10:], joint=True), read("joint-2-scores.csv"))
+        (found,) = streams.incidents().itertuples()
+    assert (found.start, found.end, found.blame.split(",")[0]) == (rows.ds[431], pd.NaT, "cpu")
+
+
 @pytest.mark.parametrize(
     "given", [lambda: {"model": tsbatch.Model.load()}, lambda: {"engine": tsbatch.Engine()}]
 )

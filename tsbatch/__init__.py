@@ -10,7 +10,7 @@ from tsbatch.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
-    from tsbatch.library.functions import backtest, forecast, run, score
+    from tsbatch.library.functions import backtest, forecast, incidents, run, score
     from tsbatch.library.streams import Streams
     from tsbatch.model.model import Model
     from tsbatch.training.train import train
@@ -23,6 +23,7 @@ __all__ = [
     "Streams",
     "backtest",
     "forecast",
+    "incidents",
     "run",
     "score",
     "train",
@@ -35,6 +36,7 @@ _HOMES = {
     "Streams": "tsbatch.library.streams",
     "backtest": "tsbatch.library.functions",
     "forecast": "tsbatch.library.functions",
+    "incidents": "tsbatch.library.functions",
     "run": "tsbatch.library.functions",
     "score": "tsbatch.library.functions",
     "train": "tsbatch.training.train",

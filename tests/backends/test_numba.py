@@ -1,5 +1,6 @@
 import os
 import platform
+import random
 import subprocess
 import sys
 import threading
@@ -49,9 +50,11 @@ def test_a_thread_that_is_ahead_takes_slots_over_and_changes_no_bit(threads, int
     with Engine(model, threads=threads, device="cpu") as engine:
         backend, run, thefts = engine._core.backend, engine._core.backend._run, 0
 
+        rng = random.Random(0)
+
         def run_late(plan, handoffs, shard, shards):
-            backend.set_interrupt(interrupted)
-            time.sleep(shard / 1000)
+            backend.set_interrupt(interrupted and rng.random() < 0.5)
+            time.sleep(shard * rng.uniform(0, 1e-3))  # how late is too late depends on the machine
             run(plan, handoffs, shard, shards)
 
         backend._run, backend.span = run_late, lambda live: Span(40, 100)

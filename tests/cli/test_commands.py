@@ -3,11 +3,13 @@ import re
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import tsbatch
+from tests.anomalies.machines import machine
 from tsbatch.backends.cpu.host import INTEGER_BITS
 from tsbatch.cli.session import Session
 from tsbatch.tables.reader import read_files
@@ -188,3 +190,22 @@ def test_a_precision_that_cannot_run_is_named_plainly(cli):
     assert "Choose float32" in cli("score nowhere.csv --precision int4").err
     said = cli("forecast data/earth.csv --horizon 1 --precision int8 --backend torch").err
     assert "warning: Running in float32, since the torch backend has no int8." in said
+
+
+@pytest.mark.parametrize("state", ["", "--state state.db"])
+@pytest.mark.parametrize("joint", [False, True])
+def test_score_writes_details_incidents_and_a_picture_as_the_library_finds_them(cli, state, joint):
+    frame = machine(600).rename(columns={"load": "=load"})
+    frame.loc[500:520, "=load"] += 200
+    frame.to_csv("machine.csv", index=False)
+    flags = f"--details --incidents found.csv --plot found.svg {state} {'--joint' * joint}"
+    scores = cli(f"score machine.csv {flags}").table
+    expected = tsbatch.incidents(frame, joint=joint)
+    own = tsbatch.score(frame, details=True, joint=joint)
+    assert list(scores) == list(own)
+    np.testing.assert_allclose(scores.severity, own.severity, rtol=1e-4)
+    found = pd.read_csv("found.csv", parse_dates=["start"])
+    assert list(found) == list(expected)
+    assert (found.start.tolist(), len(found) > 0) == (expected.start.tolist(), True)
+    assert found["blame" if joint else "unique_id"].str.startswith("'=load").any()
+    assert expected.reason[expected.peak.idxmax()] in Path("found.svg").read_text()

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import tsbatch
+from tests.anomalies.machines import machine
 from tests.cluster.frames import assert_same, from_parts, long_frame, shuffled, split
 from tests.networks import gru, small_model
 from tsbatch import InputError, InputWarning, Model
@@ -102,6 +103,19 @@ def test_every_layout_gives_the_local_rows(name):
 def test_backtests_and_summaries(name):
     check(backtest, split(FRAMES[name]))
     check(summary, split(FRAMES[name]))
+
+
+@pytest.mark.parametrize("joint", [False, True])
+@pytest.mark.parametrize("times", [True, False])
+def test_details_incidents_and_joint_scores(joint, times):
+    hosts = [machine(300, seed=seed).assign(host=f"h{seed}") for seed in range(4)]
+    for host in hosts[:2]:
+        host.loc[200:220, "load"] += 100
+    hosts[1].loc[290:, "load"] -= 1000
+    frame = pd.concat(hosts).sort_values("ds", ignore_index=True)
+    frame = split(frame if times else frame.drop(columns="ds"))
+    check(tsbatch.score, frame, details=True, joint=joint)
+    assert check(tsbatch.incidents, frame, joint=joint).end.isna().any()
 
 
 @pytest.mark.parametrize("partitions", [1, 12])

@@ -10,6 +10,8 @@ import httpx
 import pandas as pd
 import pytest
 
+import tsbatch
+from tests.anomalies.machines import machine
 from tests.server.support import CSV, SERVE, hourly, read_csv, refusal, serving
 from tsbatch import Model
 from tsbatch.server.http.errors import HttpError
@@ -224,3 +226,47 @@ def test_appends_survive_kills_at_random_moments(server, tmp_path):
     assert replies == [server.ask("streams/score", series=own)["series"] for own in batches]
     whole = [_piece(one, 0, 3 * len(replies)) for one in series]
     assert forecasts["series"] == server.ask("forecast", series=whole, horizon=24)["series"]
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_details_and_incidents_are_the_librarys(server, joint):
+    frame = machine(700) if joint else machine(700)[["ds", "load"]]
+    frame.loc[400:420, "load"] += 200
+    frame.loc[690:, "load"] -= 500
+    columns, options = frame.drop(columns="ds").to_dict("list"), {"details": True, "joint": joint}
+    values = columns if joint else columns["load"]
+    series = {"id": "a/b", "values": values, "start": "2026-01-01T00:00", "freq": "min"}
+    expected = tsbatch.score(frame, **options).astype(object)
+    expected = expected.where(expected.notna(), None)
+    table = {"content": frame.to_csv(index=False), "headers": CSV | {"Accept": "application/json"}}
+    for entry in (
+        server.ask("score", series=[series], **options)["series"][0],
+        server.post("/v1/score", params=options, **table).json()["series"][0],
+        server.ask("streams/score", series=[series], **options)["series"][0],
+    ):
+        for name in ["reason", "incident", "anomaly", "blame"][: 3 + joint]:
+            assert entry[name] == expected[name].tolist()
+        assert entry["severity"] == pytest.approx(expected.severity.tolist())
+
+    server.ask("streams/score", series=[hourly(90) | {"id": "0"}])
+    listed, found = server.get("/v1/incidents").json(), tsbatch.incidents(frame, joint=joint)
+    assert [pd.Timestamp(each["start"]) for each in listed["incidents"]] == found.start.tolist()
+    (lasting,) = server.get("/v1/incidents", params={"id": "a/b", "open": True}).json()["incidents"]
+    assert (lasting["end"], lasting["reason"], "blame" in lasting) == (None, "shift", joint)
+    assert server.get("/v1/incidents?limit=1").json() == {"incidents": [], "next": "0"}
+    assert server.get("/v1/incidents?limit=1&after=0").json() == listed
+    assert "no stream 'x'" in refusal(server.get("/v1/incidents?id=x"), 404)
+
+
+@pytest.mark.parametrize(
+    ("values", "joint", "words"),
+    [
+        ([1, 2], True, "lists by name"),
+        ({"a": [1]}, False, "as a list"),
+        ({}, True, "lists by name"),
+        ({"a": [1], "b": [1, 2]}, True, "all of one length"),
+    ],
+)
+def test_columns_must_suit_joint(server, values, joint, words):
+    body = {"series": [{"values": values}], "joint": joint}
+    assert words in refusal(server.post("/v1/score", json=body), 422)

@@ -118,7 +118,7 @@ def test_a_stream_that_never_stops_changing_is_given_up(store):
 @pytest.mark.parametrize("kind", [DictStore, lambda settings: SqliteStore(None, settings)])
 def test_a_write_is_a_compare_and_set_for_each_stream(kind):
     def record(state, version=None):
-        return StreamRecord(b"header", state, b"", b"undo", version)
+        return StreamRecord(b"header", state, b"", b"undo", version=version)
 
     with closing(kind({})) as store, store.transaction(write=True):
         assert store.write({"a": record(b"1"), "b": record(b"1")}) == set()

@@ -13,7 +13,7 @@ from torch import nn
 
 from tests.model.importers.support import assert_close, gru, lstm, torch_output
 from tsbatch import InputError, Model
-from tsbatch.anomalies.scores import new_alarms, score_residuals
+from tsbatch.anomalies.detector import Detector
 from tsbatch.arrays import offsets_of
 from tsbatch.engine.core import EngineCore
 from tsbatch.engine.task import complete
@@ -164,12 +164,10 @@ def test_a_backtest_is_a_forecast_from_each_cut(case, small_rounds):
 def test_pieces_give_the_bits_of_the_whole(case, cuts):
     series, futures = case.series(520, 90), case.series(7, 7)
     series[0][[0, 1, 200, 201, 519], -1] = series[1][[0, 50], 0] = np.nan
-    state, alarms, scores = case.predictor.start(np.zeros((2, 2))), new_alarms(2), [[], []]
+    state, detector, scores = case.predictor.start(np.zeros((2, 2))), Detector(2), [[], []]
     for starts, ends in pairwise(np.sort([(0, 0), *cuts, (520, 90)], axis=0)):
         panel = panel_of([rows[a:b] for rows, a, b in zip(series, starts, ends, strict=True)])
-        piece = score_residuals(
-            alarms, panel, case.do(case.predictor.advance(state, panel, [99])), None
-        )
+        piece = detector.score(panel, case.do(case.predictor.advance(state, panel, [99])), None)
         table = np.column_stack([piece.expected.upper[0], piece.anomaly_score, piece.nll])
         for kept, own in zip(scores, np.split(table, [panel.offsets[1]]), strict=True):
             kept.append(own)

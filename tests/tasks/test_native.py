@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.tasks.native import HOURLY, UNKNOWN, forecast, panel, predictor, run, score, wave
 from tsbatch import InputError, Model
-from tsbatch.anomalies.scores import new_alarms, score_residuals
+from tsbatch.anomalies.detector import Detector
 from tsbatch.predictors.native_v2 import predictor as native
 from tsbatch.predictors.native_v2.restarts import BLOCK, BURN_IN
 from tsbatch.predictors.registry import predictor_for
@@ -36,7 +36,7 @@ def messy(seed, steps):
 def columns(scores):
     expected = scores.expected
     parts = expected.median, expected.lower, expected.upper
-    return np.vstack([*parts, scores.anomaly_score, scores.anomaly, scores.nll, scores.reason])
+    return np.vstack([*parts, *list(vars(scores).values())[1:]])
 
 
 @both_versions
@@ -44,11 +44,11 @@ def columns(scores):
 @given(st.integers(0, 99), st.sampled_from(SEASONS), st.lists(st.integers(0, 900), max_size=6))
 def test_pieces_give_the_bits_of_the_whole(version, seed, seasons, cuts):
     values, model, wanted = messy(seed, 900), predictor(version), Statistics((80,), True)
-    state, alarms, pieces = model.start(np.array([seasons], float)), new_alarms(1), []
+    state, detector, pieces = model.start(np.array([seasons], float)), Detector(1), []
     for piece in np.split(values, sorted(cuts)):
         steps = panel([piece], seasons)
         residuals = run(model.advance(state, steps, [99]), version)
-        pieces.append(columns(score_residuals(alarms, steps, residuals, None)))
+        pieces.append(columns(detector.score(steps, residuals, None)))
         ahead = run(model.look_ahead(state, np.arange(1), np.empty((1, 30, 0)), wanted), version)
     whole = score([values], seasons, version=version)
     np.testing.assert_array_equal(np.hstack(pieces), columns(whole))
@@ -168,7 +168,7 @@ def test_a_panel_without_series():
 )
 def test_the_state_of_a_series_is_bounded(version, seasons, most):
     model = predictor(version)
-    arrays = *model.arrays(model.start(np.array([seasons], float))), new_alarms(1)
+    arrays = *model.arrays(model.start(np.array([seasons], float))), Detector(1).alarms
     assert sum(array.nbytes for array in arrays) < most
 
 

@@ -82,7 +82,8 @@ def test_intervals_that_training_narrowed_are_widened_again(sales, monkeypatch):
 
     monkeypatch.setattr(Learner, "step", narrowing)
     monkeypatch.setattr("tsbatch.training.fit._better", lambda _, latest: latest)
-    result = tsbatch.backtest(sales, 7, 3, level=80, model=train(sales, steps=1), target_col="y")
+    model = train(sales, covariates="promo", steps=1)
+    result = tsbatch.backtest(sales, 7, 3, level=80, model=model, target_col="y")
     assert result.y.between(result["forecast-lo-80"], result["forecast-hi-80"]).mean() > 0.77
 
 
@@ -117,6 +118,7 @@ def test_ctrl_c_keeps_the_best_so_far(sales, monkeypatch, capsys):
         return step(learner, progress)
 
     monkeypatch.setattr(Learner, "step", interrupted)
+    monkeypatch.setattr("tsbatch.training.fit._better", lambda _, latest: latest)
     model = train(sales, covariates="promo", minutes=60)
     assert "Interrupted after 25 steps; kept the weights of step 25" in capsys.readouterr().err
     assert model._network.layers[0].weight[:, -3:].any()

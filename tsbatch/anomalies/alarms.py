@@ -1,4 +1,4 @@
-"""Anomaly scores: a resumable fold, over each value and what was expected of it.
+"""How surprising a value is: a resumable fold, over each value and what was expected of it.
 
 A model's own tail probability makes a poor alarm, because real errors are heavier-tailed and more
 clustered than any model believes. So several signals are each held against the series' own past
@@ -9,43 +9,32 @@ import math
 
 import numpy as np
 
+from tsbatch.anomalies import scale, tails
+from tsbatch.anomalies.scale import (
+    ACTIVE,
+    DEFAULT_THRESHOLD,
+    HIGH,
+    HUGE,
+    LOW,
+    PATTERN,
+    SHIFT,
+    SPIKE,
+    STUCK,
+)
+from tsbatch.anomalies.tails import MEMORY, TAIL
 from tsbatch.arrays import Record
 from tsbatch.jit import inline
 
-DEFAULT_THRESHOLD = 4.0
-WARM_UP = 48
-"""Values that a series needs before it is scored."""
-
-REASONS = ("spike", "shift", "pattern", "high", "low", "stuck")
-_SPIKE, _SHIFT, _PATTERN, _HIGH, _LOW, _STUCK = range(len(REASONS))
-
 # Three signals are in the model's normal deviates, and the others in the series' own units.
 _SURPRISE, _BIAS, _VARIANCE, _ERROR, _DRIFT, _ABOVE, _BELOW = range(7)
-_REASON_OF = (_SPIKE, _SHIFT, _PATTERN, _SPIKE, _SHIFT, _HIGH, _LOW)
+_REASON_OF = (SPIKE, SHIFT, PATTERN, SPIKE, SHIFT, HIGH, LOW)
 _SIGNALS = len(_REASON_OF)
 _LEAST_SCALES = (1.4, 0.08, 0.35)  # of the first three: their tails are never as thin as nothing
-_RANGE_WARM_UP = 400  # until then, and through the first season, new highs and lows are normal
+_HEAVY_DISCOUNT = 0.5  # heavy tails come in bursts, which give every signal more chances
 
-_EXTREMES = 16
-_BLOCK = 8  # only the largest of a block counts as an extreme, since neighbours are alike
-_MEMORY = 10_000
-_FADE = 1 - _BLOCK / (5 * _MEMORY)
-_ORDINARY, _ACTIVE = 2.0, 2.8
-_CHANCES = 2.0  # the signals overlap, and give a value about this many independent chances
-_QUIET = 48  # steps below _ACTIVE that end an incident
-
-_TAIL = np.dtype(
-    [
-        ("signal", "f8"),
-        ("block", "f8"),  # the largest of the current block
-        ("extremes", "f8", _EXTREMES),  # largest first
-        ("start", "f8"),  # the least of them
-        ("scale", "f8"),  # their mean excess over it
-    ]
-)
 ALARM = np.dtype(
     [
-        ("tails", _TAIL, _SIGNALS),
+        ("tails", TAIL, _SIGNALS),
         ("count", "i8"),
         ("start_score", "f8"),  # that of a signal at the start of its tail
         *((average, "f8") for average in ("level", "bias", "variance", "drift")),
@@ -53,10 +42,11 @@ ALARM = np.dtype(
         ("run", "i8"),  # repeats of it
         ("longest_run", "f8"),
         ("changes", "i8"),
-        ("incident", "f8"),  # the highest score of the current incident
+        ("peak", "f8"),  # these two are for `incidents.onset`
         ("quiet", "i8"),
     ]
 )
+"""Its bytes are part of state format 1."""
 
 
 @inline
@@ -68,102 +58,93 @@ def assess(
     z: float,
     grain: float,
     first_season: bool,
+    heavy: float,
+    drifting: float,
+    after_spike: bool,
+    keeps_spikes: bool,
 ) -> tuple[float, int]:
-    """Take in a value, and give its score and the index of the reason for it."""
+    """Take in a value, and give its score and the reason for it.
+
+    `heavy` runs from 0 for Gaussian errors to 1 for those with heavy tails. `drifting` is taken off
+    the score of a new high or low. `after_spike` says that the mean error still shows one.
+    """
     alarm.count += 1
+    side, followed = _side(alarm), alarm.tails[_SURPRISE].signal > 4
     _update_signals(alarm, value - effect, expected - effect, z)
+    is_lone = not (followed and side and side == _side(alarm))
     is_closed = abs(effect) > abs(value)  # and so may rest at one value
-    score, reason = 0.0 if is_closed else _stuck_score(alarm, value), _STUCK
-    known = min(alarm.count // _BLOCK, _EXTREMES)
-    is_spike = False
-    knows_range = alarm.count > _RANGE_WARM_UP and not first_season
+    score = 0.0 if is_closed else _run_score(alarm, value)
+    reason, is_spike, is_huge = STUCK if alarm.run else SPIKE, False, False
+    knows_range = alarm.count > scale.RANGE_WARM_UP and not first_season
     for index in range(_SIGNALS):
         tail = alarm.tails[index]
         least_scale = _LEAST_SCALES[index] if index < _ERROR else 0.4 * grain
-        rarity = _rarity(alarm, tail, known, least_scale)
-        if rarity >= score and (index < _ABOVE or knows_range):
-            score, reason = rarity, _REASON_OF[index]
-        is_spike |= _REASON_OF[index] == _SPIKE and rarity >= DEFAULT_THRESHOLD
-        # A glitch enters as a modest record, or it would hide everything after it.
-        ceiling = tail.extremes[0] + 1.5 * tail.scale if known > 3 and tail.scale else math.inf
-        tail.block = max(tail.block, min(tail.signal, ceiling))
-    if alarm.count % _BLOCK == _BLOCK - 1:
-        _close_block(alarm, min(known + 1, _EXTREMES))
-    if score >= 2 * DEFAULT_THRESHOLD:  # a huge error would stay in the average for long
+        own = tails.rarity(tail, tail.signal, alarm.count, alarm.start_score, least_scale)
+        is_spike |= _REASON_OF[index] == SPIKE and own >= DEFAULT_THRESHOLD
+        is_huge |= own >= HUGE and (index < _ABOVE or knows_range)
+        if own > ACTIVE:
+            if is_lone and index != _BIAS and index != _VARIANCE:
+                own = tails.with_power_law(own, alarm.count, alarm.start_score, heavy)
+            own = max(own - _HEAVY_DISCOUNT * heavy - drifting * (index >= _ABOVE), ACTIVE)
+        if own >= score and (index < _ABOVE or knows_range):
+            score, reason = own, _REASON_OF[index]
+        if index == _DRIFT and (is_spike or after_spike) and not keeps_spikes:
+            tail.signal = 0.0
+        tails.remember(tail, alarm.count)
+    if tails.ends_block(alarm.count):
+        alarm.start_score = tails.start_score(alarm.count)
+    if is_huge:  # the error would stay in the average for long
         alarm.drift = 0.0
-    score = _once_per_incident(alarm, score) if alarm.count >= WARM_UP else 0.0
-    return score, _SPIKE if is_spike else reason  # a spike raises the other signals too
+    return score, SPIKE if is_spike else reason  # a spike raises the other signals too
+
+
+@inline
+def is_frozen(alarm: Record) -> bool:
+    """Whether the value has repeated for far longer than ever before."""
+    is_long = alarm.run > 2 * alarm.longest_run + 2 and alarm.changes > 16
+    return bool(is_long and not scale.is_accepted(alarm.run + 2, alarm.count + 2))
+
+
+@inline
+def _side(alarm: Record) -> int:
+    """1 or -1 if the value is among the highest or the lowest, and else 0."""
+    above, below = alarm.tails[_ABOVE], alarm.tails[_BELOW]
+    return int(above.signal > above.start) - int(below.signal > below.start)
 
 
 @inline
 def _update_signals(alarm: Record, value: float, expected: float, z: float) -> None:
-    tails, error, clipped = alarm.tails, value - expected, min(max(z, -4.0), 4.0)
+    own, error, clipped = alarm.tails, value - expected, min(max(z, -4.0), 4.0)
     alarm.level += (expected - alarm.level) / min(alarm.count, 1000)
     alarm.bias += (clipped - alarm.bias) / 8
     alarm.variance += (clipped * clipped - alarm.variance) / 8
     alarm.drift += (error - alarm.drift) / 4
-    tails[_SURPRISE].signal = z * z
-    tails[_BIAS].signal = alarm.bias**2
-    tails[_VARIANCE].signal = alarm.variance
-    tails[_ERROR].signal = abs(error)
-    tails[_DRIFT].signal = abs(alarm.drift)
-    tails[_ABOVE].signal = max(value - alarm.level, 0.0)
-    tails[_BELOW].signal = max(alarm.level - value, 0.0)
+    own[_SURPRISE].signal = z * z
+    own[_BIAS].signal = alarm.bias**2
+    own[_VARIANCE].signal = alarm.variance
+    own[_ERROR].signal = abs(error)
+    own[_DRIFT].signal = abs(alarm.drift)
+    own[_ABOVE].signal = max(value - alarm.level, 0.0)
+    own[_BELOW].signal = max(alarm.level - value, 0.0)
 
 
 @inline
-def _rarity(alarm: Record, tail: Record, known: int, least_scale: float) -> float:
-    """Minus log10 of the chance of a signal this large.
+def _run_score(alarm: Record, value: float) -> float:
+    """For a run of one value that is too long, or for the end of one where changes are all but new.
 
-    Beyond the start of the tail, excesses are taken as exponential with a scale that is only known
-    from a few extremes. That makes the next one Pareto, and wary in a young series.
+    If runs are geometric, the longest of n is about as rare as 1 in n.
     """
-    scale = max(tail.scale, least_scale, 1e-300)
-    if tail.signal <= tail.start:
-        return float(alarm.start_score * tail.signal / (tail.start + 1e-300))
-    excess = min((tail.signal - tail.start) / ((known - 1) * scale), 1e30)
-    return float(alarm.start_score + (known - 1) * math.log10(1 + excess)) if known > 1 else 0.0
-
-
-@inline
-def _close_block(alarm: Record, known: int) -> None:
-    alarm.start_score = math.log10(min(alarm.count, _MEMORY) / (known * _CHANCES))
-    for index in range(_SIGNALS):
-        tail = alarm.tails[index]
-        entrant, total = tail.block, 0.0
-        for rank in range(known):
-            held = tail.extremes[rank] * _FADE
-            tail.extremes[rank], entrant = max(held, entrant), min(held, entrant)
-            total += tail.extremes[rank]
-        tail.block, tail.start = 0.0, tail.extremes[known - 1]
-        tail.scale = (total - known * tail.start) / max(known - 1, 1) + 0.01 * tail.start
-
-
-@inline
-def _stuck_score(alarm: Record, value: float) -> float:
-    """If runs of one value are geometric, the longest of n is about as rare as 1 in n."""
     if value != alarm.value:
         # A run that was flagged raises the bar only so far, or the next would go unnoticed.
         longest = min(alarm.run, 8 * (alarm.longest_run + 2)) if alarm.changes > 16 else alarm.run
-        alarm.longest_run = max(longest, alarm.longest_run * (1 - 1 / _MEMORY))
+        alarm.longest_run = max(longest, alarm.longest_run * (1 - 1 / MEMORY))
+        novelty = 2.3 * math.log10(alarm.run + 1) - 2.8 - 3 * math.log10(max(alarm.changes, 1))
         alarm.value, alarm.run = value, 0
         alarm.changes += 1
-        return 0.0
+        return novelty if novelty > ACTIVE else 0.0
     alarm.run += 1
-    longest_rarity = math.log10(min(max(alarm.changes / 4, 1), _MEMORY))
-    rarity = longest_rarity * alarm.run / (3 * alarm.longest_run + 3)
-    return float(min(rarity, 1.5 * DEFAULT_THRESHOLD))
-
-
-@inline
-def _once_per_incident(alarm: Record, score: float) -> float:
-    """Hold down a score that only continues an incident, unless it is far worse than the start."""
-    alarm.quiet = 0 if score > _ACTIVE else alarm.quiet + 1
-    if alarm.quiet > _QUIET:
-        alarm.incident = 0.0
-    if score <= _ORDINARY:
-        return score
-    raised = alarm.incident >= DEFAULT_THRESHOLD
-    is_news = score > (2 * alarm.incident if raised else alarm.incident)
-    alarm.incident = max(alarm.incident, score)
-    return score if is_news else _ORDINARY
+    if scale.is_accepted(alarm.run + 2, alarm.count + 2):  # no later than its episode is
+        return 0.0
+    longest_rarity = math.log10(min(max(alarm.changes / 4, 1), MEMORY))
+    score = longest_rarity * alarm.run / (3 * alarm.longest_run + 3)
+    return float(min(score, 1.5 * DEFAULT_THRESHOLD))

@@ -1,6 +1,5 @@
 """A model's errors, and the anomaly scores that follow from them."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tsbatch.anomalies.alarms import ALARM, DEFAULT_THRESHOLD, assess
-from tsbatch.arrays import Bools, Float64s, Ints, Records
-from tsbatch.jit import jit
-from tsbatch.series.panel import Panel
+from tsbatch.anomalies.scale import NO_REASON
+from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.series.prediction import Prediction
 
 
@@ -32,6 +29,17 @@ class Residuals:
     """What errors are measured from, if the reported median is rounded or clipped."""
     effect: Float64s | None = None
     """The part of the value that holidays and the like explain, and so no new high or low."""
+    pattern: Float64s | None = None
+    """What the shorter season usually adds. Unlike the expected value, it ignores a fault."""
+    long_pattern: Float64s | None = None
+    """And the longer one. That is a mean of few seasons, so an old fault may show in it."""
+    first_weekend: Bools | None = None
+    """Whether the step is in the series' first weekend, which may differ from every day before."""
+    keeps_spikes: bool = True
+    """Whether spikes count among the mean error's extremes, where they hide later shifts.
+
+    They do for the models of state format 1, whose stored extremes have them.
+    """
 
 
 @dataclass(frozen=True)
@@ -42,21 +50,30 @@ class Scores:
     anomaly_score: Float64s
     anomaly: Bools
     nll: Float64s
+    severity: Float64s
+    incident: NDArray[np.int32]
+    """Its number within the series, or 0 outside one."""
     reason: NDArray[np.int8]
-    """What each score is for, as an index into `alarms.REASONS`."""
+    """That of the incident so far, as an index into `scale.REASONS`."""
+    goes_on: Bools
+    """Whether the incident is still open after the step."""
+    blame: NDArray[np.int16]
+    """(ranks, steps): numbers of joint columns from 1, or 0. Other scores have no ranks."""
 
     @staticmethod
-    def empty(steps: int, levels: int) -> "Scores":
-        score, nll = np.full((2, steps), np.nan)
-        anomaly, reason = np.zeros(steps, np.bool_), np.zeros(steps, np.int8)
-        return Scores(Prediction.empty(steps, levels), score, anomaly, nll, reason)
+    def empty(steps: int, levels: int, ranks: int = 0) -> "Scores":
+        score, nll, severity = np.full((3, steps), np.nan)
+        anomaly, goes_on = np.zeros((2, steps), np.bool_)
+        incident, reason = np.zeros(steps, np.int32), np.full(steps, NO_REASON, np.int8)
+        details = severity, incident, reason, goes_on, np.zeros((ranks, steps), np.int16)
+        return Scores(Prediction.empty(steps, levels), score, anomaly, nll, *details)
 
     @staticmethod
     def joined(parts: Sequence["Scores"]) -> "Scores":
         if len(parts) == 1:
             return parts[0]
         expected, *columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Scores(Prediction.joined(expected), *map(np.concatenate, columns))
+        return Scores(Prediction.joined(expected), *(np.concatenate(c, axis=-1) for c in columns))
 
     def map(self, function: Callable[[NDArray[Any]], NDArray[Any]]) -> "Scores":
         """Apply a function to every array. The steps are on the last axis of each."""
@@ -69,48 +86,3 @@ class Scores:
 
     def __getitem__(self, steps: slice | Ints) -> "Scores":
         return self.map(lambda column: column[..., steps])
-
-
-def new_alarms(series: int) -> Records:
-    """The alarms' state for series that have no values yet."""
-    return np.zeros(series, ALARM)
-
-
-def score_residuals(
-    alarms: Records, panel: Panel, residuals: Residuals, threshold: float | None
-) -> Scores:
-    """Score a panel's steps, and move each series' record in `alarms` past them."""
-    steps, expected = len(panel.values), residuals.expected
-    grain = np.zeros(steps) if residuals.grain is None else residuals.grain
-    early = np.zeros(steps, np.bool_) if residuals.first_season is None else residuals.first_season
-    scores, reasons = np.empty(steps), np.zeros(steps, np.int8)
-    centre = expected.median if residuals.centre is None else residuals.centre
-    effect = np.zeros(steps) if residuals.effect is None else residuals.effect
-    seen = panel.values, np.ascontiguousarray(centre), effect, residuals.z, grain, early
-    _assess_all(alarms, panel.offsets, *seen, scores, reasons)
-    anomaly = scores >= (DEFAULT_THRESHOLD if threshold is None else threshold)
-    return Scores(expected, scores, anomaly, residuals.nll, reasons)
-
-
-@jit
-def _assess_all(
-    alarms: Records,
-    offsets: Ints,
-    values: Float64s,
-    expected: Float64s,
-    effect: Float64s,
-    z: Float64s,
-    grain: Float64s,
-    first_season: Bools,
-    scores: Float64s,
-    reasons: NDArray[np.int8],
-) -> None:
-    for series in range(len(offsets) - 1):
-        alarm = alarms[series]
-        for at in range(offsets[series], offsets[series + 1]):
-            if math.isnan(z[at]):
-                scores[at] = 0.0 if math.isfinite(values[at]) else math.nan
-            else:
-                scores[at], reasons[at] = assess(
-                    alarm, values[at], expected[at], effect[at], z[at], grain[at], first_season[at]
-                )

@@ -1,12 +1,13 @@
-"""Scores boiled down to one row for each series."""
+"""Scores boiled down to one row for each series, or for each incident."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tsbatch.anomalies.joint import BLAMED
 from tsbatch.anomalies.scores import Scores
-from tsbatch.arrays import Bools, Float64s, Ints
+from tsbatch.arrays import Bools, Float64s, Ints, Records
 from tsbatch.jit import jit
 from tsbatch.series.panel import Panel
 
@@ -48,3 +49,37 @@ def _summarise(
                 total += nll[step]
         counts[0, series], counts[1, series], counts[2, series] = points, anomalies, peak_at
         means[0, series], means[1, series] = peak, total / likelihoods
+
+
+INCIDENT = np.dtype(
+    [
+        ("series", "<i8"),
+        ("number", "<i8"),
+        ("start", "<i8"),  # this and the next two are steps of the series
+        ("end", "<i8"),  # the last so far, if it is open
+        ("peak_at", "<i8"),
+        ("peak", "<f8"),
+        ("blame", "<i2", BLAMED),  # at the peak
+        ("reason", "i1"),
+        ("is_open", "?"),
+    ]
+)
+"""Streams store these."""
+
+
+def list_incidents(offsets: Ints, scores: Scores) -> Records:
+    """Those of the series that start at `offsets`, as far as these steps show them."""
+    steps = np.flatnonzero(scores.incident)
+    series, numbers = offsets.searchsorted(steps, "right") - 1, scores.incident[steps]
+    is_first = (np.diff(series, prepend=-1) != 0) | (np.diff(numbers, prepend=0) != 0)
+    firsts = np.flatnonzero(is_first)
+    starts, ends = steps[firsts], steps[np.append(firsts[1:], len(steps))[: len(firsts)] - 1]
+    peaks = steps[np.lexsort((-scores.severity[steps], is_first.cumsum()))[firsts]]
+    found = np.zeros(len(firsts), INCIDENT)
+    found["series"], found["number"] = series[firsts], numbers[firsts]
+    for name, places in {"start": starts, "end": ends, "peak_at": peaks}.items():
+        found[name] = places - offsets[found["series"]]
+    found["peak"], found["reason"] = scores.severity[peaks], scores.reason[ends]
+    found["blame"][:, : len(scores.blame)] = scores.blame[:, peaks].T
+    found["is_open"] = scores.goes_on[ends] & (ends == offsets[found["series"] + 1] - 1)
+    return found

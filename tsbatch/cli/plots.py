@@ -1,4 +1,4 @@
-"""Pictures of forecasts and scores. Matplotlib is loaded only when one is drawn."""
+"""Pictures of forecasts, and what all pictures share. Matplotlib loads when one is drawn."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from tsbatch.anomalies.alarms import DEFAULT_THRESHOLD, REASONS
-from tsbatch.anomalies.scores import Scores
-from tsbatch.anomalies.summary import summarise
 from tsbatch.arguments import level_name
 from tsbatch.arrays import Float64s, Ints
 from tsbatch.cli.session import Session
@@ -22,10 +19,8 @@ from tsbatch.series.prediction import Prediction
 from tsbatch.series.time.times import Times
 from tsbatch.tables.table import SeriesTable
 
-_MOST_SERIES = 6
-_MOST_STEPS = 5000
-_MOST_LABELS = 12
-_INK, _BLUE, _RED = "#263238", "#1976d2", "#d32f2f"
+MOST_SERIES = 6
+INK, BLUE, RED = "#263238", "#1976d2", "#d32f2f"
 _STYLE: Any = {
     "text.parse_math": False,  # an id with $ in it is text
     "date.converter": "concise",
@@ -70,7 +65,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class _Curves:
+class Curves:
     title: str
     times: Any
     values: Float64s
@@ -82,9 +77,9 @@ class _Curves:
         for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
             label = f"{level_name(level)}% interval"
             shade = 0.16 if level == levels[-1] and len(levels) > 1 else 0.25
-            axes.fill_between(times, lower, upper, color=_BLUE, alpha=shade, lw=0, label=label)
-        _line(axes, times, prediction.median, color=_BLUE, lw=1.1, label=name)
-        _line(axes, self.times, self.values, color=_INK, lw=0.8, label="actual")
+            axes.fill_between(times, lower, upper, color=BLUE, alpha=shade, lw=0, label=label)
+        draw_line(axes, times, prediction.median, color=BLUE, lw=1.1, label=name)
+        draw_line(axes, self.times, self.values, color=INK, lw=0.8, label="actual")
         axes.set_title(self.title)
 
 
@@ -94,20 +89,20 @@ class ForecastPlot(Picture):
     def __init__(self, session: Session, path: Path, levels: Sequence[float]) -> None:
         super().__init__(session, path)
         self._levels = levels
-        self._curves: list[_Curves] = []
+        self._curves: list[Curves] = []
 
     def consider(self, table: SeriesTable, prediction: Prediction) -> None:
         horizon = len(prediction.median) // max(len(table), 1)
-        for series in range(min(len(table), _MOST_SERIES - len(self._curves))):
+        for series in range(min(len(table), MOST_SERIES - len(self._curves))):
             length = table.panel.lengths[series]
             past = np.arange(max(length - max(5 * horizon, 60), 0), length)
             ahead = np.arange(horizon)
             self._curves.append(
-                _Curves(
-                    _title(table, series),
-                    _times(table, series, past),
+                Curves(
+                    title_of(table, series),
+                    times_of(table, series, past),
                     table.panel.values[table.panel.offsets[series] + past],
-                    _times(table, series, length + ahead),
+                    times_of(table, series, length + ahead),
                     prediction[series * horizon + ahead],
                 )
             )
@@ -118,74 +113,18 @@ class ForecastPlot(Picture):
                 curves.draw(axes, "forecast", self._levels)
 
 
-@dataclass(frozen=True)
-class _Incidents:
-    peak: float
-    curves: _Curves
-    scores: Float64s
-    alarms: Ints
-    reasons: list[str]
-
-
-class ScorePlot(Picture):
-    """The most anomalous series, each above its scores, with the reason beside every alarm."""
-
-    def __init__(
-        self, session: Session, path: Path, levels: Sequence[float], threshold: float | None
-    ) -> None:
-        super().__init__(session, path)
-        self._levels, self._threshold = levels, threshold or DEFAULT_THRESHOLD
-        self._worst: list[_Incidents] = []
-
-    def consider(self, table: SeriesTable, scores: Scores) -> None:
-        summary = summarise(table.panel, scores)
-        peaks = np.nan_to_num(summary["max_score"].astype(float), nan=-1.0)
-        for series in np.argsort(-peaks, kind="stable")[:_MOST_SERIES]:
-            length, worst = table.panel.lengths[series], int(summary["max_score_at"][series])
-            end = min(max(worst + _MOST_STEPS // 4, _MOST_STEPS), length)
-            steps = np.arange(max(end - _MOST_STEPS, 0), end)
-            rows, times = table.panel.offsets[series] + steps, _times(table, series, steps)
-            values, expected = table.panel.values[rows], scores.expected[rows]
-            curves = _Curves(_title(table, series), times, values, times, expected)
-            alarms = np.flatnonzero(scores.anomaly[rows])
-            reasons = [REASONS[reason] for reason in scores.reason[rows[alarms]]]
-            found = _Incidents(peaks[series], curves, scores.anomaly_score[rows], alarms, reasons)
-            self._worst.append(found)
-        self._worst = sorted(self._worst, key=lambda found: -found.peak)[:_MOST_SERIES]
-
-    def save(self) -> None:
-        with self._axes([2.0, 0.7] * max(len(self._worst), 1)) as plots:
-            for above, below, found in zip(plots[::2], plots[1::2], self._worst, strict=False):
-                self._draw_values(above, found)
-                below.sharex(above)
-                above.tick_params(labelbottom=False)
-                below.plot(found.curves.times, found.scores, color=_INK, lw=0.7)
-                below.axhline(self._threshold, color=_RED, lw=0.8, ls="--", label="threshold")
-                below.set_ylabel("score")
-
-    def _draw_values(self, axes: Any, found: _Incidents) -> None:
-        times, values = found.curves.times[found.alarms], found.curves.values[found.alarms]
-        found.curves.draw(axes, "expected", self._levels)
-        axes.plot(times, values, "o", color=_RED, mfc="none", ms=8, label="alarm")
-        for time, value, reason in zip(times, values, found.reasons[:_MOST_LABELS], strict=False):
-            axes.annotate(reason, (time, value), (6, 4), textcoords="offset points", color=_RED)
-        known = found.curves.values[np.isfinite(found.curves.values)]
-        if len(known) and (margin := np.ptp(known) / 4) > 0:  # the first intervals are very wide
-            axes.set_ylim(known.min() - margin, known.max() + margin)
-
-
-def _line(axes: Any, times: Any, values: Float64s, **style: Any) -> None:
+def draw_line(axes: Any, times: Any, values: Float64s, **style: Any) -> None:
     """A point with no neighbour to join would be invisible, so it gets a dot."""
     missing = np.pad(np.isnan(values), 1, constant_values=True)
     alone = missing[:-2] & missing[2:]
     axes.plot(times, values, marker="." if alone.any() else "", markevery=alone, ms=3, **style)
 
 
-def _title(table: SeriesTable, series: int) -> str:
+def title_of(table: SeriesTable, series: int) -> str:
     return printable(str(table.labels[int(series)].as_py()))[:120]
 
 
-def _times(table: SeriesTable, series: int, steps: Ints) -> Any:
+def times_of(table: SeriesTable, series: int, steps: Ints) -> Any:
     """As on the series' own wall clock."""
     times = table.calendars.times(np.full(len(steps), series), steps)
     if table.row_count:  # a step with a row has that row's time

@@ -23,6 +23,15 @@ def score(
     summary: Annotated[
         Path | None, typer.Option(help="Also write a row for each series, most anomalous first.")
     ] = None,
+    incidents: Annotated[
+        Path | None, typer.Option(help="Also write a row for each incident.")
+    ] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add severity, reason and incident.")
+    ] = False,
+    joint: Annotated[
+        bool, typer.Option("--joint", help="Judge all the value columns of an id together.")
+    ] = False,
     state: flags.State = None,
     model: flags.ModelPath = None,
     plot: flags.Plot = None,
@@ -32,28 +41,39 @@ def score(
     engine: flags.EngineFlags,
 ) -> None:
     """Judge how unusual every value is, and flag anomalies."""
-    from tsbatch.cli.plots import ScorePlot
+    from tsbatch.anomalies.summary import list_incidents
     from tsbatch.cli.predictions import scores_of
+    from tsbatch.cli.score_plot import ScorePlot
     from tsbatch.cli.session import Session
+    from tsbatch.tasks.details import incident_table
     from tsbatch.tasks.score import Score, ranked, summary_table
 
     flags.refuse_state_on_dask(state, dask)
     with Session(inputs, model, table, engine, output, dask=dask) as session:
-        build = partial(Score, level=level or 99, threshold=threshold)
+        build = partial(
+            Score, level=level or 99, threshold=threshold, details=details, is_joint=joint
+        )
         score, streams = session.with_state(build, state, write=True)
         results = session.results()
         ranking = session.writer(summary) if summary else None
+        log = session.writer(incidents) if incidents else None
         picture = ScorePlot(session, plot, score.levels, threshold) if plot else None
-        summaries, count, alarms = [], 0, 0
+        summaries, ids, count, alarms = [], [], 0, 0
         for series, scores in scores_of(session, score, streams):
             results.write(score.to_table(series, scores), series.positions)
             count, alarms = count + len(series), alarms + int(scores.anomaly.sum())
             if ranking:
                 summaries.append(summary_table(series, scores))
+            if log and streams:
+                ids += series.id_texts
+            elif log:
+                log.write(incident_table(series, list_incidents(series.panel.offsets, scores)))
             if picture:
                 picture.consider(series, scores)
         if streams and not count:
             results.write(streams.saved_format().no_scores(score))
+        if log and streams:
+            log.write(streams.saved_format().incidents(streams.incidents(ids)))
         if ranking and summaries:
             ranking.write(ranked(summaries))
         if picture:

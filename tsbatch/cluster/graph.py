@@ -78,7 +78,7 @@ def lazy_result(
 
 def _keeps_input_order(operation: Operation[Any]) -> bool:
     """Whether the result has a row for each input value, which must go back to its place."""
-    return isinstance(operation, Score) and not operation.summary
+    return isinstance(operation, Score) and operation.has_input_rows
 
 
 def _with_named_index(data: Any, settings: FrameSettings) -> tuple[dd.DataFrame, FrameSettings]:
@@ -147,7 +147,8 @@ def _compute(group: ObjectFrame, *inputs: ObjectFrame) -> pd.DataFrame:
     table = replace(one_table(pieces, metadata, setup.settings), restore=schema.restore)
     ahead = operation.future_source(future)
     values = metadata.count * value_columns(metadata)
-    outcome = do_work(operation.prepare(table, ahead), model, values, {"precision": precision})
+    steps = values * max(len(metadata.layout.joint), 1)
+    outcome = do_work(operation.prepare(table, ahead), model, steps, {"precision": precision})
     rows = _to_pandas(table, operation.to_table(table, outcome))
     result: pd.DataFrame = setup.result.checked(rows)
     if not _keeps_input_order(operation):

@@ -123,7 +123,9 @@ class EngineCore:
 
     def _enqueue(self, request: Request, flush: bool) -> Request:
         loop = self._loop
-        if len(request.records) > self.slots and not self.admission.batched:
+        # Of bulk work only the total time matters. A small call keeps its order.
+        is_bulk = len(request.records) > max(self.slots, min(4 * self.slots, 1024))
+        if is_bulk and not self.admission.batched:
             request.put_longest_first()
         loop.submit(request)
         if flush and self.admission.batched:

@@ -1,4 +1,4 @@
-"""`forecast`, `score`, `backtest` and `run` on data frames.
+"""`forecast`, `score`, `incidents`, `backtest` and `run` on data frames.
 
 Each takes a pandas frame or Series, or a Polars or Arrow table, and leaves it unchanged. It runs
 on `engine`, or else opens one for `model`, which is the bundled model by default, in `precision`
@@ -16,7 +16,7 @@ from tsbatch.tasks.backtest import Backtest
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.run import Run
-from tsbatch.tasks.score import Score
+from tsbatch.tasks.score import Incidents, Score
 
 
 def forecast(
@@ -66,6 +66,8 @@ def score(
     threshold: float | None = None,
     summary: bool = False,
     *,
+    details: bool = False,
+    joint: bool = False,
     model: Model | None = None,
     engine: Engine | None = None,
     precision: str | None = None,
@@ -77,6 +79,10 @@ def score(
         level: The intervals to give, as percentages. They do not affect the alarms.
         threshold: The `anomaly_score` from which `anomaly` is true.
         summary: Give one row for each series instead, the most anomalous first.
+        details: Add `severity`, which stays high while a fault lasts, and the `reason` and number
+            of the `incident` that a value belongs to.
+        joint: Judge all the value columns of an id together. A row then has id, time,
+            `anomaly_score`, `anomaly`, the details, and in `blame` three of the columns.
         options: As for `forecast`.
 
     Returns:
@@ -84,7 +90,32 @@ def score(
         `expected-lo-99`, `expected-hi-99`, `anomaly_score` and `anomaly`.
     """
     with call(runtime_of(model, engine, precision), options) as this:
-        return this.apply(Score(this, level, threshold, summary), df)
+        return this.apply(Score(this, level, threshold, summary, details, joint), df)
+
+
+def incidents(
+    df: Any,
+    threshold: float | None = None,
+    joint: bool = False,
+    *,
+    model: Model | None = None,
+    engine: Engine | None = None,
+    precision: str | None = None,
+    **options: Unpack[TableArguments],
+) -> Any:
+    """List the incidents that `score` finds.
+
+    Args:
+        threshold: The `severity` that opens an incident.
+        joint: As for `score`.
+        options: As for `forecast`.
+
+    Returns:
+        A row for each, by series and time: id, its number `incident`, `start`, `end` (empty while
+        it lasts), the `peak` of its severity, `peak_at`, `reason`, and with `joint` its `blame`.
+    """
+    with call(runtime_of(model, engine, precision), options) as this:
+        return this.apply(Incidents(this, threshold, joint), df)
 
 
 def backtest(

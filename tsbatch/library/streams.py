@@ -19,6 +19,7 @@ from tsbatch.library.calls import Runtime, call, runtime_of
 from tsbatch.model.model import Model
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows, SavedFormat
+from tsbatch.tables.formats.frames import MAY_BE_EMPTY
 from tsbatch.tables.options import TableArguments
 from tsbatch.tables.parse.ids import as_text
 from tsbatch.tables.reader import read_frame
@@ -70,16 +71,21 @@ class Streams:
         level: Level = 99,
         threshold: float | None = None,
         summary: bool = False,
+        *,
+        details: bool = False,
+        joint: bool = False,
         **options: Unpack[TableArguments],
     ) -> Any:
         """Score new rows as `tsbatch.score` would, and advance their streams.
 
         A row that its stream has already passed is skipped with a warning, and has empty scores.
         If it is part of the stream's latest batch, sent again, it has its original scores.
+        With `joint`, all the value columns of an id are one stream, which can only be scored.
         """
         # The transaction is outermost, so that a warning raised as an error also undoes the call.
         with self._store.transaction(write=True), self._call(options) as this:
-            score, saved = Score(this, level, threshold, summary), self._service.saved_format()
+            score = Score(this, level, threshold, summary, details, joint)
+            saved = self._service.saved_format()
             try:
                 table = read_frame(df, score.options, saved.requirements(score), this.notices)
             except NoRowsError:
@@ -121,6 +127,16 @@ class Streams:
             if not parts:
                 return _to_frame(saved.no_forecasts(forecast), saved.time_unit)
             return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)), saved.time_unit)
+
+    def incidents(self, ids: Any = None) -> pd.DataFrame:
+        """The latest 100 of each stream in `ids`, or of all, as `tsbatch.incidents` gives them.
+
+        They were found as the points came, at the threshold of each call to `score`.
+        """
+        with self._store.transaction():
+            saved = self._service.saved_format()
+            rows = saved.incidents(self._service.incidents(self._chosen(ids)))
+            return _to_frame(rows, saved.time_unit)
 
     def info(self, ids: Any = None) -> pd.DataFrame:
         """A row for each stream: `points`, `last_timestamp`, `frequency` and the two seasons."""
@@ -195,6 +211,8 @@ def _to_frame(result: pa.Table, time_unit: str) -> pd.DataFrame:
                 result = result.set_column(at, field.name, times)
     frame: pd.DataFrame = result.to_pandas()
     for at, field in enumerate(result.schema):
+        if field.name in MAY_BE_EMPTY and pa.types.is_integer(field.type):
+            frame.isetitem(at, pd.array(result[at].to_pylist(), "Int64"))
         if zone := getattr(field.type, "tz", None):  # Arrow may choose pytz where pandas would not
             frame.isetitem(at, frame.iloc[:, at].dt.tz_convert(zone).array)
     return frame

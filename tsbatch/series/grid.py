@@ -84,10 +84,21 @@ class Grid:
                 gathered[steps.first] = totals / steps.lengths if duplicates == "mean" else totals
         return gathered
 
-    def gather_columns(self, columns: Sequence[Float64s], duplicates: str = "mean") -> Float64s:
-        """(steps, columns) of covariates. Unlike sales, prices do not add up and are not zero."""
-        gathered = np.empty((self.offsets[-1], len(columns)))
-        for at, column in enumerate(columns):
+    def gather_columns(
+        self,
+        columns: Sequence[Float64s],
+        duplicates: str = "mean",
+        values: Sequence[Float64s] = (),
+        fill: str = "missing",
+    ) -> Float64s:
+        """(steps, columns) of covariates, after any of `values`.
+
+        Unlike sales, prices do not add up and are not zero.
+        """
+        gathered = np.empty((self.offsets[-1], len(values) + len(columns)))
+        for at, column in enumerate(values):
+            gathered[:, at] = self.gather(column, duplicates, fill)
+        for at, column in enumerate(columns, len(values)):
             has_no_mean = not self.is_one_to_one and has_categories(column)
             rule = "last" if duplicates == "last" or has_no_mean else "mean"
             gathered[:, at] = self.gather(column, rule)

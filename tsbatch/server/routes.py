@@ -65,6 +65,11 @@ async def _list_streams(service: Service, message: Message, _: RequestContext) -
     return Reply.of(await service.streams.page(query.after, query.limit))
 
 
+async def _list_incidents(service: Service, message: Message, _: RequestContext) -> Reply:
+    query = from_query(message.query, schemas.IncidentQuery)
+    return Reply.of(await service.streams.incidents(query))
+
+
 async def _inspect_stream(service: Service, message: Message, _: RequestContext) -> Reply:
     return Reply.of(await service.streams.inspect(message.path["id"]))
 
@@ -176,6 +181,14 @@ ROUTES = [
     ),
     Route("GET", "/v1/streams/{id:text}", "Describe a stream", _inspect_stream, schemas.Stream),
     Route("DELETE", "/v1/streams/{id:text}", "Forget a stream", _delete_stream, schemas.Deleted),
+    Route(
+        "GET",
+        "/v1/incidents",
+        "List the latest incidents of streams",
+        _list_incidents,
+        schemas.IncidentPage,
+        query=schemas.IncidentQuery,
+    ),
     Route("GET", "/v1/models", "List the models and the limits", _models, schemas.ModelList),
     Route("GET", "/v1/slots", "Show what the slots are doing", _slots, Slots, query=SlotsQuery),
     Route("GET", "/healthz", "Fails if an engine has died", partial(_alive, Status("ok")), Status),

@@ -40,14 +40,31 @@ class AppendBatch:
     written_as: TimeFormat
     time_format: int
     """Its number in the store, or 0 to leave each stream's as it is."""
+    joint: tuple[str, ...]
+    """The value columns that come first among the rows' covariates."""
 
     @staticmethod
     def of(table: SeriesTable, time_format: int) -> "AppendBatch":
         panel, times = table.panel, table.row_times[table.grid.row_steps != STRAY]
         rows, kind = stored.rows_of(times, panel.values, panel.covariates), stored.kind_of(times)
-        return AppendBatch(
-            table.id_texts, panel.offsets, rows, kind, table.time_format, time_format
-        )
+        times_as = kind, table.time_format, time_format
+        return AppendBatch(table.id_texts, panel.offsets, rows, *times_as, table.layout.joint)
+
+    def with_joint(self, names: tuple[str, ...]) -> "AppendBatch":
+        """With the columns that its streams have. Those that it lacks are missing values."""
+        if names == self.joint:
+            return self
+        if new := sorted({*self.joint} - {*names}):
+            raise InputError(
+                f"Stream {self.ids[0]!r} started without the column {new[0]!r}. Leave it out with "
+                "target_col, or delete the stream and send its history again."
+            )
+        given, width = self.rows["covariates"], len(self.joint)
+        values = np.full((len(given), len(names)), np.nan)
+        values[:, list(map(names.index, self.joint))] = given[:, :width]
+        times = stored.times_of(self.rows, self.kind)
+        columns = np.hstack([values, given[:, width:]])
+        return replace(self, rows=stored.rows_of(times, self.rows["value"], columns), joint=names)
 
     def __getitem__(self, streams: slice) -> "AppendBatch":
         first, stop, _ = streams.indices(len(self.ids))
@@ -86,7 +103,9 @@ class Advance:
         """The steps to take. Call it once: it also moves `headers` past them."""
         options, grid, headers, young = self._options, self.grid, self.headers, ~self.resumed
         values = grid.gather(self.rows["value"], options.duplicates, options.fill)
-        covariates = grid.gather_columns(list(self.rows["covariates"].T), options.duplicates)
+        columns, width = list(self.rows["covariates"].T), len(self._batch.joint)
+        joint = columns[:width], options.fill
+        covariates = grid.gather_columns(columns[width:], options.duplicates, *joint)
         seasons = np.where(
             (self.resumed | headers["seasons_given"])[:, None],
             headers["seasons"],
@@ -94,6 +113,8 @@ class Advance:
         )
         if not predictor.uses_seasons:
             seasons[:] = 0
+        elif width:
+            seasons = np.nan_to_num(seasons)
         panel = Panel(values, grid.offsets, seasons, covariates)
 
         rows = np.diff(self.offsets)

@@ -1,4 +1,4 @@
-"""The covariates and holidays of streams. Each keeps those that it started with."""
+"""The covariates, holidays and joint columns of streams. Each keeps those that it started with."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -25,27 +25,30 @@ class Inputs:
     covariates: tuple[str, ...]
     """Those beyond the model's own."""
     holidays: str | None
+    joint: tuple[str, ...] = ()
 
     @staticmethod
-    def of(operation: Operation[Any]) -> "Inputs":
+    def of(operation: Operation[Any], joint: tuple[str, ...] = ()) -> "Inputs":
         predictor = operation.predictor
         added = (name for name in predictor.covariates if name not in predictor.input_names)
-        return Inputs(tuple(added), predictor.holidays)
+        return Inputs(tuple(added), predictor.holidays, joint)
 
     @staticmethod
     def load(store: Store, number: int) -> "Inputs":
         """`number` is from a stream's header."""
         try:
-            covariates, holidays = store.setting(_SETTING)[number - 1] if number else ((), None)
+            own = store.setting(_SETTING)[number - 1] if number else ((), None, ())
+            covariates, holidays, joint = own
         except (IndexError, TypeError, ValueError):
             raise damaged(store.name, "a stream's covariates are missing") from None
-        return Inputs(tuple(covariates), holidays)
+        return Inputs(tuple(covariates), holidays, tuple(joint))
 
     def save(self, store: Store) -> int:
         """Gives the number for a stream's header."""
-        if not (self.covariates or self.holidays):
+        if not (self.covariates or self.holidays or self.joint):
             return 0
-        known, own = store.setting(_SETTING) or [], [list(self.covariates), self.holidays]
+        known = store.setting(_SETTING) or []
+        own = [list(self.covariates), self.holidays, list(self.joint)]
         if own not in known:
             known.append(own)
             store.set_setting(_SETTING, known)
@@ -53,7 +56,13 @@ class Inputs:
 
     def applied_to(self, operation: Kind, stream: str, needs_covariates: bool = False) -> Kind:
         """The operation for a stream with these inputs. What it was given must agree with them."""
-        given = Inputs.of(operation)
+        if bool(self.joint) != operation.requirements.joint:
+            what = "scores several columns jointly" if self.joint else "is not a joint one"
+            raise InputError(
+                f"Stream {stream!r} {what}. A joint stream can only be scored, and only with "
+                "joint. Choose other ids, or delete the stream and send its history again."
+            )
+        given = Inputs.of(operation, self.joint)
         if given == self:
             return operation
         names_matter, holidays = needs_covariates or given.covariates, operation.options.holidays

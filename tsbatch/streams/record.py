@@ -7,7 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tsbatch.arrays import Float64s, Records
+from tsbatch.anomalies.incidents import TRACKER
+from tsbatch.anomalies.severity import SEVERITY
+from tsbatch.arrays import Bools, Float64s, Records
 from tsbatch.series.time.calendar import CALENDAR
 from tsbatch.series.time.times import Times
 
@@ -30,12 +32,13 @@ HEADER = np.dtype(
         ("frequency_given", "?"),
         ("seasons_given", "?"),
         # State format 1 ends here.
-        ("inputs", "<i4"),  # its covariates and holidays: an index into the file's list, from 1
+        ("inputs", "<i4"),  # its columns and holidays: an index into the file's list, from 1
     ]
 )
 _DIGEST_SIZE = 16
 _CALENDAR_1_SIZE = 40
 _HEADER_1_SIZE = 91
+_NEWER_STATE = TRACKER.itemsize + SEVERITY.itemsize  # comes before that of format 1
 
 
 class StreamRecord(NamedTuple):
@@ -45,22 +48,29 @@ class StreamRecord(NamedTuple):
     """All its rows so far, until it is settled."""
     undo: bytes
     """A digest of its latest batch, then the header and the rows or state from before it."""
+    incidents: bytes = b""
     version: int | None = None
     """The store's mark of the record that was read, which this one is or is to replace."""
 
     def upgraded(self) -> "StreamRecord":
-        """Format 1 lacks the last fields of a header and its calendar. Zero means "as before"."""
+        """Format 1 lacks the last fields of a header and its calendar, and the first of a state.
+
+        Zero means "as before".
+        """
         if len(self.header) != _HEADER_1_SIZE:
             return self
 
-        def widened(data: bytes, at: int) -> bytes:
-            split, end = at + _CALENDAR_1_SIZE, at + _HEADER_1_SIZE
-            calendar = data[at:split].ljust(CALENDAR.itemsize, b"\0")
-            return (
-                data[:at] + (calendar + data[split:end]).ljust(HEADER.itemsize, b"\0") + data[end:]
-            )
+        def widened(header: bytes) -> bytes:
+            calendar = header[:_CALENDAR_1_SIZE].ljust(CALENDAR.itemsize, b"\0")
+            return (calendar + header[_CALENDAR_1_SIZE:]).ljust(HEADER.itemsize, b"\0")
 
-        return self._replace(header=widened(self.header, 0), undo=widened(self.undo, _DIGEST_SIZE))
+        split = _DIGEST_SIZE + _HEADER_1_SIZE
+        before, rest = widened(self.undo[_DIGEST_SIZE:split]), self.undo[split:]
+        if headers_of([before])["settled"][0]:
+            changed, old = _changes(rest, len(self.state) // 4)
+            rest = np.packbits(np.pad(changed, (_NEWER_STATE // 4, 0))).tobytes() + old.tobytes()
+        state, undo = bytes(_NEWER_STATE) + self.state, self.digest + before + rest
+        return self._replace(header=widened(self.header), state=state, undo=undo)
 
     def rewound(self, batch: Records) -> "StreamRecord | None":
         """The stream before its latest batch, if that is what `batch` ends with."""
@@ -72,10 +82,8 @@ class StreamRecord(NamedTuple):
         if not before["settled"]:
             return StreamRecord(header, b"", rest, b"")
         words = np.frombuffer(self.state, np.uint32).copy()
-        mask = np.frombuffer(rest, np.uint8, -(-len(words) // 8))
-        words[np.unpackbits(mask, count=len(words)).view(np.bool_)] = np.frombuffer(
-            rest, np.uint32, offset=len(mask)
-        )
+        changed, old = _changes(rest, len(words))
+        words[changed] = old
         return StreamRecord(header, words.tobytes(), b"", b"")
 
     @property
@@ -83,7 +91,7 @@ class StreamRecord(NamedTuple):
         return self.undo[:_DIGEST_SIZE]
 
     def succeeded_by(
-        self, header: bytes, state: Words, rows: bytes, batch: bytes
+        self, header: bytes, state: Words, rows: bytes, batch: bytes, incidents: bytes
     ) -> "StreamRecord":
         """Of a settled stream's old state, only the words that changed go in the undo record."""
         undo = self.rows
@@ -92,7 +100,14 @@ class StreamRecord(NamedTuple):
             changed = old != state
             undo = np.packbits(changed).tobytes() + old[changed].tobytes()
         undo = _digest(batch) + self.header + undo
-        return StreamRecord(header, state.tobytes(), rows, undo, self.version)
+        return StreamRecord(header, state.tobytes(), rows, undo, incidents, self.version)
+
+
+def _changes(undo: bytes, words: int) -> tuple[Bools, Words]:
+    """Which words of a state its latest batch changed, and what they were."""
+    mask = np.frombuffer(undo, np.uint8, -(-words // 8))
+    changed = np.unpackbits(mask, count=words).view(np.bool_)
+    return changed, np.frombuffer(undo, np.uint32, offset=len(mask))
 
 
 def _blank() -> StreamRecord:

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
 
+from tsbatch.arrays import Records
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
 from tsbatch.model.bundled import WEIGHTS
 from tsbatch.model.model import Model, bundled, fingerprint_of
 from tsbatch.series.prediction import Prediction
+from tsbatch.series.time.calendar import Calendars
 from tsbatch.streams import append
 from tsbatch.streams.group import StreamGroup
+from tsbatch.streams.incidents import of_streams
 from tsbatch.streams.inputs import Inputs, earlier_values
 from tsbatch.streams.record import BLANK, headers_of
 from tsbatch.streams.state import StreamStates
@@ -90,6 +94,16 @@ class StreamService:
             table = saved.table(group, own.predictor.covariates)
             table.earlier_covariates = earlier_values(self.store)
             yield _forecast(own, table, group, future)
+
+    def incidents(self, ids: Iterable[str]) -> Iterator[tuple[SeriesTable, Records]]:
+        """For each group: series without steps, and their `summary.INCIDENT` records."""
+        saved = self.saved_format()
+        for group in self.groups(ids):
+            joint = Inputs.load(self.store, int(group.headers["inputs"][0])).joint
+            table = saved.table(group)
+            table.grid.calendars = Calendars(group.headers["calendar"].copy())
+            table.layout = replace(table.layout, joint=joint)
+            yield table, of_streams([record.incidents for record in group.records])
 
     def groups(self, ids: Iterable[str], most: int = append.CHUNK_STREAMS) -> Iterator[StreamGroup]:
         """The streams with these ids, in that order, and a bounded number at a time."""

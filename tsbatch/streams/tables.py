@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 
+from tsbatch.arrays import Records
 from tsbatch.errors import InputError
 from tsbatch.series.grid import Grid
 from tsbatch.series.panel import Panel
@@ -23,6 +24,7 @@ from tsbatch.tables.options import Requirements, TableOptions
 from tsbatch.tables.parse.dates import ORDERS
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import VARYING, Kind, TimeFormat, in_zone
+from tsbatch.tasks.details import incident_table
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.score import Score
 
@@ -30,6 +32,10 @@ from tsbatch.tasks.score import Score
 _COLUMNS, _DIALECT, _TIME_FORMATS, _TIME_UNIT = "columns", "habit", "clocks", "time_unit"
 _UNITS = "s", "ms", "us", "ns"
 _PLAIN_COLUMNS = {"id": "unique_id", "time": "ds", "value": "y", "integer_ids": False}
+_MIXED_TIMES = (
+    "These streams' times are of different kinds, such as numbers and dates, which do not fit in "
+    "one column. Choose streams of one kind with ids."
+)
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,17 @@ class SavedFormat:
 
     def no_scores(self, score: Score) -> pa.Table:
         """The result of a table without rows, which for streams is no error."""
-        return self._empty(["id", "time", "value"], score.columns())
+        return self._empty(["id", "time", "value"][: 3 - score.is_joint], score.columns())
+
+    def incidents(self, found: Iterable[tuple[SeriesTable, Records]]) -> pa.Table:
+        """Of `StreamService.incidents`. It has `blame` if any of the streams is a joint one."""
+        parts = [incident_table(*each) for each in found]
+        try:
+            rows = pa.concat_tables(parts, promote_options="default") if parts else None
+        except pa.ArrowException:
+            raise InputError(_MIXED_TIMES) from None
+        names = ["incident", "start", "end", "peak", "peak_at", "reason"]
+        return self._empty(["id"], names) if rows is None else self.with_typed_ids(rows)
 
     def table(self, group: StreamGroup, covariates: tuple[str, ...] = ()) -> SeriesTable:
         """Series without steps, whose calendars start at the streams' next ones."""
@@ -157,7 +173,8 @@ class SavedFormat:
 
     def _empty(self, roles: list[str], results: Iterable[str]) -> pa.Table:
         names = [*(self.columns[role] for role in roles), *results]
-        others = {"anomaly": pa.bool_(), "sample": pa.int64()}
+        others = {"anomaly": pa.bool_(), "sample": pa.int64(), "incident": pa.int64()}
+        others |= {"reason": pa.string(), "blame": pa.string()}
         kinds = (others.get(name, pa.float64()) for name in names)
         return pa.schema(zip(names, kinds, strict=True)).empty_table()
 
@@ -183,8 +200,5 @@ class ForecastRows:
         kind = time_format.dated, time_format.zone is not None
         schema, dated, zoned = self._first = self._first or (rows.schema, *kind)
         if kind != (dated, zoned) or (not zoned and rows.schema != schema):
-            raise InputError(
-                "These streams' times are of different kinds, such as numbers and dates, which do "
-                "not fit in one column. Choose streams of one kind with ids."
-            )
+            raise InputError(_MIXED_TIMES)
         return rows.cast(schema)

@@ -120,7 +120,7 @@ class Diagnostics:
 
     def _note_sentinels(self, table: SeriesTable) -> None:
         for name, column in table.rows.items():
-            if name.startswith(("value", "covariate")):
+            if name.startswith(("value", "covariate", "joint")):
                 for series, number in likely_sentinels(column, table.row_offsets).items():
                     self._counts[_SENTINELS] += 1
                     example = f"{number:.10g} in {quoted(table.name_of(series))}"
@@ -130,7 +130,7 @@ class Diagnostics:
         """Short requests come through here too, so a check that can find nothing is skipped."""
         layout, fills = table.layout, table.options.fill == "zero"
         points = table.panel.points
-        if layout.values:
+        if layout.values or layout.joint:
             self._add(_EMPTY, points == 0, series)
         if self._requirements.consecutive:
             return
@@ -191,11 +191,12 @@ class Diagnostics:
         common = self._frequencies.most_common(4)
         counted = "{} ({:,} series)" if len(common) > 1 else "{}"
         frequencies = ", ".join(counted.format(time_format.name_of(freq), n) for freq, n in common)
-        ids = "the file's name" if layout.by_file else "the column's name"
+        unnamed = "none" if layout.joint else "the column's name"
+        ids = "the file's name" if layout.by_file else unnamed
         parts = {
             "id": listed(layout.ids) or ids,
             "time": listed(layout.time) or "the row order",
-            "value": listed(layout.values),
+            "value": listed(layout.values or layout.joint),
             "inputs": listed(layout.covariates),
             "frequency": frequencies + (" and others" if len(self._frequencies) > 4 else ""),
             "season": ", ".join(_season_text(table.options, freq) for freq, _ in common),

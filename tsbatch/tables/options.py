@@ -214,6 +214,9 @@ class Requirements:
     """The user names the covariates, rather than a model, and may name the target by mistake."""
     categories: bool = False
     """A covariate may be text, which becomes the codes of `series.categories`."""
+    joint: bool = False
+    """An id is one series. Its value columns come first in `Panel.covariates`, and `Panel.values`
+    only shows which steps have any value."""
     dialect: Mapping[str, Any] | None = None
     """An earlier table's `SeriesTable.dialect`, to read this one in the same way."""
 

@@ -60,6 +60,8 @@ def gather_panel(rows: Rows, grid: Grid, covariates: int, options: TableOptions)
     else:
         values = np.full(grid.offsets[-1], np.nan)
     columns = [rows[f"covariate{at}"] for at in range(covariates)]
+    joint = [column for name, column in rows.items() if name.startswith("joint")]
+    others = grid.gather_columns(columns, options.duplicates, joint, options.fill)
     implied = options.implied_seasons
     seasons = np.array([implied] * len(grid.calendars)) if implied else grid.calendars.seasons()
-    return Panel(values, grid.offsets, seasons, grid.gather_columns(columns, options.duplicates))
+    return Panel(values, grid.offsets, seasons, others)

@@ -64,23 +64,24 @@ def read_files(
     """Tables of whole series, in order of first appearance, of about `max_rows` rows at most.
 
     All input is read, and any fault in it raised, before the first table. Progress is "reading"
-    in bytes, and then "series" in rows.
+    in bytes, and then "series" in values.
     """
     with closing(Spool(max_rows)) as spool:
         with opened(inputs, options, notices) as files:
             reader = RowReader(files.sources, options, requirements, notices)
+            max_rows = spool.max_rows = max_rows and max_rows // max(len(reader.layout.joint), 1)
             for rows in reader:
                 spool.add(rows)
                 on_progress("reading", files.bytes_read, files.size)
             settings = ReadSettings(options, requirements, notices)
             builder = _Builder(TableMetadata.of(reader, notices), settings, max_rows)
-        done = 0
+        done, width = 0, max(len(reader.layout.joint), 1)
         with closing(prefetched(builder.tables(spool))) as tables:
             for table in tables:
-                on_progress("series", done, spool.total)
+                on_progress("series", done, spool.total * width)
                 yield table
-                done += table.row_count
-        on_progress("series", done, spool.total)
+                done += table.row_count * width
+        on_progress("series", done, spool.total * width)
 
 
 class _Builder:
@@ -157,7 +158,7 @@ def _taken(ids: pa.Array, which: Ints, repeats: Ints) -> pa.Array:
 def _id_table(layout: Layout, own: list[pa.Array], columns: Ints, repeats: Ints) -> pa.Table:
     parts = list(own) if layout.ids or layout.by_file else []
     if len(layout.values) > 1 or not parts:
-        names = layout.values if len(layout.values) > 1 else [layout.value_name]
+        names = layout.values if len(layout.values) > 1 else [layout.lone_id]
         parts.append(_taken(pa.array(names), columns, repeats))
     table = {layout.id_name: parts[0] if len(parts) == 1 else keys_of(parts, "/")}
     if len(parts) > 1:

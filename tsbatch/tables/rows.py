@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tsbatch.arrays import Float64s
+
 Rows: TypeAlias = dict[str, NDArray[Any]]
 """Columns of eight bytes a row, with a row for each value:
 
@@ -15,7 +17,13 @@ value       if there is a value column
 time        if there is a time column; utc_offset too if it has a zone
 exact_time  the time as it was given, where `time` would round it
 covariate0, covariate1, ...
+joint0, joint1, ...  value columns that are scored together; `value` then only shows if any has one
 """
+
+
+def joint_columns(columns: Sequence[Float64s]) -> Rows:
+    shown = np.where(np.isnan(columns).all(axis=0), np.nan, 0.0)
+    return {"value": shown} | {f"joint{at}": column for at, column in enumerate(columns)}
 
 
 def join(pieces: Sequence[Rows]) -> Rows:

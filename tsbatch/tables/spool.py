@@ -29,7 +29,7 @@ class _Run:
 
 class Spool:
     def __init__(self, max_rows: int | None) -> None:
-        self._max_rows = max_rows
+        self.max_rows = max_rows
         self._waiting: list[Rows] = []
         self._waiting_rows = 0
         self._file: IO[bytes] | None = None
@@ -41,7 +41,7 @@ class Spool:
         self._waiting.append(rows)
         self._waiting_rows += len(rows["series"])
         self.total += len(rows["series"])
-        if self._max_rows is not None and self._waiting_rows > self._max_rows:
+        if self.max_rows is not None and self._waiting_rows > self.max_rows:
             self._spill(self._take_waiting())
 
     def groups(self) -> Iterator[Rows]:
@@ -50,7 +50,7 @@ class Spool:
             self._waiting = [self._take_waiting()]
         ends, first = offsets_of(self._counts), 0
         while first < len(self._counts):
-            limit = ends[first] + (self._max_rows or self.total)
+            limit = ends[first] + (self.max_rows or self.total)
             stop = max(int(np.searchsorted(ends, limit, "right")) - 1, first + 1)
             yield self._read(first, stop)
             first = stop

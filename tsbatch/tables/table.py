@@ -152,12 +152,17 @@ class SeriesTable:
 
     def per_series(self, columns: Columns) -> pa.Table:
         """The column `max_score_at` holds a step of each series, or -1, and becomes its time."""
-        results = {**columns, "max_score_at": self._seen_times(columns["max_score_at"])}
-        return self._result(np.arange(len(self)), {}, results)
+        return self.per_event(np.arange(len(self)), columns, steps=["max_score_at"])
+
+    def per_event(self, series: Ints, columns: Columns, steps: Sequence[str]) -> pa.Table:
+        """A row for each of `series`. The columns named in `steps` become times, or null for -1."""
+        times = {name: self._seen_times(series, columns[name]) for name in steps}
+        return self._result(series, {}, {**columns, **times})
 
     def per_last_step(self, columns: Columns) -> pa.Table:
-        times = {self.time_name: self._seen_times(self.panel.lengths - 1)}
-        return self._result(np.arange(len(self)), times, columns)
+        series = np.arange(len(self))
+        times = {self.time_name: self._seen_times(series, self.panel.lengths - 1)}
+        return self._result(series, times, columns)
 
     def per_window(
         self, series: Ints, cuts: Ints, horizon: int, columns: Columns, total: bool = False
@@ -213,12 +218,13 @@ class SeriesTable:
             return pc.if_else(exact, self._time_column(rows), times)
         return times
 
-    def _seen_times(self, steps: Ints) -> pa.Array:
-        """The time of one step of each series as the input has it, so that it can be looked up."""
-        series, known = np.arange(len(self)), np.maximum(steps, 0)
+    def _seen_times(self, series: Ints, steps: Ints) -> pa.Array:
+        """The times of some steps as the input has them, so that they can be looked up."""
+        known = np.maximum(steps, 0)
         if not self.row_count:
-            return pa.nulls(len(self), pa.string())
-        rows, exact = self.first_rows(self.panel.offsets[:-1] + known)
+            times = self.time_format.column(self.calendars, series, known)
+            return pc.if_else(steps >= 0, times, None)
+        rows, exact = self.first_rows(self.panel.offsets[series] + known)
         seen = self._time_column(rows)
         if not exact.all():
             seen = pc.if_else(exact, seen, self._step_times(series, known).cast(seen.type))

@@ -86,13 +86,14 @@ def together(works: Sequence[Work[Any]], slots: int) -> Task[list[Any]]:
 
 
 class Operation(ABC, Generic[Result]):
-    def __init__(self, context: Context, task: str) -> None:
-        options, targets = context.options, as_names(context.options.target_col)
+    def __init__(self, context: Context, task: str, joint: bool = False) -> None:
+        options = context.options
+        targets = () if joint else as_names(options.target_col)
         self.predictor = predictor = predictor_for(context.model, targets, context.threads)
         predictor.require(task)
         if options.covariates or options.holidays:
             predictor.take(options.covariates or (), options.holidays)
-        if predictor.target and not targets:
+        if predictor.target and not (targets or joint):
             options = replace(options, target_col=predictor.target)
         is_forecast = task == "forecast"
         future = is_forecast and predictor.needs_future
@@ -104,6 +105,7 @@ class Operation(ABC, Generic[Result]):
             future=future,
             chosen=bool(options.covariates),
             categories=predictor.learns_covariates,
+            joint=joint,
         )
         """With `options`, how the input must be read."""
 

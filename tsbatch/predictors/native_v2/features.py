@@ -15,7 +15,7 @@ from tsbatch.jit import inline, subroutine
 from tsbatch.predictors.native_v2.cycles import is_ready
 from tsbatch.predictors.native_v2.experts import FIRST_EXPERTS, TRIALS, WINDOWS, window_level
 from tsbatch.predictors.native_v2.percentiles import QUICK_MEDIAN, SLOW_MEDIAN
-from tsbatch.predictors.native_v2.summary import FOUND, SHORT, seasonal_naive
+from tsbatch.predictors.native_v2.summary import FOUND, SHORT, seasonal_naive, usual_patterns
 from tsbatch.predictors.native_v2.support import grain, has_mode, has_zeros, is_blank, limits
 
 VERSION = 2
@@ -45,6 +45,8 @@ BASIS = np.dtype(
         ("centre", "f8"),  # the baseline forecast; NaN before the first value
         ("unit", "f8"),  # the size of error to expect
         ("shift", "f8"),  # the part of the centre that dates and covariates give
+        ("pattern", "f8"),  # what the two seasons usually add to this step
+        ("long_pattern", "f8"),
         ("lift", "f8"),  # what they add to the mean instead, where many values are zero
         ("doubt", "f8"),  # the standard deviation that they add
         ("least", "f8"),  # one that always stays, since a formula's values have errors too
@@ -56,6 +58,7 @@ BASIS = np.dtype(
         ("growth", "f4"),  # `unit`, as a multiple of what it was one step ahead
         ("blank", "?"),  # there is too little history for the network to be of use
         ("first_season", "?"),
+        ("first_weekend", "?"),
         ("whole", "?"),  # every value so far is a whole number
         ("zeros", "?"),  # zero has a chance of its own
     ]
@@ -100,6 +103,7 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
     )
     basis.lowest, basis.highest = limits(support)
     basis.first_season = short.bins > 0 and not is_ready(short)
+    basis.first_weekend = _is_first_weekend(summary)
     basis.blank, basis.mode = is_blank(support) or not summary.count, math.nan
     if not support.count:
         basis.centre = math.nan
@@ -117,8 +121,23 @@ def fill_basis(summary: Record, baseline: Record, basis: Record) -> None:
         basis.lift, basis.least = baseline.lift, 0.015 * summary.experts.trials[0].error[0]
         near = least(summary.experts.trials[0].error[ALL] + summary.experts.idle[ALL])
         basis.growth = min(baseline.unit / (near + baseline.floor), 1e3)
+        basis.pattern, basis.long_pattern = usual_patterns(summary, baseline)
         if has_mode(support) and abs(baseline.shift) < baseline.unit:
             basis.mode = support.mode
+
+
+@inline
+def _is_first_weekend(summary: Record) -> bool:
+    """Monday counts too, since a weekend's end is as new as its start.
+
+    For some more weeks so do the steps around both, since a sharp edge takes longer to learn.
+    """
+    day, today = summary.cycles[SHORT].season, summary.today
+    if not (today.known and summary.long_season == 7 * day and summary.age < 36 * day):
+        return False
+    days = (today.day + 6) % 7 - 1 + min(today.steps / day, 1.0)  # since Saturday began
+    is_edge = min(abs(days), abs(days - 2)) < 0.1 + 2 / day
+    return bool(is_edge or (0 <= days < 3 and summary.age < 8 * day))
 
 
 @inline

@@ -67,12 +67,17 @@ def write_residuals(
     first_season: Bools,
     centre: Float64s,
     effect: Float64s,
+    pattern: Float64s,
+    long_pattern: Float64s,
+    first_weekend: Bools,
 ) -> None:
     for index in range(len(places)):
         step: Record = distributions[index]
         basis: Record = bases[index]
         at, value = places[index], values[places[index]]
         grain[at], first_season[at] = step.grain, basis.first_season
+        pattern[at], long_pattern[at] = basis.pattern, basis.long_pattern
+        first_weekend[at] = basis.first_weekend
         centre[at] = step.mode if step.mode_chance > 0.5 else step.median * (1 - step.zero)
         z[at] = nll[at] = math.nan
         if abs(value) < math.inf and not math.isnan(step.median):

@@ -89,23 +89,21 @@ class NativeV2Predictor(Predictor[NativeState]):
 
     def advance(self, state: NativeState, panel: Panel, levels: Sequence[float]) -> Task[Residuals]:
         quantiles, count = quantiles_of(*levels), len(panel.values)
-        results, early = np.empty((len(quantiles), count)), np.empty(count, np.bool_)
-        z, nll, grain, centre, effect = (np.empty(count) for _ in range(5))
-        firsts = np.zeros(len(panel), np.int64)
+        results, firsts = np.empty((len(quantiles), count)), np.zeros(len(panel), np.int64)
+        z, nll, grain, centre, effect, short, long = np.empty((7, count))
+        first_season, first_weekend = np.empty((2, count), np.bool_)
+        judged = z, nll, grain, first_season, centre, effect, short, long, first_weekend
 
         def write(distributions: Records, places: Ints, bases: Records) -> None:
             outputs.write_quantiles(distributions, places, quantiles, UNBOUNDED, results)
-            outputs.write_residuals(
-                distributions, places, bases, panel.values, z, nll, grain, early, centre, effect
-            )
+            outputs.write_residuals(distributions, places, bases, panel.values, *judged)
 
         steps = panel.values, panel.covariates, *panel.ranges
         for each in self._rounds(state.features, *steps, count):
             blocks = each.rows, each.pieces[SERIES], each.pieces[LENGTH]
             given = yield from run_blocks(state.network, state.taken, *blocks, keep=True)
             self._read(given, each, firsts, write)
-        expected = Prediction.of_rows(results, len(levels))
-        return Residuals(expected, z, nll, grain, early, centre, effect)
+        return Residuals(Prediction.of_rows(results, len(levels)), *judged, keeps_spikes=False)
 
     def fast_forward(self, state: NativeState, panel: Panel) -> Task[None]:
         starts = yield from self._summarise(state, panel)

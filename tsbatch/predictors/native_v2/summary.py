@@ -12,7 +12,7 @@ from tsbatch.arrays import Record, Records
 from tsbatch.backends.cpu.llvm.lanes import ALL, WIDTH, lanes_of, least, total
 from tsbatch.jit import inline, subroutine
 from tsbatch.predictors.native_v2.clock import CLOCK, shift_of
-from tsbatch.predictors.native_v2.cycles import CYCLE, PATTERN, recall
+from tsbatch.predictors.native_v2.cycles import CYCLE, PATTERN, is_ready, recall
 from tsbatch.predictors.native_v2.dates import DATES, TODAY
 from tsbatch.predictors.native_v2.experts import EXPERTS, errors_ahead, preference
 from tsbatch.predictors.native_v2.percentiles import PERCENTILES
@@ -89,6 +89,16 @@ def pattern_step(summary: Record, cycle: int) -> int:
 def seasonal_naive(summary: Record, baseline: Record, cycle: int) -> float:
     added = baseline.patterns[SHORT].slow if cycle == LONG and not summary.nested else 0.0
     return float(baseline.patterns[cycle].naive + added)
+
+
+@inline
+def usual_patterns(summary: Record, baseline: Record) -> tuple[float, float]:
+    """The shorter season's and what the longer adds: the averages that a fault changes least."""
+    short, long, found = baseline.patterns[SHORT], baseline.patterns[LONG], baseline.patterns[FOUND]
+    if not is_ready(summary.cycles[SHORT]):
+        return found.slow, 0.0
+    is_nested = summary.nested and is_ready(summary.cycles[LONG])
+    return short.slow, long.smooth - (short.smooth if is_nested else 0.0)
 
 
 @subroutine

@@ -3,19 +3,23 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from tsbatch.arrays import Float32s
+from tsbatch.arrays import Float32s, Records
 from tsbatch.engine.core import EngineCore
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import complete_with
 from tsbatch.series.time.times import format_times
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.runtime.prepared import StreamWork
-from tsbatch.server.v1.schemas import Stream, StreamPage
+from tsbatch.server.v1.schemas import Incident, IncidentPage, IncidentQuery, Stream, StreamPage
 from tsbatch.streams.service import StreamService, UnknownStreamError
 from tsbatch.streams.tables import SavedFormat
+from tsbatch.tables.table import SeriesTable
+from tsbatch.tables.time_format import TimeFormat
+from tsbatch.tasks.details import incident_table
 
 Value = TypeVar("Value")
 
@@ -46,8 +50,18 @@ class AsyncStore:
 
     async def page(self, after: str | None, limit: int) -> StreamPage:
         def work() -> StreamPage:
-            ids = self._store.page(after, limit + 1)
-            return StreamPage(self._describe(ids[:limit]), ids[limit - 1] if ids[limit:] else None)
+            ids, following = self._page(after, limit)
+            return StreamPage(self._describe(ids), following)
+
+        return await self._in_transaction(work, write=False)
+
+    async def incidents(self, query: IncidentQuery) -> IncidentPage:
+        def work() -> IncidentPage:
+            ids, following = (query.id, None) if query.id else self._page(query.after, query.limit)
+            listed = []
+            for table, found in self._service.incidents(dict.fromkeys(ids)):
+                listed += _as_entries(table, found[found["is_open"]] if query.open else found)
+            return IncidentPage(listed, following)
 
         return await self._in_transaction(work, write=False)
 
@@ -70,6 +84,10 @@ class AsyncStore:
 
         return await asyncio.wrap_future(self._thread.submit(transact))
 
+    def _page(self, after: str | None, limit: int) -> tuple[list[str], str | None]:
+        ids = self._store.page(after, limit + 1)
+        return ids[:limit], ids[limit - 1] if ids[limit:] else None
+
     def _describe(self, ids: list[str]) -> list[Stream]:
         streams = []
         for group in self._service.groups(ids):
@@ -79,6 +97,13 @@ class AsyncStore:
                 last = format_times(times[at : at + 1])[0]
                 streams.append(Stream(group.ids[at], points[at], last, frequency, seasons))
         return streams
+
+
+def _as_entries(table: SeriesTable, found: Records) -> list[Incident]:
+    """With times as JSON has them, however the streams' tables wrote theirs."""
+    as_text = TimeFormat("date text") if table.time_format.dated else TimeFormat()
+    rows = incident_table(replace(table, time_format=as_text), found)
+    return [Incident(*row.values()) for row in rows.to_pylist()]
 
 
 def _run(jobs: Jobs, engine: EngineCore, abandoned: Future[Any]) -> Float32s:

@@ -62,6 +62,9 @@ def _requests(predictor: Predictor[Any]) -> Iterator[tuple[Preparer[Any], dict[s
         series = [{"id": "a", "values": _VALUES, "covariates": covariates, **times}]
         yield prepare_forecast, {"series": series, "horizon": 1, "mean": True}
         yield prepare_score, {"series": series}
+    if not (predictor.target and predictor.covariates):
+        columns = [series[0] | {"values": dict.fromkeys("ab", _VALUES)}]
+        yield prepare_score, {"series": columns, "joint": True}
     yield prepare_append, {"series": series}
     future = {"a": dict.fromkeys(predictor.covariates, (0.0,))}
     yield prepare_stream_forecast, {"ids": ["a"], "horizon": 1, "covariates": future}

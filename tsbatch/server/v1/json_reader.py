@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec import structs
 
 from tsbatch.arrays import Float64s, Ints, offsets_of
 from tsbatch.errors import InputError, Notices
@@ -29,13 +30,14 @@ from tsbatch.tables.infer.layout import Layout
 from tsbatch.tables.options import ReadSettings, TableOptions
 from tsbatch.tables.parse.categories import number_of
 from tsbatch.tables.placement import gather_panel, place_rows
-from tsbatch.tables.rows import Rows, by_series_and_time
+from tsbatch.tables.rows import Rows, by_series_and_time, joint_columns
 from tsbatch.tables.source import listed
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat
 
 LAYOUT = Layout(("unique_id",), ("ds",), ("y",), ())
 _MOST_OFFERED = 12
+_Columns: TypeAlias = dict[str, Float64s]
 
 
 class _TableKey(NamedTuple):
@@ -50,16 +52,19 @@ class _TableKey(NamedTuple):
 def read_series(
     series: Sequence[Series], settings: ReadSettings, horizon: int, catalog: Catalog
 ) -> RequestSeries:
+    series, columns = _with_one_list(series, settings.requirements.joint)
     steps = catalog.check_size([len(one.values) for one in series], horizon)
     keys, names = _times_by_table(series, settings), settings.requirements.covariates
     groups = [_PlacedSeries(series, key, times, settings) for key, times in keys.items()]
     if any(key.has_timestamps for key in keys):  # these may leave gaps
         lengths = np.concatenate([np.diff(group.grid.offsets) for group in groups])
         steps = catalog.check_size(lengths.tolist(), horizon)
-    if names:
-        catalog.check_numbers(steps * len(names), "covariates")
+    width = max(map(len, columns))
+    if names or width:
+        catalog.check_numbers(steps * (len(names) + width), "covariates and columns")
 
-    tables = [group.table(names, horizon * settings.requirements.future) for group in groups]
+    ahead = horizon * settings.requirements.future
+    tables = [group.table(names, ahead, columns) for group in groups]
     diagnostics = Diagnostics(settings.requirements, settings.notices)
     for table in tables:
         if not horizon:  # a forecast checks its own reach
@@ -84,10 +89,8 @@ def offered_covariates(
         return None
 
     def is_whole(one: Series, name: str) -> bool:
-        return (
-            _fits(one, name, horizon)
-            and None not in (one.covariates or {})[name][len(one.values) :]
-        )
+        items = (one.covariates or {}).get(name, [])
+        return _fits(one, name, horizon) and None not in items[len(one.values) :]
 
     return tuple(name for name in first if all(is_whole(one, name) for one in request.series))
 
@@ -149,11 +152,16 @@ class _PlacedSeries:
             calendars = Calendars(np.frombuffer(bytearray().join(times.values()), CALENDAR))
             self.grid = Grid(calendars, offsets)
 
-    def table(self, names: Sequence[str], horizon: int) -> SeriesTable:
-        """With these covariates, also for `horizon` steps ahead."""
+    def table(self, names: Sequence[str], horizon: int, columns: Sequence[_Columns]) -> SeriesTable:
+        """With these covariates, also for `horizon` steps ahead. `columns` are the request's."""
         rows, order = self._rows, self._rows.get("row", slice(None))
         values = chain.from_iterable([one.values for one in self.places.values()])
         rows["value"] = self._present(np.fromiter(values, np.float64, self._offsets[-1]))[order]
+        layout = LAYOUT
+        if joint := tuple(sorted(columns[0])):
+            joined = [np.concatenate([columns[at][n] for at in self.places]) for n in joint]
+            rows |= joint_columns([self._present(column)[order] for column in joined])
+            layout = replace(LAYOUT, values=(), joint=joint)
         if names:
             given = [
                 _covariates(one, at, names, horizon, self._categories)
@@ -166,12 +174,33 @@ class _PlacedSeries:
         if horizon:
             panel = panel.with_future(np.stack([own[-horizon:] for own in given]))
         ids = [_id(one, at) for at, one in self.places.items()]
-        read_as = self._time_format, LAYOUT, self._options
+        read_as = self._time_format, layout, self._options
         return SeriesTable(ids, panel, self.grid, *read_as, rows, self._offsets, rows.get("row"))
 
     def _present(self, values: Float64s) -> Float64s:
         missing = self._options.na_numbers
         return np.where(np.isin(values, missing), np.nan, values) if missing else values
+
+
+def _with_one_list(series: Sequence[Series], joint: bool) -> tuple[list[Series], list[_Columns]]:
+    """Take out the columns of a joint score. Each series keeps one, to show its length."""
+    plain, columns = [], list[_Columns]()
+    for at, one in enumerate(series):
+        if isinstance(one.values, dict) != joint or one.values == {}:
+            raise InputError(
+                f"{label_of(one, at)} must have values as a list, or for a joint score as lists "
+                'by name: {"cpu": [...], "memory": [...]}.'
+            )
+        given = one.values if isinstance(one.values, dict) else {}
+        is_ragged = len(set(map(len, given.values()))) > 1
+        if is_ragged or (columns and given.keys() != columns[0].keys()):
+            raise InputError(
+                f"{label_of(one, at)} must have the same columns as the first, all of one length. "
+                "Fill in null for what is missing."
+            )
+        columns.append({name: np.array(own, np.float64) for name, own in given.items()})
+        plain.append(structs.replace(one, values=next(iter(given.values()))) if joint else one)
+    return plain, columns
 
 
 def _times_by_table(

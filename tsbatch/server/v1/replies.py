@@ -18,6 +18,7 @@ from tsbatch.server.http.messages import Reply, raw
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.details import CODED, spelled
 from tsbatch.tasks.forecast import Forecast
 from tsbatch.tasks.operation import Operation
 from tsbatch.tasks.run import Run
@@ -95,8 +96,11 @@ def _scores(
     all_rows = series.rows(table, score.columns(scores))
     for name, summary in zip(series.ids(table), summaries, strict=True):
         rows: dict[str, Any] = {} if score.summary else next(all_rows)
-        for side in ("lo", "hi") if rows else ():
+        for side in ("lo", "hi") if "expected" in rows else ():
             rows[side] = {level: rows.pop(f"expected-{side}-{level}") for level in levels}
+        for column in rows.keys() & CODED:
+            codes = np.array(rows[column], np.int64)
+            rows[column] = spelled(column, codes, table.layout.joint).to_pylist()
         yield schemas.Score(id=name, summary=summary, **rows)
 
 

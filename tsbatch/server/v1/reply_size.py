@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.json import encode
 
+from tsbatch.anomalies.joint import BLAMED
 from tsbatch.server.http.messages import NUMBER_BYTES
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
@@ -28,7 +29,9 @@ def tables_reply_size(
             columns = [table.ids]
         else:
             columns = [list(map(str, column.to_pylist())) for column in table.ids.columns]
-        size += reply_size(operation, columns, _rows(operation, table), as_table)
+        rows = _rows(operation, table)
+        blame = sorted(len(encode(name)) for name in table.layout.joint)[-BLAMED:]
+        size += reply_size(operation, columns, rows, as_table) + sum(rows) * sum(blame)
     return size
 
 
@@ -61,5 +64,5 @@ def _numbers_in_a_row(operation: Operation[Any]) -> int:
         case Forecast():
             return operation.outputs.numbers_in_a_row
         case Score():
-            return _SUMMARY_NUMBERS if operation.summary else 3 + 2 * len(operation.levels)
+            return _SUMMARY_NUMBERS if operation.summary else 1 + len(operation.columns())
     return operation.predictor.output_width

@@ -56,6 +56,11 @@ class ParsedRequest:
         outputs = Outputs.of(catalog.levels(given.level), given.mean, quantiles, *paths)
         return Forecast(self.context, given.horizon, outputs)
 
+    def score(self) -> Score:
+        given = self._given
+        wanted = given.threshold, given.summary, given.details, given.joint
+        return Score(self.context, self._catalog.levels(given.level), *wanted)
+
     def read(self, operation: Operation[Any], requirements: Requirements) -> RequestSeries:
         settings = ReadSettings(operation.options, requirements, operation.notices)
         horizon = getattr(self._given, "horizon", 0)
@@ -98,9 +103,9 @@ def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Work
 def prepare_score(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
     given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
     request = ParsedRequest(catalog, message, given)
-    score = Score(request.context, catalog.levels(given.level), given.threshold, given.summary)
+    score = request.score()
     series = request.read(score, score.requirements)
-    return request.prepare(score, series, 3 + 2 * len(score.levels))
+    return request.prepare(score, series, len(score.columns()))
 
 
 def prepare_run(catalog: Catalog, message: Message) -> PreparedRequest[Works]:

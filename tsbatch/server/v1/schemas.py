@@ -36,6 +36,9 @@ Threshold: TypeAlias = Annotated[
 Ranked: TypeAlias = Annotated[
     bool, Meta(description="Give only each series' summary, the most anomalous first.")
 ]
+Details: TypeAlias = Annotated[bool, Meta(description="Add severity, reason and incident.")]
+Joint: TypeAlias = Annotated[bool, Meta(description="Judge the value columns of an id together.")]
+Time: TypeAlias = str | int | float
 Last: TypeAlias = Annotated[bool, Meta(description="Give only each series' last step.")]
 
 
@@ -46,7 +49,10 @@ class Strict(Struct, kw_only=True, forbid_unknown_fields=True):
 class Series(Strict, kw_only=True):
     """One series. Give `start` and `freq`, or `timestamps`, or neither."""
 
-    values: Annotated[Values, Meta(description="null is a missing value.")]
+    values: Annotated[
+        Values | dict[Name, Values],
+        Meta(description="null is a missing value. For a joint score, give columns by name."),
+    ]
     id: Annotated[Id | None, Meta(description="Its place in the request by default.")] = None
     start: Annotated[Word | None, Meta(description="ISO 8601, or a whole number.")] = None
     freq: Annotated[Word | None, Meta(description="Such as 15min, h, D, B, W or MS.")] = None
@@ -101,6 +107,8 @@ class ScoreRequest(SeriesRequest, kw_only=True):
     level: Levels = 99.0
     threshold: Threshold = None
     summary: Ranked = False
+    details: Details = False
+    joint: Joint = False
 
 
 class StreamForecastRequest(Strict, kw_only=True):
@@ -127,6 +135,13 @@ class StreamForecastRequest(Strict, kw_only=True):
 class PageQuery(Strict):
     after: Annotated[str | None, Meta(description="The previous page's `next`.")] = None
     limit: Annotated[int, Meta(ge=1, le=1000, description="100 by default.")] = 100
+
+
+class IncidentQuery(Strict):
+    id: Annotated[list[str] | None, Meta(description="A stream. Repeat it for several.")] = None
+    open: Annotated[bool, Meta(description="Give only the incidents that still last.")] = False
+    after: Annotated[str | None, Meta(description="The previous page's `next`.")] = None
+    limit: Annotated[int, Meta(ge=1, le=1000, description="The streams in a page.")] = 1000
 
 
 class Steps(Strict, kw_only=True):
@@ -165,6 +180,8 @@ class ScoreQuery(TableQuery, kw_only=True):
     level: list[float] = field(default_factory=lambda: [99.0])
     threshold: Threshold = None
     summary: Ranked = False
+    details: Details = False
+    joint: Joint = False
 
 
 class RunQuery(TableQuery, kw_only=True):
@@ -206,6 +223,10 @@ class Score(Struct, omit_defaults=True, kw_only=True):
     hi: dict[str, Values] | None = None
     anomaly_score: Values | None = None
     anomaly: list[bool] | None = None
+    severity: Values | None = None
+    reason: list[str | None] | None = None
+    incident: list[int | None] | None = None
+    blame: list[str | None] | None = None
     summary: Summary
 
 
@@ -244,6 +265,22 @@ class Stream(Struct):
 
 class StreamPage(Struct):
     streams: list[Stream]
+    next: Annotated[str | None, Meta(description="`after` for the next page; null on the last.")]
+
+
+class Incident(Struct, omit_defaults=True):
+    id: str
+    incident: Annotated[int, Meta(description="Its number within the stream.")]
+    start: Time
+    end: Annotated[Time | None, Meta(description="null while it lasts.")]
+    peak: float
+    peak_at: Time
+    reason: str
+    blame: str | None = None
+
+
+class IncidentPage(Struct):
+    incidents: list[Incident]
     next: Annotated[str | None, Meta(description="`after` for the next page; null on the last.")]
 
 

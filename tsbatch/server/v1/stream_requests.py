@@ -43,7 +43,7 @@ def prepare_append(
     """Only a CSV body needs `saved`."""
     given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
     request = ParsedRequest(catalog, message, given, streams=True)
-    score = Score(request.context, catalog.levels(given.level), given.threshold, given.summary)
+    score = request.score()
     if isinstance(given, schemas.ScoreRequest):
         _check_ids_and_times(given.series)
     try:
@@ -51,10 +51,10 @@ def prepare_append(
         tables, write = series.tables, partial(request.reply.write, score, series)
     except NoRowsError:
         tables, write = [], partial(_write_no_scores, request.reply, saved.no_scores(score))
-    steps = sum(table.row_count for table in tables)
+    steps = sum(table.row_count * max(len(table.layout.joint), 1) for table in tables)
     work: StreamWork = partial(_append, score, tables, catalog.limits)
     size = tables_reply_size(score, tables, message.wants_table)
-    return request.prepared(steps, steps * (3 + 2 * len(score.levels)), size, work, write)
+    return request.prepared(steps, steps * len(score.columns()), size, work, write)
 
 
 def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedRequest[StreamWork]:

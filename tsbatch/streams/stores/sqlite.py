@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tsbatch.errors import InputError
-from tsbatch.streams.record import BLANK, StreamRecord
+from tsbatch.streams.record import BLANK, HEADER, StreamRecord
 from tsbatch.streams.stores.connection import Connection
 from tsbatch.streams.stores.protocol import damaged
 
@@ -18,7 +18,7 @@ _APPLICATION_ID = int.from_bytes(b"tsbs")
 _TABLES = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # A state never changes size, so in a table of its own SQLite rewrites only its changed pages.
-    # The column `receipt` holds the undo record.
+    # The column `receipt` holds the undo record, and `header` ends with the incidents.
     "CREATE TABLE streams (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
     " header BLOB NOT NULL, checksum INTEGER NOT NULL, rows BLOB NOT NULL, receipt BLOB NOT NULL)",
     "CREATE TABLE states (number INTEGER PRIMARY KEY, state BLOB NOT NULL)",
@@ -59,7 +59,9 @@ class SqliteStore:
             is_whole = type(stream) is str and all(type(field) is bytes for field in fields)
             if not is_whole or checksum != _checksum(stream, fields):
                 raise damaged(self.name, f"stream {stream!r} fails its checksum")
-            found[stream] = StreamRecord._make([*fields, checksum]).upgraded()
+            header, incidents = fields[0][: HEADER.itemsize], fields[0][HEADER.itemsize :]
+            record = StreamRecord._make([header, *fields[1:], incidents, checksum])
+            found[stream] = record.upgraded()
         return [found.get(stream, BLANK) for stream in ids]
 
     def write(self, records: Mapping[str, StreamRecord]) -> set[str]:
@@ -73,8 +75,8 @@ class SqliteStore:
             (
                 (
                     stream,
-                    it.header,
-                    _checksum(stream, (it.header, it.state, it.rows, it.undo)),
+                    it.header + it.incidents,
+                    _checksum(stream, (it.header, it.incidents, it.state, it.rows, it.undo)),
                     it.rows,
                     it.undo,
                 )

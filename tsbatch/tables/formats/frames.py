@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     from tsbatch.tables.table import SeriesTable
 
+MAY_BE_EMPTY = "incident", "end"  # NumPy's integers would become floats where one is
+
 
 class Frame:
     def __init__(self, data: Any) -> None:
@@ -74,6 +76,8 @@ class Frame:
                 values = column.to_pandas().map(numbers)
             elif pa.types.is_timestamp(column.type) and time in self._originals:
                 values = _times_like(column, self._types[time], self._originals[time].dtype)
+            elif pa.types.is_integer(column.type) and name in MAY_BE_EMPTY:
+                values = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
             else:
                 values = _values_of(column)
             columns[name] = values
@@ -104,7 +108,8 @@ def _library_of(data: object) -> str:
         return "arrow"
     if hasattr(data, "__dask_graph__"):
         raise InputError(
-            "Only forecast, score and backtest take a Dask DataFrame. Give df.compute() instead."
+            "Only forecast, score, incidents and backtest take a Dask DataFrame. "
+            "Give df.compute() instead."
         )
     raise InputError(
         f"Expected a pandas DataFrame or Series, or a Polars or Arrow table, not "

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables import words
@@ -31,10 +31,13 @@ class Layout:
     ignored: tuple[str, ...] = ()
     by_file: bool = False
     """Each file has its own series."""
+    joint: tuple[str, ...] = ()
+    """In the place of `values`, where they are scored together. They are sorted."""
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.ids, *self.time, *self.values, *self.covariates)))
+        numbers = *self.values, *self.joint, *self.covariates
+        return tuple(dict.fromkeys((*self.ids, *self.time, *numbers)))
 
     @property
     def id_name(self) -> str:
@@ -47,6 +50,11 @@ class Layout:
         if not self.time or words.is_unnamed(self.time[0]):
             return "ds"
         return "ds" if len(self.time) > 1 and words.time_part(self.time[0]) else self.time[0]
+
+    @property
+    def lone_id(self) -> str:
+        """The id of a table's only series."""
+        return "all" if self.joint else self.value_name
 
     @property
     def value_name(self) -> str:
@@ -100,14 +108,14 @@ def find_layout(
         if requirements.chosen and covariates:
             _refuse_target_as_covariate(sample, free(), covariates, ids, requirements, where)
         values = _find_values(sample, candidates(), ids, requirements, where)
-        if requirements.target and len(values) > 1:
+        if requirements.target and len(values) > 1 and not requirements.joint:
             values = _without_codes(sample, values, ids, notices)
     if not requirements.target and not covariates:
         values, covariates = [], values
     ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
     layout = Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
     _warn_of_guesses(sample, layout, options, notices)
-    return layout
+    return replace(layout, values=(), joint=tuple(sorted(values))) if requirements.joint else layout
 
 
 def _warn_of_guesses(
@@ -173,10 +181,11 @@ def _find_values(
     usual = [name for name in free if key(name) in words.VALUES]
     usual.sort(key=lambda name: words.rank(name, words.VALUES))
     usual = [name for name in usual if key(name) == key(usual[0])]  # Value (kW), Value (V)
-    if usual and requirements.target and not (key(usual[0]) == "y" and "x" in map(key, free)):
+    wants_one = requirements.target and not requirements.joint
+    if usual and wants_one and not (key(usual[0]) == "y" and "x" in map(key, free)):
         return usual
     numeric = [name for name in free if sample.kind(name) in NUMERIC]
-    if not ids:  # a series of a wide table may begin late, or have no value at all
+    if not ids or requirements.joint:  # a wide table's series may begin late, or never
         empty = {n for n in free if sample.kind(n) == Kind.EMPTY and not words.is_unnamed(n)}
         numeric = [name for name in free if name in empty or sample.kind(name) in NUMERIC]
     likely = [
@@ -187,7 +196,7 @@ def _find_values(
         and not (words.is_id(name) and sample.kind(name) == Kind.WHOLE)
     ]
     measures = [name for name in likely if key(name) in words.MEASURES]
-    if ids and len(measures) == 1 and requirements.target:
+    if ids and len(measures) == 1 and wants_one:
         return measures
     texts = [name for name in free if sample.kind(name) == Kind.TEXT]
     if not numeric and texts and len(sample.names) > 1:

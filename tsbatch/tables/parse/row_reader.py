@@ -31,7 +31,7 @@ from tsbatch.tables.parse.ids import Ids, id_column
 from tsbatch.tables.parse.missing import is_missing
 from tsbatch.tables.parse.numbers import NumberReader
 from tsbatch.tables.parse.time_reader import TimeReader, missing_times
-from tsbatch.tables.rows import Rows
+from tsbatch.tables.rows import Rows, joint_columns
 from tsbatch.tables.source import Batch, NoRowsError, Source, is_text, quoted
 
 _Batches: TypeAlias = Generator[tuple[Source, Batch], None, None]
@@ -94,7 +94,7 @@ class RowReader:
             if source is not current:
                 current = source
                 renamed = replace(source, batches=partial(self._renamed_batches, source))
-                numeric = [*layout.values, *layout.covariates]
+                numeric = [*layout.values, *layout.joint, *layout.covariates]
                 usual = self._dialect.decimal
                 numbers = NumberReader(
                     renamed, numeric, self._options, usual, self._notices, self._headings
@@ -204,6 +204,8 @@ class RowReader:
                 rows[f"covariate{at}"] = read_covariate(batch, name, self._options, numbers)
             else:
                 rows[f"covariate{at}"] = numbers.read(batch, name, is_covariate=True)
+        if layout.joint:
+            rows |= joint_columns([numbers.read(batch, name) for name in layout.joint])
         values = [numbers.read(batch, name) for name in layout.values]
         if len(values) > 1:
             rows = {name: np.tile(column, len(values)) for name, column in rows.items()}

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+import tsbatch
 from tests.tasks.native import HOURLY, NONE, score, wave
-from tsbatch.anomalies.alarms import DEFAULT_THRESHOLD, REASONS, WARM_UP
+from tsbatch.anomalies.scale import DEFAULT_THRESHOLD, REASONS, WARM_UP
 
 STEPS = 1500
 DAILY = wave(STEPS, 24)
@@ -14,6 +16,7 @@ CLEAN = {
     "rare events": lambda rng, size: rng.poisson(0.05, size),
     "quantised": lambda rng, size: 0.1 + 0.5 * np.round(rng.normal(20 + 3 * DAILY, 0.3, size)),
     "nearly constant": lambda rng, size: np.round(rng.normal(20, 0.3, size)),
+    "random walk": lambda rng, size: rng.normal(size=size).cumsum(axis=1),
 }
 
 
@@ -21,6 +24,21 @@ CLEAN = {
 def test_clean_series_raise_under_one_alarm_in_5000_points(kind):
     series = CLEAN[kind](np.random.default_rng(0), (60, STEPS))
     assert score(series, HOURLY).anomaly.sum() < 60 * (STEPS - WARM_UP) / 5000
+
+
+@pytest.mark.parametrize("freedom", [3, 5])
+def test_heavy_tails_raise_under_one_alarm_in_5000_points(freedom):
+    series = np.random.default_rng(0).standard_t(freedom, (40, 5000))
+    assert score(series, HOURLY).anomaly.sum() < series.size / 5000
+
+
+@pytest.mark.parametrize(("freq", "steps"), [("h", 24), ("15min", 96)])
+@pytest.mark.parametrize("start", ["2026-03-02", "2026-03-05"])
+def test_first_weekends_raise_under_one_alarm_in_5000_points(freq, steps, start):
+    rng, times = np.random.default_rng(0), pd.date_range(start, periods=21 * steps, freq=freq)
+    usual = (100 + 30 * wave(len(times), steps)) * np.where(times.day_of_week < 5, 1, 0.65)
+    frame = pd.DataFrame(rng.normal(usual[:, None], 2, (len(times), 40)), times)
+    assert tsbatch.score(frame).anomaly.sum() < frame.size / 5000
 
 
 def healthy(count=20):
