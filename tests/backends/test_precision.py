@@ -207,7 +207,7 @@ for bits in INTEGER_BITS:
 @pytest.mark.parametrize(
     ("cpu", "features", "expected"),
     [
-        ("znver4", "+avx512f,+avx512bw,+avx512vnni", "16 vpdpwssds 8 vpdpbusd"),
+        ("znver4", "+avx512f,+avx512bw,+avx512vnni", "16 vpdpwssd 8 vpdpbusd"),
         ("skylake-avx512", "+avx512f,+avx512bw", "16 vpmaddwd 8 vpmaddubsw vpmaddwd"),
         ("alderlake", "+avx2,+fma,+avxvnni", "16 vpdpwssds 8 vpdpbusd"),
         ("generic", "", ""),

@@ -27,7 +27,7 @@ OPERATION = np.dtype(
         ("recurrence", np.int64),  # how many operations, from this one on, must go step by step
         ("depth", np.int64),  # words read by AFFINE, DOT, COPY_FOR_PAIRING and QUANTISE
         ("bits", np.int64),  # of the integers that QUANTISE writes
-        ("quads", np.int64),  # how many groups of four inputs begin with a Winograd pair
+        ("quads", np.int64),  # how many groups of four words begin with a Winograd pair
         ("width", np.int64),  # words written; whole vectors, except by ACTIVATE and QUANTISE
         ("routine", np.int64),  # the address of the code for an AFFINE
         ("panels", np.int64),
@@ -195,6 +195,7 @@ class PackedWeights:
         if rounding := self._rounding(column, weight):
             copy, factors = self._reserve(weight.shape[1]), _pad_gates(rounding.factors, 1)
             sizes = {"depth": weight.shape[1], "width": rounding.words, "bits": rounding.bits}
+            sizes["quads"] = rounding.quads
             scaling = {"weights": self._keep(factors), "alpha": 1 / rounding.largest}
             self._emit(QUANTISE, column, copy, looks_back=looks_back, **sizes, **scaling)
             return _Operand(copy, rounding=rounding)
@@ -230,6 +231,7 @@ class PackedWeights:
             fields["quads"] = pairing.quads_in(weight.shape[1])
             weight = pairing.paired_weights(weight, source.pairing_scale)
         if source.rounding:
+            fields["quads"] = source.rounding.quads
             weight = quantising.quantised_weights(weight, source.rounding)
         bits = source.rounding.bits if source.rounding else 0
         fields["routine"] = panel_routine(OPERATION, bits).address

@@ -5,6 +5,9 @@ calibrate them, and a row's bits do not depend on its neighbours.
 
 A quantised row is its integers, then its scale. A column of weights is its integers, then the sum
 to start from, then its scale.
+
+Words of 16-bit integers are paired as floats are (see pairing.py), but exactly. The row's correction
+follows its scale, and the column's is in the sum to start from.
 """
 
 import math
@@ -15,13 +18,23 @@ import numpy as np
 from tsbatch.arrays import Float32s, Float64s
 from tsbatch.backends.cpu.host import HAS_DOT_PRODUCTS, IS_X86, LANES
 from tsbatch.backends.cpu.llvm.integers import (
+    PAIRS_SHORTS,
+    add_every_fourth_word,
+    add_short_products,
     larger_size,
     largest_size,
     product_or_zero,
     store_bytes,
     store_shorts,
 )
-from tsbatch.backends.cpu.llvm.intrinsics import Pointer, floats_at, load, multiply_add
+from tsbatch.backends.cpu.llvm.intrinsics import (
+    Pointer,
+    floats_at,
+    load,
+    multiply_add,
+    swap_neighbours,
+)
+from tsbatch.backends.cpu.pairing import quads_in
 from tsbatch.jit import inline
 
 _LARGEST_SUM = 2**31 - 1
@@ -48,6 +61,10 @@ class Rounding(NamedTuple):
         return -(-len(self.factors) * self.bits // 32)
 
     @property
+    def quads(self) -> int:
+        return quads_in(len(self.factors) // 2) if self.bits == 16 and PAIRS_SHORTS else 0
+
+    @property
     def largest(self) -> int:
         """A row's largest input becomes this. In 16 bits, it leaves the weights as many levels."""
         return 127 if self.bits == 8 else math.isqrt(2 * _LARGEST_SUM // max(len(self.factors), 8))
@@ -61,7 +78,9 @@ def quantised_weights(weight: Float32s, rounding: Rounding) -> Float32s:
     np.divide(weight, factors, exact[:, : len(factors)], where=factors > 0, dtype=np.float64)
     scales = _least_scales(exact, bits, rounding.largest + offset)
     whole = np.rint(exact / scales[:, None]).astype(f"int{bits}")
-    starts = (-offset * whole.sum(axis=1, dtype=np.int64)).astype(np.int32)
+    quads = whole[:, : 8 * rounding.quads].astype(np.int64).reshape(len(whole), rounding.quads, 8)
+    pairs = (quads[..., 0:2] * quads[..., 2:4]).sum(axis=(1, 2))
+    starts = (-offset * whole.sum(axis=1, dtype=np.int64) - pairs).astype(np.int32)
     words = whole.view(np.int32), starts, scales.astype(np.float32).view(np.int32)
     return np.column_stack(words).view(np.float32)
 
@@ -71,7 +90,8 @@ def _least_scales(exact: Float64s, bits: int, largest_input: int) -> Float64s:
     sizes = np.abs(exact)
     # Rounding adds at most a half to the size of each weight.
     of_sum = sizes.sum(axis=1) / (_LARGEST_SUM // largest_input - exact.shape[1] / 2)
-    scales = np.maximum(sizes.max(axis=1) / (2 ** (bits - 1) - 1), of_sum)
+    largest = 2 ** (bits - 1) - 1 - largest_input * (bits == 16 and PAIRS_SHORTS)  # pairs add them
+    scales = np.maximum(sizes.max(axis=1) / largest, of_sum)
     if bits == 8 and not HAS_DOT_PRODUCTS:
         # Inputs are positive there, so only neighbours of one sign can saturate their sum.
         pairs = np.abs(exact[:, 0::2] + exact[:, 1::2]).max(axis=1)
@@ -96,3 +116,9 @@ def quantise(operation: Any, source: Pointer, row: Pointer) -> None:
         else:
             store_bytes(row, 4 * target + unit, multiply_add(x, steps, _ROUNDER + _BYTE_OFFSET))
     row[target + operation.width] = scale
+    if PAIRS_SHORTS and operation.bits == 16:
+        products = product_or_zero(0.0, 0.0)
+        for word in range(0, 4 * operation.quads, LANES):
+            words = load(row, target + word)
+            products = add_short_products(products, words, swap_neighbours(words))
+        row[target + operation.width + 1] = add_every_fourth_word(products)

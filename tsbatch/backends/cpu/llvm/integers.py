@@ -8,15 +8,18 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import types
 
-from tsbatch.backends.cpu.host import HAS_DOT_PRODUCTS, IS_X86, LANES
+from tsbatch.backends.cpu.host import HAS_DOT_PRODUCTS, HAS_SPARE_ADDERS, IS_X86, LANES
 from tsbatch.backends.cpu.llvm.ir import (
     FLOATS,
     INTS,
     POINTER,
     VECTOR,
     call_builtin,
+    in_order,
     lowered,
 )
+
+PAIRS_SHORTS = HAS_SPARE_ADDERS and HAS_DOT_PRODUCTS
 
 _SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 _BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
@@ -27,7 +30,7 @@ _OF_SHORTS, _OF_BYTES = (
 )
 
 
-def add_products(builder: Any, bits: int, total: Any, x: Any, weights: Any) -> Any:
+def add_products(builder: Any, total: Any, x: Any, weights: Any, bits: int) -> Any:
     """Each lane of `total`, plus the products of the integers in that word of `x` and `weights`.
 
     On x86, bytes of `x` are unsigned. Without VNNI, two neighbouring products saturate at 16 bits.
@@ -42,6 +45,8 @@ def add_products(builder: Any, bits: int, total: Any, x: Any, weights: Any) -> A
         code = ".arch_extension dotprod\nsdot $0.4s, $1.16b, $2.16b"
         kind = ir.FunctionType(INTS, [FLOATS, FLOATS, INTS])
         return builder.asm(kind, code, "=w,w,w,0", [x, weights, total], False)
+    if bits == 16 and PAIRS_SHORTS:  # sums of pairs may wrap around, and still end up exact
+        return in_order(builder, "vpdpwssd", total, x, weights)
     if HAS_DOT_PRODUCTS:
         # No sum saturates, but LLVM would split the form that does not into two instructions.
         instruction = "vpdpwssds" if bits == 16 else "vpdpbusd"
@@ -49,6 +54,22 @@ def add_products(builder: Any, bits: int, total: Any, x: Any, weights: Any) -> A
     if bits == 8:
         x, weights = call(_OF_BYTES, _SHORTS, _BYTES, x, weights), _SHORTS([1] * 2 * LANES)
     return builder.add(total, call(_OF_SHORTS, INTS, _SHORTS, x, weights))
+
+
+def add_shorts(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(builder.bitcast(a, _SHORTS), builder.bitcast(b, _SHORTS))
+
+
+@lowered(VECTOR, VECTOR, VECTOR, VECTOR)
+def add_short_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.bitcast(add_products(builder, builder.bitcast(total, INTS), a, b, 16), FLOATS)
+
+
+@lowered(types.float32, VECTOR)
+def add_every_fourth_word(builder: Any, words: Any) -> Any:
+    chosen = builder.and_(builder.bitcast(words, INTS), INTS([-1, 0, 0, 0] * (LANES // 4)))
+    total = call_builtin(builder, f"llvm.vector.reduce.add.v{LANES}i32", INTS.element, chosen)
+    return builder.bitcast(total, FLOATS.element)
 
 
 def _store_low(bits: int) -> Any:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -110,6 +110,13 @@ def vector_at(builder: Any, pointer: Any, index: Any) -> Any:
 
 def word_in(builder: Any, table: Any, index: Any) -> Any:
     return builder.load(builder.gep(builder.inttoptr(table, table.type.as_pointer()), [index]))
+
+
+def in_order(builder: Any, instruction: str, total: Any, a: Any, b: Any) -> Any:
+    """An x86 multiply-add that stays in its place. LLVM would hoist loads, and spill the sums."""
+    binding.initialize_native_asmparser()
+    kind = ir.FunctionType(total.type, [a.type, b.type, total.type])
+    return builder.asm(kind, f"{instruction} $1, $2, $0", "=v,v,v,0,~{memory}", [a, b, total], True)
 
 
 def fmuladd(builder: Any, a: Any, b: Any, c: Any) -> Any:

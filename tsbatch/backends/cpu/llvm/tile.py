@@ -1,18 +1,19 @@
 """The innermost loop of the CPU kernel: a few rows times a panel of weights, in registers."""
 
+from functools import partial
 from itertools import product, repeat
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
 from tsbatch.backends.cpu.host import HAS_SPARE_ADDERS, LANES, TILE_ROWS, TILE_VECTORS
-from tsbatch.backends.cpu.llvm.integers import add_products
+from tsbatch.backends.cpu.llvm.integers import PAIRS_SHORTS, add_products, add_shorts
 from tsbatch.backends.cpu.llvm.ir import (
     FLOATS,
     INTS,
     fmuladd,
+    in_order,
     lowered,
     pointer_to,
     splat,
@@ -31,7 +32,7 @@ def tile_multiplier(bits: int) -> Any:
 
     where `width` is `vectors` registers, `reading` and `writing` are tables of addresses, and a
     bias of 0 adds to what the target holds. With `bits`, the operands are as in quantising.py.
-    Without, the first `quads` groups of four inputs each begin with a pair (see pairing.py).
+    The first `quads` groups of four words each begin with a pair (see pairing.py).
 
     Each shape gets its own loop, with all its sums in registers. Every sum runs in the order of the
     depth, so a row's bits do not depend on its neighbours.
@@ -67,50 +68,26 @@ class _Tile:
         self._sources, self._targets = columns(reading, source), columns(writing, target)
 
     def float_sums(self) -> Grid:
-        builder, integer, sums = self._builder, self._integer, self._variables(self._starts())
-
-        def add_single(index: Any) -> None:
-            weights = self._weight_row(index)
-            for pointer, row_sums in zip(self._sources, sums, strict=True):
-                x = self._value(pointer, index)
-                for w, total in zip(weights, row_sums, strict=True):
-                    _accumulate(builder, total, x, w)
-
-        def add_pair(first: Any, second: Any) -> None:
-            pair = self._weight_row(first), self._weight_row(second)
-            for pointer, row_sums in zip(self._sources, sums, strict=True):
-                x0, x1 = self._value(pointer, first), self._value(pointer, second)
-                for w0, w1, total in zip(*pair, row_sums, strict=True):
-                    _accumulate(builder, total, builder.fadd(x0, w1), builder.fadd(x1, w0))
-
-        paired = integer(0)
-        if HAS_SPARE_ADDERS:
-            paired = builder.mul(self._quads, integer(4))
-            with cgutils.for_range_slice(builder, integer(0), paired, integer(4)) as (index, _):
-                a, b, c, d = (builder.add(index, integer(offset)) for offset in range(4))
-                add_pair(a, b)
-                add_single(c)
-                add_single(d)
-        with cgutils.for_range(builder, self._depth, start=paired) as loop:
-            add_single(loop.index)
+        builder, sums = self._builder, self._variables(self._starts())
+        self._add_products(sums, self._depth, _multiply_add, builder.fadd)
         return [list(map(builder.load, row)) for row in sums]
 
     def integer_sums(self, bits: int) -> Grid:
         builder, words = self._builder, self._builder.sub(self._depth, self._integer(2))
-        starts = [builder.bitcast(start, INTS) for start in self._weight_row(words)]
-        sums = self._variables([starts] * len(self._sources))
-        with cgutils.for_range(builder, words) as loop:
-            weights = self._weight_row(loop.index)
-            for pointer, row_sums in zip(self._sources, sums, strict=True):
-                x = self._value(pointer, loop.index)
-                for w, total in zip(weights, row_sums, strict=True):
-                    builder.store(add_products(builder, bits, builder.load(total), x, w), total)
+        after, has_pairs = builder.add(words, self._integer(1)), bits == 16 and PAIRS_SHORTS
+        starts = [[builder.bitcast(start, INTS) for start in self._weight_row(words)]]
+        starts *= len(self._sources)
+        if has_pairs:
+            corrections = (builder.bitcast(self._value(x, after), INTS) for x in self._sources)
+            starts = [[builder.sub(start, own) for start in starts[0]] for own in corrections]
+        sums, add = self._variables(starts), partial(add_shorts, builder) if has_pairs else None
+        self._add_products(sums, words, partial(add_products, bits=bits), add)
 
         def scaled(total: Any, of_row: Any, of_column: Any, start: Any) -> Any:
             product = builder.fmul(builder.sitofp(builder.load(total), FLOATS), of_column)
             return fmuladd(builder, product, of_row, start)
 
-        of_columns = self._weight_row(builder.add(words, self._integer(1)))
+        of_columns = self._weight_row(after)
         return [
             list(map(scaled, row_sums, repeat(self._value(pointer, words)), of_columns, starts))
             for pointer, row_sums, starts in zip(self._sources, sums, self._starts(), strict=True)
@@ -120,6 +97,38 @@ class _Tile:
         for pointer, row in zip(self._targets, results, strict=True):
             for vector, result in zip(self._vectors_at(pointer), row, strict=True):
                 self._builder.store(result, vector, align=4)
+
+    def _add_products(self, sums: Grid, depth: Any, multiply_add: Any, add: Any) -> None:
+        """`add` sums a pair's operands, and is None for those that are never paired."""
+        builder, integer = self._builder, self._integer
+
+        def accumulate(total: Any, a: Any, b: Any) -> None:
+            builder.store(multiply_add(builder, builder.load(total), a, b), total)
+
+        def add_single(index: Any) -> None:
+            weights = self._weight_row(index)
+            for pointer, row_sums in zip(self._sources, sums, strict=True):
+                x = self._value(pointer, index)
+                for w, total in zip(weights, row_sums, strict=True):
+                    accumulate(total, x, w)
+
+        def add_pair(first: Any, second: Any) -> None:
+            pair = self._weight_row(first), self._weight_row(second)
+            for pointer, row_sums in zip(self._sources, sums, strict=True):
+                x0, x1 = self._value(pointer, first), self._value(pointer, second)
+                for w0, w1, total in zip(*pair, row_sums, strict=True):
+                    accumulate(total, add(x0, w1), add(x1, w0))
+
+        paired = integer(0)
+        if HAS_SPARE_ADDERS and add:
+            paired = builder.mul(self._quads, integer(4))
+            with cgutils.for_range_slice(builder, integer(0), paired, integer(4)) as (index, _):
+                a, b, c, d = (builder.add(index, integer(offset)) for offset in range(4))
+                add_pair(a, b)
+                add_single(c)
+                add_single(d)
+        with cgutils.for_range(builder, depth, start=paired) as loop:
+            add_single(loop.index)
 
     def _starts(self) -> Grid:
         builder = self._builder
@@ -144,13 +153,7 @@ class _Tile:
         return [vector_at(self._builder, pointer, self._integer(column)) for column in columns]
 
 
-def _accumulate(builder: Any, total: Any, a: Any, b: Any) -> None:
-    operands = [a, b, builder.load(total)]
+def _multiply_add(builder: Any, total: Any, a: Any, b: Any) -> Any:
     if HAS_SPARE_ADDERS:
-        # Inline assembly fixes the order. LLVM would hoist a pair's loads, and spill the sums.
-        binding.initialize_native_asmparser()
-        kind, constraints = ir.FunctionType(FLOATS, [FLOATS] * 3), "=v,v,v,0,~{memory}"
-        result = builder.asm(kind, "vfmadd231ps $1, $2, $0", constraints, operands, True)
-    else:
-        result = fmuladd(builder, *operands)
-    builder.store(result, total)
+        return in_order(builder, "vfmadd231ps", total, a, b)
+    return fmuladd(builder, a, b, total)
