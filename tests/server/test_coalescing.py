@@ -10,12 +10,13 @@ from http.client import HTTPResponse
 import pytest
 
 from tests.server.support import hourly, wave
+from tsbatch import InputError
 from tsbatch.server.http.messages import Message
 from tsbatch.server.runtime.coalescer import Coalescer
 from tsbatch.server.runtime.context import RequestContext
 from tsbatch.server.runtime.service import Service
 from tsbatch.server.settings import Settings
-from tsbatch.server.v1.requests import prepare_forecast
+from tsbatch.server.v1.requests import prepare_forecast, prepare_score
 
 
 def _reply_on(connection):
@@ -52,6 +53,36 @@ def test_requests_of_one_turn_get_what_each_gets_alone(server):
             os.kill(server.process.pid, signal.SIGCONT)
         assert list(map(_reply_on, callers)) == alone
     assert server.metric("queue_time_seconds_count") == started + len(requests)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"values": wave(40)}, {"values": [*wave(40), -999]}, {"values": [1], "start": "soon"}],
+    ids=["without an id", "with a warning", "with an error"],
+)
+@pytest.mark.parametrize(
+    ("prepare", "options"), [(prepare_forecast, {"horizon": 2}), (prepare_score, {})]
+)
+def test_a_merged_request_is_told_what_it_is_told_alone(odd, prepare, options):
+    series = [[hourly(40, n)] for n in range(4)] + [[hourly(30), odd]] * 2
+    messages = [Message(json.dumps({"series": own, **options}).encode()) for own in series]
+
+    async def answer(service, message):
+        context = RequestContext()
+        try:
+            return await service.answer(prepare, message, context)
+        except InputError as error:
+            return str(error)
+        finally:
+            context.release()
+
+    async def compare(service):
+        await service.warm_up()
+        together = await asyncio.gather(*(answer(service, each) for each in messages))
+        assert together == [await answer(service, each) for each in messages]
+
+    with Service(Settings(engine={"device": "cpu"})) as service:
+        asyncio.run(compare(service))
 
 
 @pytest.mark.parametrize(("mode", "submitted"), [("continuous", [1, 9]), ("dynamic", [1] * 10)])

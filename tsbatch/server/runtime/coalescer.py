@@ -26,7 +26,7 @@ class _Group(Generic[Item]):
 
 class Coalescer(Generic[Item]):
     def __init__(
-        self, complete: Callable[[Sequence[Item]], Awaitable[list[Any]]], most_steps: int
+        self, complete: Callable[[Sequence[Item]], Awaitable[Sequence[Any]]], most_steps: int
     ) -> None:
         """`complete` gives a result for each of some items that have the same key."""
         self._complete, self._most_steps = complete, most_steps

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, nullcontext
 from typing import Any, Self
@@ -18,6 +18,7 @@ from tsbatch.server.runtime import prepared
 from tsbatch.server.runtime.async_store import AsyncStore
 from tsbatch.server.runtime.budget import Budget
 from tsbatch.server.runtime.catalog import Catalog, load_models
+from tsbatch.server.runtime.coalescer import Coalescer
 from tsbatch.server.runtime.compiler import CompilerWatch
 from tsbatch.server.runtime.context import RequestContext
 from tsbatch.server.runtime.metrics import Metrics
@@ -26,6 +27,7 @@ from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
 from tsbatch.server.runtime.warm_up import warm_up, warm_up_tables
 from tsbatch.server.runtime.workers import Workers
 from tsbatch.server.settings import Limits, Settings
+from tsbatch.server.v1.merging import PlainRequest, merged, split
 from tsbatch.streams.service import StreamService
 
 # What the event loop may read or write itself, in a few milliseconds at worst.
@@ -54,7 +56,10 @@ class Service(ExitStack):
         self.bodies = Budget(room, "bytes of bodies", "large bodies being read or waiting")
         # Apart, so that stalled uploads cannot keep small tables out.
         self._waiting = Budget(room, "bytes of bodies", "bodies waiting to be read")
-        self._compiler = CompilerWatch()
+        self._compiler, self._merger = (
+            CompilerWatch(),
+            Coalescer(self._complete_merged, SHORT_STEPS),
+        )
         self._opening: Future[list[ServedModel]] | None = None
         self._engines_opened, self._engines_warm = asyncio.Event(), asyncio.Event()
         self.warmed_up = asyncio.Event()
@@ -168,6 +173,8 @@ class Service(ExitStack):
         self, prepare: Preparer[Works], message: Message, context: RequestContext
     ) -> Reply:
         is_small = _is_small(message)
+        if is_small and (reply := await self._answer_merged(prepare, message, context)):
+            return reply
         request, model = await self._accept(prepare, message, is_small, context)
         works, is_short = request.work, request.steps <= SHORT_STEPS
         threads = None if is_small and is_short else self._threads
@@ -178,6 +185,30 @@ class Service(ExitStack):
             async with nullcontext() if is_short else model.long_requests:
                 results = await model.complete(works, threads, context.first_jobs)
         return await self._write(request, results, message, is_small)
+
+    async def _answer_merged(
+        self, prepare: Preparer[Works], message: Message, context: RequestContext
+    ) -> Reply | None:
+        """None if the request is to be answered by itself."""
+        is_busy = self._engines_warm.is_set() and any(
+            model.short_queue.used for model in self.models.values()
+        )
+        if not (is_busy and (request := PlainRequest.of(prepare, message))):
+            return None
+        model = context.model = self.models[self.catalog.find(request.given.model)[0]]
+        if not (model.coalescer and request.steps <= SHORT_STEPS):
+            return None
+        context.reserve(model.short_queue, request.steps)
+        reply: Reply | None = await self._merger.result(request.key, request, request.steps)
+        context.release()
+        return reply
+
+    async def _complete_merged(self, requests: Sequence[PlainRequest]) -> Sequence[Reply | None]:
+        if not (whole := merged(self.catalog, requests)) or whole.numbers > _FEW_NUMBERS:
+            return [None] * len(requests)
+        model = self.models[whole.model]
+        results = await model.complete(whole.work, None, [], len(requests))
+        return split(whole.write.open()(results, []), requests)
 
     async def on_streams(
         self, prepare: Preparer[StreamWork], message: Message, context: RequestContext, writes: bool

@@ -86,8 +86,11 @@ class ParsedRequest:
         return PreparedRequest(self.reply.model, *sizes, work, Sealed(write), self._warnings)
 
 
-def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
-    given = parse(message, schemas.ForecastRequest, schemas.ForecastQuery)
+def prepare_forecast(
+    catalog: Catalog, message: Message, given: Any = None
+) -> PreparedRequest[Works]:
+    """`given` is the message's body, if that has been parsed."""
+    given = given or parse(message, schemas.ForecastRequest, schemas.ForecastQuery)
     request = ParsedRequest(catalog, message, given)
     forecast = request.forecast()
     if message.is_table and forecast.requirements.future:
@@ -100,8 +103,8 @@ def prepare_forecast(catalog: Catalog, message: Message) -> PreparedRequest[Work
     return request.prepare(forecast, series, 1 + forecast.outputs.numbers_in_a_row)
 
 
-def prepare_score(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
-    given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
+def prepare_score(catalog: Catalog, message: Message, given: Any = None) -> PreparedRequest[Works]:
+    given = given or parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
     request = ParsedRequest(catalog, message, given)
     score = request.score()
     series = request.read(score, score.requirements)
