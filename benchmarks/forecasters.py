@@ -27,7 +27,6 @@ from neuralforecast import NeuralForecast
 from neuralforecast.models import LSTM
 
 import tsbatch
-from benchmarks.accuracy import split
 from benchmarks.race import markdown_table, race, spread, three_digits
 from tsbatch.backends.threads import usable_cores
 
@@ -138,7 +137,9 @@ def main() -> None:
 
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    train, test = (part.astype({"ds": "datetime64[ns]"}) for part in split(options.file, HORIZON))
+    table = pd.read_csv(options.file).astype({"ds": "datetime64[ns]"})
+    is_test = table.groupby("unique_id").cumcount(ascending=False) < HORIZON
+    train, test = table[~is_test], table[is_test]
     peers = {"GluonTS DeepAR": deep_ar(train), "neuralforecast LSTM": neuralforecast_lstm(train)}
     names, figures = train["unique_id"].unique()[: options.series], {}
     for chosen in names, names[:1]:

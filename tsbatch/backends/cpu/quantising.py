@@ -6,8 +6,8 @@ calibrate them, and a row's bits do not depend on its neighbours.
 A quantised row is its integers, then its scale. A column of weights is its integers, then the sum
 to start from, then its scale.
 
-Words of 16-bit integers are paired as floats are (see pairing.py), but exactly. The row's correction
-follows its scale, and the column's is in the sum to start from.
+Words of 16-bit integers are paired as floats are (see pairing.py), but exactly. The row's
+correction follows its scale, and the column's is in the sum to start from.
 """
 
 import math
