@@ -200,3 +200,70 @@ def test_a_stream_keeps_its_latest_incidents():
         kept = streams.incidents()
     assert len(kept) == 100
     assert_frame_equal(kept, tsbatch.incidents(frame, 1.5)[-100:].reset_index(drop=True))
+
+
+def faults_found(values, freq="s", start="2024-01-01"):
+    """The first step and the last of each incident, at the threshold for paging."""
+    scores = tsbatch.score(timed({"y": values}, freq, start), threshold=5, details=True)
+    return [(rows.index[0], rows.index[-1]) for _, rows in scores.groupby("incident")]
+
+
+@pytest.mark.parametrize("freq", ["s", "h"])
+@pytest.mark.parametrize("start", [[0.5, 1, 2], [1000], [0] * 10, np.linspace(0, 3, 50)])
+def test_odd_first_values_neither_hide_a_fault_nor_make_one(start, freq):
+    values = noise()
+    values[: len(start)], values[3000:3300] = start, values[3000:3300] + 10
+    ((first, last),) = [each for each in faults_found(values, freq) if each[0] > 60]
+    assert 3000 <= first <= 3002 < 3300 < last
+
+
+def test_a_real_outage_at_the_time_of_an_echo_pages():
+    values = noise(5000)
+    values[3000:3060] += 100
+    values[4440:4500] -= 50
+    assert [first for first, _ in faults_found(values, "min")] == [3000, 4440]
+
+
+def test_a_fault_on_the_first_day_has_no_echo():
+    values = noise(7000)
+    values[1000:1020] += 500
+    assert [first for first, _ in faults_found(values, "min") if 900 < first % 1440 < 1100] == [
+        1000
+    ]
+
+
+@pytest.mark.parametrize("size", [1e6, 4e9])
+def test_a_short_glitch_is_one_short_incident(size):
+    values = noise(2000)
+    values[1000:1003] += size
+    ((first, last),) = faults_found(values)
+    assert first == 1000 < last < 1040
+
+
+def test_outages_of_the_data_are_reported_again():
+    values = noise(9000)
+    for start in 2000, 4000, 6000, 8000:
+        values[start : start + 60] = np.nan
+    assert [last for _, last in faults_found(values)] == [2059, 4059, 6059, 8059]
+
+
+def test_a_far_worse_fault_has_its_own_alarm_and_its_own_time():
+    values = noise(4900)
+    values[3000:] += 8
+    values[3900:] += 100
+    scores = tsbatch.score(timed({"y": values}, "s"), threshold=5, details=True)
+    assert scores.anomaly[3900:3903].any()
+    assert scores.severity[3900:].min() > 5
+
+
+def test_an_outage_on_a_later_saturday_pages_if_the_first_was_like_any_day():
+    values = noise(4500) + 30 * np.sin(np.arange(4500) * np.pi / 144)
+    values[3456:3600] -= 60
+    ((first, last),) = faults_found(values, "5min")
+    assert first == 3456 < 3600 < last < 3640
+
+
+@pytest.mark.parametrize("freq", ["min", "5min"])
+def test_a_counter_from_zero_has_no_anniversaries(freq):
+    counters = np.random.default_rng(3).poisson(50, (3000, 10)).cumsum(axis=0)
+    assert tsbatch.incidents(timed(counters.astype(float), freq), threshold=5).empty

@@ -203,3 +203,36 @@ def test_what_cannot_be_joined_is_named():
         score(timed(np.full((3, 1001), 0.5)))
     with pytest.raises(InputError, match="reads several columns"):
         score(machine(50), model=imported(("cpu", "load")))
+
+
+@pytest.mark.parametrize("rows", [slice(0, 0), slice(1, 1), slice(0, 9), slice(500, 510)], ids=str)
+def test_a_glitch_does_not_blind_its_column(rows):
+    frame = broken()
+    frame.loc[rows, "cpu"] = 1e6
+    assert score(frame).severity[FAULT][25:].min() > 4
+
+
+def test_a_frozen_machine_pages():
+    frame = machine()
+    frame.iloc[FAULT, 1:] = frame.iloc[FAULT.start, 1:].to_numpy(float)
+    (found,) = tsbatch.incidents(frame, 5, joint=True).itertuples()
+    assert found.reason == "stuck"
+
+
+def test_a_flag_is_a_column_too():
+    frame = machine(3300).assign(up=np.arange(3300) < 3000)
+    (found,) = tsbatch.incidents(frame, joint=True).itertuples()
+    assert (found.start, found.blame.split(",")[0]) == (frame.ds[3000], "up")
+
+
+def test_a_machine_that_loses_most_columns_is_an_incident():
+    frame = machine()
+    frame.loc[FAULT, ["load", "cpu", "memory"]] = np.nan
+    assert tsbatch.incidents(frame, joint=True).reason.tolist() == ["missing"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_lasting_step_is_no_spike(seed):
+    frame = machine(seed=seed)
+    frame.loc[FAULT, "cpu"] += 5
+    assert tsbatch.incidents(frame, joint=True).reason.iloc[-1] in ("relation", "shift")

@@ -6,6 +6,7 @@ extremes, and the score is how rare the most unusual of them is: 4 means about o
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,46 +50,50 @@ ALARM = np.dtype(
 """Its bytes are part of state format 1."""
 
 
-@inline
-def assess(
-    alarm: Record,
-    value: float,
-    expected: float,
-    effect: float,
-    z: float,
-    grain: float,
-    first_season: bool,
-    heavy: float,
-    drifting: float,
-    after_spike: bool,
-    keeps_spikes: bool,
-) -> tuple[float, int]:
-    """Take in a value, and give its score and the reason for it.
+class Habits(NamedTuple):
+    """What else is known of a series, and makes an unusual value less so."""
 
-    `heavy` runs from 0 for Gaussian errors to 1 for those with heavy tails. `drifting` is taken off
-    the score of a new high or low. `after_spike` says that the mean error still shows one.
-    """
+    noise: float
+    """The usual size of its errors."""
+    heavy: float
+    """From 0 for Gaussian errors to 1 for those with heavy tails."""
+    drifting: float
+    """What to take off the score of a new high or low."""
+    after_spike: bool
+    """Whether its mean error still shows one."""
+
+
+@inline
+def assess(alarm: Record, seen: Any, at: int, habits: Habits) -> tuple[float, int]:
+    """Take in the value at a step of `detector.Observations`. Gives its score and reason."""
+    value, effect, grain = seen.values[at], seen.effect[at], seen.grain[at]
     alarm.count += 1
     side, followed = _side(alarm), alarm.tails[_SURPRISE].signal > 4
-    _update_signals(alarm, value - effect, expected - effect, z)
+    _update_signals(alarm, value - effect, seen.centre[at] - effect, seen.z[at])
     is_lone = not (followed and side and side == _side(alarm))
     is_closed = abs(effect) > abs(value)  # and so may rest at one value
     score = 0.0 if is_closed else _run_score(alarm, value)
     reason, is_spike, is_huge = STUCK if alarm.run else SPIKE, False, False
-    knows_range = alarm.count > scale.RANGE_WARM_UP and not first_season
+    knows_range = alarm.count > scale.RANGE_WARM_UP and not seen.first_season[at]
     for index in range(_SIGNALS):
         tail = alarm.tails[index]
         least_scale = _LEAST_SCALES[index] if index < _ERROR else 0.4 * grain
         own = tails.rarity(tail, tail.signal, alarm.count, alarm.start_score, least_scale)
+        if own > ACTIVE and index >= _ABOVE:  # the tail is empty if the series began far off
+            least_scale = max(least_scale, 0.25 * habits.noise)
+            own = max(
+                tails.rarity(tail, tail.signal, alarm.count, alarm.start_score, least_scale), ACTIVE
+            )
         is_spike |= _REASON_OF[index] == SPIKE and own >= DEFAULT_THRESHOLD
         is_huge |= own >= HUGE and (index < _ABOVE or knows_range)
         if own > ACTIVE:
             if is_lone and index != _BIAS and index != _VARIANCE:
-                own = tails.with_power_law(own, alarm.count, alarm.start_score, heavy)
-            own = max(own - _HEAVY_DISCOUNT * heavy - drifting * (index >= _ABOVE), ACTIVE)
+                own = tails.with_power_law(own, alarm.count, alarm.start_score, habits.heavy)
+            discount = _HEAVY_DISCOUNT * habits.heavy + habits.drifting * (index >= _ABOVE)
+            own = max(own - discount, ACTIVE)
         if own >= score and (index < _ABOVE or knows_range):
             score, reason = own, _REASON_OF[index]
-        if index == _DRIFT and (is_spike or after_spike) and not keeps_spikes:
+        if index == _DRIFT and (is_spike or habits.after_spike) and not seen.keeps_spikes:
             tail.signal = 0.0
         tails.remember(tail, alarm.count)
     if tails.ends_block(alarm.count):
@@ -115,7 +120,9 @@ def _side(alarm: Record) -> int:
 @inline
 def _update_signals(alarm: Record, value: float, expected: float, z: float) -> None:
     own, error, clipped = alarm.tails, value - expected, min(max(z, -4.0), 4.0)
-    alarm.level += (expected - alarm.level) / min(alarm.count, 1000)
+    reach = 10 * (own[_ABOVE].extremes[0] + own[_BELOW].extremes[0])  # a glitch would stay for good
+    reach = reach if reach and alarm.count > scale.WARM_UP else math.inf
+    alarm.level += min(max(expected - alarm.level, -reach), reach) / min(alarm.count, 1000)
     alarm.bias += (clipped - alarm.bias) / 8
     alarm.variance += (clipped * clipped - alarm.variance) / 8
     alarm.drift += (error - alarm.drift) / 4

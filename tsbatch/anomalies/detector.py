@@ -63,8 +63,13 @@ class Detector:
         self.trackers, self._width = np.zeros(count, TRACKER), width
         self.joint = new_joint(count, width) if width else ()
 
-    def score(self, panel: Panel, residuals: Residuals, threshold: float | None) -> Scores:
-        """Move past a panel's steps. Joint columns are series that follow each other in it."""
+    def score(
+        self, panel: Panel, residuals: Residuals, threshold: Float64s | float | None
+    ) -> Scores:
+        """Move past a panel's steps. Joint columns are series that follow each other in it.
+
+        There is one threshold for all steps, or one for each.
+        """
         seen, judged = Observations.of(panel.values, residuals), Judged.empty(len(panel.values))
         _judge(
             self.severities, self.alarms, panel.offsets, panel.seasons[:, 0].copy(), seen, judged
@@ -79,7 +84,7 @@ class Detector:
             judge_together(*self.joint, offsets, seen, own, judged, blame)
             expected, nll = Prediction.empty(steps, 0), np.full(steps, np.nan)
 
-        level = DEFAULT_THRESHOLD if threshold is None else threshold
+        level = np.array(DEFAULT_THRESHOLD if threshold is None else threshold, np.float64, ndmin=1)
         score, incident = np.empty(len(nll)), np.empty(len(nll), np.int32)
         goes_on = np.empty(len(nll), np.bool_)
         _find_incidents(self.trackers, holds, offsets, judged, level, score, incident, goes_on)
@@ -108,7 +113,7 @@ def _find_incidents(
     holds: Records,
     offsets: Ints,
     judged: Any,
-    threshold: float,
+    thresholds: Float64s,
     score: Float64s,
     incident: NDArray[np.int32],
     goes_on: Bools,
@@ -118,6 +123,7 @@ def _find_incidents(
         tracker: Any = trackers[series]
         for at in range(offsets[series], offsets[series + 1]):
             severity, reason = judged.severity[at], judged.reason[at]
+            threshold = thresholds[min(at, len(thresholds) - 1)]
             if reason == MISSING:
                 score[at] = math.nan
             elif reason == NO_REASON:

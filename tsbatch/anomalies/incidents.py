@@ -7,6 +7,7 @@ from tsbatch.anomalies.scale import (
     DEFAULT_THRESHOLD,
     MISSING,
     ORDINARY,
+    RELATION,
     SHIFT,
     STUCK,
 )
@@ -16,9 +17,11 @@ from tsbatch.jit import inline
 RESOLVED_AFTER = 8
 """Ordinary values in a row, of which the last ends an incident."""
 _QUIET = 24  # ordinary values after which an alarm no longer holds the next one down
+_BRIEF = 20  # steps for which a spike can show in a joint score
+_FAR_WORSE = 6.0
 _APART = 3  # ordinary values that set two events apart
 
-TRACKER = np.dtype([(name, "<i8") for name in ("number", "is_open", "reason", "calm")])
+TRACKER = np.dtype([(name, "<i8") for name in ("number", "is_open", "reason", "calm", "age")])
 """A series' latest incident. `calm` counts the ordinary values in a row."""
 
 
@@ -33,6 +36,8 @@ def track(tracker: Record, severity: float, reason: int, threshold: float) -> bo
         if severity < threshold:
             return False
         tracker.number, tracker.is_open, tracker.reason = tracker.number + 1, 1, reason
+        tracker.age = 0
+    tracker.age += 1
     if severity > ACTIVE or severity >= threshold:
         tracker.calm = 0
         if severity >= min(threshold, DEFAULT_THRESHOLD) and _explains_more(tracker, reason):
@@ -58,7 +63,7 @@ def onset(state: Record, severity: float, threshold: float) -> float:
     if severity <= ORDINARY:
         return severity
     has_alarmed = state.peak >= level and not is_apart
-    is_news = severity > (2 * state.peak if has_alarmed else state.peak)
+    is_news = severity > (state.peak + min(state.peak, _FAR_WORSE) if has_alarmed else state.peak)
     state.peak = max(state.peak, severity)
     return severity if is_news else ORDINARY
 
@@ -66,4 +71,6 @@ def onset(state: Record, severity: float, threshold: float) -> float:
 @inline
 def _explains_more(tracker: Record, reason: int) -> bool:
     """A fault's first value looks like a spike, and only later ones show what it is."""
+    if reason == RELATION:
+        return bool(tracker.age > _BRIEF and tracker.reason != SHIFT and tracker.reason != STUCK)
     return bool(reason == STUCK or (reason == SHIFT and tracker.reason != STUCK))

@@ -14,6 +14,7 @@ import numpy as np
 from tsbatch.anomalies import relations
 from tsbatch.anomalies.relations import COLUMN, COVARIANCE, DEVIATION, INVERSE, PULL
 from tsbatch.anomalies.scale import (
+    ACCEPTED_AFTER,
     ACTIVE,
     DEFAULT_THRESHOLD,
     MISSING,
@@ -75,7 +76,7 @@ def judge_together(
         length = offsets[index + 1] - offsets[index]
         for step in range(length):
             first, at = width * offsets[index] + step, offsets[index] + step
-            surprise, worst = _read(columns, seen, own, first, length, work[DEVIATION])
+            surprise, worst, faulty = _read(columns, seen, own, first, length, work[DEVIATION])
             if math.isnan(surprise):
                 joint.severity[at], joint.reason[at] = own.severity[worst], MISSING
                 continue
@@ -86,7 +87,7 @@ def judge_together(
             is_excused = seen.first_weekend[first] and _is_seasonal(columns)
             together = min(_as_score(signs), ACTIVE) if is_excused else _as_score(signs)
             strained, strain = _most_strained(columns, matrices[INVERSE], work[PULL])
-            alone = _alone(state, max(own.severity[worst], strain), width)
+            alone = _alone(state, max(own.severity[worst], strain), width / max(faulty, 1))
             _blame(columns, matrices[COVARIANCE], work, seen, own, first, length, blame[:, at])
             cause = first + blame[0, at] * length
             if alone > together:
@@ -139,22 +140,30 @@ def _most_strained(columns: Records, inverse: Float64s, pulls: Float64s) -> tupl
 @inline
 def _read(
     columns: Records, seen: Any, own: Any, first: int, stride: int, deviations: Float64s
-) -> tuple[float, int]:
-    """The mean squared surprise, NaN if every value is missing, and the worst column's place."""
-    total, count, worst = 0.0, 0, first
+) -> tuple[float, int, int]:
+    """The mean squared surprise, the worst column's place, and how many are at fault.
+
+    The surprise is NaN if most columns have fallen silent.
+    """
+    total, count, faulty, silent, worst, longest = 0.0, 0, 0, 0, first, first
     for index in range(len(columns)):
-        at = first + index * stride
+        at, column = first + index * stride, columns[index]
         value = seen.values[at] - seen.effect[at]
         pattern = seen.pattern[at] + seen.long_pattern[at]
-        deviations[index] = relations.deviation(columns[index], value, pattern, seen.grain[at])
+        deviations[index] = relations.deviation(column, value, pattern, seen.grain[at])
         if not math.isnan(deviations[index]):
             if not count or own.severity[at] > own.severity[worst]:
                 worst = at
             count += 1
+            faulty += own.severity[at] >= DEFAULT_THRESHOLD
             total += 0.0 if math.isnan(seen.z[at]) else min(seen.z[at] ** 2, 16.0)
-        elif not count and own.severity[at] > own.severity[worst]:
-            worst = at
-    return total / count if count else math.nan, worst
+        else:
+            silent += own.severity[at] >= DEFAULT_THRESHOLD and column["absent"] < ACCEPTED_AFTER
+            if own.reason[longest] != MISSING or own.severity[at] > own.severity[longest]:
+                longest = at
+    if not count or silent > count:
+        return math.nan, longest, 0
+    return total / count, worst, faulty
 
 
 @subroutine
@@ -162,6 +171,8 @@ def _excess(sign: Record, value: float, smoothing: int, learns: bool) -> float:
     """How far the smoothed value lies above its median, in spreads up to its ninth decile."""
     if math.isnan(value):
         return 0.0
+    if sign.count >= WARM_UP:  # a glitch would take long to fade
+        value = min(value, sign.median + 300 * _spread(sign))
     sign.smooth += (value - sign.smooth) / min(sign.count + 1, smoothing)
     if not sign.count:
         sign.median, sign.high = value, 1.5 * value
@@ -176,10 +187,10 @@ def _excess(sign: Record, value: float, smoothing: int, learns: bool) -> float:
 
 
 @inline
-def _alone(state: Record, severity: float, width: int) -> float:
-    """It counts for less the more columns there are, and the more often one of them is at fault."""
+def _alone(state: Record, severity: float, width: float) -> float:
+    """It counts for less the more columns there are to each faulty one, and the more faults."""
     score = severity - math.log10(2 * width)
-    trust = min(max(2 - 2 * state.faulty / (_MOST_FAULTY * state.rows + 20), 0.0), 1.0)
+    trust = min(max(2 - 2 * state.faulty / (_MOST_FAULTY * state.rows + 80), 0.0), 1.0)
     if severity - math.log10(width) > ACTIVE:
         state.pending += 1
     else:
@@ -204,7 +215,8 @@ def _blame(
         at, share = first + index * stride, 0.0
         if not column.absent:
             deviation, z = work[DEVIATION, index], 0.0 if math.isnan(seen.z[at]) else seen.z[at]
-            share = own.severity[at] + 0.5 * min(abs(z), 8.0)
+            share = own.severity[at] + 2 * max(own.severity[at] - ACTIVE, 0.0)
+            share += 0.5 * min(abs(z), 8.0)
             if column.active:
                 spread = math.sqrt(covariance[index, index]) + relations.least_spread(column)
                 share += 2 * math.log1p(abs(deviation) / spread)

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from tsbatch.anomalies.scale import WARM_UP
 from tsbatch.arrays import Float64s, Ints, Record, Records
 from tsbatch.jit import inline, subroutine
 
@@ -25,7 +26,10 @@ COLUMN = np.dtype(
         ("absent", "<i8"),  # missing values in a row
         ("presence", "<f8"),  # its share of the rows in the covariance
         ("active", "<i8"),  # whether it is in the inverse
-        # The rest counts from its first value, in units of its first change.
+        ("seen", "<i8"),  # all its values
+        ("leapt", "<i8"),  # their number when one was last far outside the range
+        ("previous", "<f8"),
+        # The rest counts from one of its first values, in units of their changes.
         ("origin", "<f8"),
         ("unit", "<f8"),
         *((name, "<f8") for name in ("mean", "lowest", "highest", "grain")),
@@ -54,27 +58,39 @@ def deviation(column: Record, value: float, pattern: float, grain: float) -> flo
     column.absent = 0 if abs(value) < math.inf else column.absent + 1
     if column.absent:
         return math.nan
-    if not column.unit:
-        if not column.count:
-            column.origin = value
-        column.unit = abs(value - column.origin)
-        if not column.unit:
+    column.seen += 1
+    if column.seen <= WARM_UP or not column.unit:
+        _find_units(column, value)
+        if column.seen <= WARM_UP or not column.unit:
             return 0.0
     own = min(max((value - column.origin) / column.unit, -_LARGEST), _LARGEST)
-    pattern = min(max(pattern / column.unit, -_LARGEST), _LARGEST)
     slope = min(max(column.product / (column.square + 1e-300), 0.0), 1.0)
     explained = slope * column.product / (column.variance + 1e-300)
     column.share = slope * min(max((explained - 0.05) / 0.1, 0.0), 1.0)
-    # A glitch only doubles the range, or it would blunt the column for good.
+    # A glitch only doubles the range, and only once, or it would blunt the column for good.
     reach = max(column.highest - column.lowest, 1.0)
+    pattern = pattern / column.unit if abs(pattern / column.unit) < reach else 0.0  # or a glitch's
     usual = min(max(own, column.lowest - reach), column.highest + reach)
-    column.lowest, column.highest = min(column.lowest, usual), max(column.highest, usual)
+    if usual == own or column.seen > column.leapt + _REFRESH or not column.active:
+        column.lowest, column.highest = min(column.lowest, usual), max(column.highest, usual)
+        column.leapt = column.leapt if usual == own else column.seen
     column.grain, rate = grain / column.unit, 1 / min(column.count + 1, 5000)
     column.level += rate * (usual - column.level)
     column.product += rate * ((usual - column.level) * pattern - column.product)
     column.square += rate * (pattern * pattern - column.square)
     column.variance += rate * ((usual - column.level) ** 2 - column.variance)
     return float(own - column.share * pattern - column.mean)
+
+
+@inline
+def _find_units(column: Record, value: float) -> None:
+    """From the ordinary ones among the first values, since a start is often unlike the rest."""
+    change = abs(value - column.previous) if column.seen > 1 else 0.0
+    if not column.unit or change <= 2 * column.unit:
+        column.origin = value if column.seen <= WARM_UP else column.previous
+    if change:
+        column.unit += (min(change, 4 * column.unit) - column.unit) / 4 if column.unit else change
+    column.previous = value
 
 
 @subroutine
@@ -169,7 +185,7 @@ def _refresh(columns: Records, covariance: Float64s, inverse: Float64s) -> None:
     width = len(columns)
     for index in range(width):
         column: Record = columns[index]
-        is_known = column.count >= max(_LEAST_ROWS, 2 * width) and column.unit > 0
+        is_known = column.count >= max(WARM_UP + _LEAST_ROWS, 2 * width) and column.unit > 0
         column.active = is_known and column.absent < _REFRESH
         for other in range(index + 1):
             entry = 0.0

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tsbatch.anomalies import scale, tails
-from tsbatch.anomalies.alarms import assess, is_frozen
+from tsbatch.anomalies.alarms import Habits, assess, is_frozen
+from tsbatch.anomalies.excuses import is_echo, is_like_a_weekend, note_early_fault
 from tsbatch.anomalies.scale import (
     ACTIVE,
     DEFAULT_THRESHOLD,
@@ -31,7 +32,7 @@ _RECENT = 5  # the level is their median, so that a spike does not move it
 _SPANS = (8, 32, 128, 512)
 _DELAY = 14  # the usual age of the values in `before`
 _CALM = 24  # ordinary values that end an episode
-_ECHOES = 9  # so that a week's is among them
+_REVIEW = 192  # values after which it shows whether the first ones were like the rest
 _MANY_TRIES = 0.5  # an episode gives the distance a new chance at every step
 
 SEVERITY = np.dtype(
@@ -56,11 +57,13 @@ SEVERITY = np.dtype(
         ("before", "<f8"),  # and of the block before
         # What is usual. Values that show a fault are left out.
         ("learnt", "<i8"),
+        ("is_reviewed", "<i8"),
         ("distance", TAIL),  # of the level from `before`
         ("origins", "<f8", len(_SPANS)),  # `before`, at the start of each span
         ("wanders", "<f8", len(_SPANS)),  # the level's mean distance from those
         # An episode starts at an unusual value.
         ("age", "<i8"),  # 0 outside one
+        ("older", "<i8"),  # the age at which it last got far worse
         ("calm", "<i8"),
         ("anchor", "<f8"),
         ("furthest", "<f8"),  # the level's largest distance from it, once that is a fault
@@ -71,6 +74,7 @@ SEVERITY = np.dtype(
         ("fault_start", "<i8"),
         ("fault_length", "<i8"),
         ("fault_size", "<f8"),
+        ("weekend", "<f8"),  # how far the first one lay from the days before
     ]
 )
 
@@ -78,44 +82,31 @@ SEVERITY = np.dtype(
 @subroutine
 def judge(state: Record, alarm: Record, seen: Any, at: int, season: float) -> tuple[float, int]:
     """Take in the value at a step of `detector.Observations`. Gives its severity and reason."""
-    value, expected, effect, z = seen.values[at], seen.centre[at], seen.effect[at], seen.z[at]
-    grain, is_young, usual = seen.grain[at], seen.first_season[at], alarm.level
-    own = _without_seasons(state, value - effect, seen.pattern[at], seen.long_pattern[at])
-    previous, level = _take(state, own)
-    # A weekend may lie a long way from the other days, if there is a daily pattern.
-    leeway = 5 * state.swing * (seen.first_weekend[at] and state.has_pattern > 0)
-    is_excused = abs(own - state.before) < leeway or _is_echo(state, own, season)
-    heavy = _heaviness(state, abs(value - expected), grain)
-    # A random walk often comes to a new high or low, by steps that surprise nobody.
-    drifting = 1.0 * (
-        state.wanders[2] > 1.6 * state.wanders[0] and alarm.variance < 2 and abs(z) < 3
-    )
-    after_spike = state.spike > 0 and state.count <= state.spike + BLOCK
-    score, reason = assess(
-        alarm,
-        value,
-        expected,
-        effect,
-        z,
-        grain,
-        is_young,
-        heavy,
-        drifting,
-        after_spike,
-        seen.keeps_spikes,
-    )
+    value, grain, is_young = seen.values[at], seen.grain[at], seen.first_season[at]
+    own = _without_seasons(state, value - seen.effect[at], seen.pattern[at], seen.long_pattern[at])
+    is_back = state.gap > _RECENT and abs(seen.z[at]) < 3.5 and not state.age
+    previous, level = _take(state, own, is_back)
+    is_excused = is_echo(state, own, seen.pattern[at], grain, season)
+    is_excused |= seen.first_weekend[at] and is_like_a_weekend(state, own, season)
+    habits, usual = _habits(state, alarm, value - seen.centre[at], seen.z[at], grain), alarm.level
+    score, reason = assess(alarm, seen, at, habits)
+    if is_back:  # the error is that of many steps, and the model expected as much
+        score, alarm.drift = min(score, ACTIVE), 0.0
+        _forget(state, level)
     if reason == SPIKE and score >= DEFAULT_THRESHOLD:
         state.spike = state.count
     is_stuck = is_frozen(alarm) and alarm.run > state.age  # and was before the episode began
     if _has_moved(state):  # or the recovery would be a new high or low
         alarm.level = usual
     modest = own if score < scale.HUGE and state.count > WARM_UP else level
-    overload = _overload(state, modest, level, grain, heavy) - drifting
+    overload = _overload(state, modest, level, grain, habits.heavy) - habits.drifting
     if overload > max(score, ACTIVE) and not is_young:
         score, reason = overload, HIGH
 
     state.settled = 0 if is_young else state.settled + 1
-    if state.settled <= _RECENT:  # an unknown pattern would be taken for wandering
+    # An unknown pattern would be taken for wandering, and so would a start from nothing.
+    if state.settled <= _RECENT or alarm.count < WARM_UP:
+        note_early_fault(state, own, score)
         _forget(state, level)
     elif reason != STUCK and not state.age and is_excused:
         score = min(score, ACTIVE)
@@ -123,7 +114,18 @@ def judge(state: Record, alarm: Record, seen: Any, at: int, season: float) -> tu
         score, reason = _in_episode(state, alarm, own, previous, level, grain, score, reason)
     else:
         _learn(state, level)
+    if state.learnt == _REVIEW and not state.is_reviewed:
+        _review(state, level, grain)
     return score * (alarm.count >= WARM_UP), STUCK if is_stuck else reason
+
+
+@inline
+def _habits(state: Record, alarm: Record, error: float, z: float, grain: float) -> Habits:
+    heavy = _heaviness(state, abs(error), grain)
+    # A random walk often comes to a new high or low, by steps that surprise nobody.
+    drifts = state.wanders[2] > 1.6 * state.wanders[0] and alarm.variance < 2 and abs(z) < 3
+    after_spike = state.spike > 0 and state.count <= state.spike + BLOCK
+    return Habits(state.noise, heavy, 1.0 * drifts, after_spike)
 
 
 @subroutine
@@ -138,7 +140,7 @@ def _in_episode(
     reason: int,
 ) -> tuple[float, int]:
     if not state.age:
-        state.anchor, state.calm = state.before, 0
+        state.anchor, state.calm, state.older = state.before, 0, 0
         state.furthest = state.worst = state.last = 0.0
     state.age += 1
     away, distance = abs(value - state.anchor), abs(level - state.anchor)
@@ -151,6 +153,8 @@ def _in_episode(
         reason = PATTERN  # a spike leaves the errors on one side too, so the level decides
     has_alarmed = max(state.worst, score) >= DEFAULT_THRESHOLD
     if lasting >= DEFAULT_THRESHOLD:
+        if distance > 2 * state.furthest > 0:
+            state.older = state.age - _RECENT // 2 - 1
         if distance > state.furthest:
             state.furthest, state.fault_size = distance, level - state.anchor
         state.fault_start, state.fault_length, reason = state.steps - state.age, state.age, SHIFT
@@ -161,7 +165,7 @@ def _in_episode(
 
     state.worst, state.last = max(state.worst, severity), severity
     state.calm = 0 if severity > ACTIVE else state.calm + 1
-    is_accepted = scale.is_accepted(state.age, state.count)
+    is_accepted = scale.is_accepted(state.age - state.older, state.count - state.older)
     if is_accepted:
         alarm.level += state.load - state.usual_load
         state.usual_load = state.load
@@ -170,18 +174,6 @@ def _in_episode(
             _forget(state, level)
         state.age = 0
     return severity, reason
-
-
-@inline
-def _is_echo(state: Record, value: float, season: float) -> bool:
-    """Whether a fault is only failing to come again, as a model expects for some seasons."""
-    margin = 1 + season / 48
-    since = state.steps - state.fault_start + margin
-    if not (2 * state.fault_length < season < since < _ECHOES * season):
-        return False
-    is_due = since % season < state.fault_length + 2 * margin
-    share = (state.before - value) / state.fault_size if state.fault_size else 1.0
-    return bool(is_due and -0.25 < share < 0.8)
 
 
 @inline
@@ -194,6 +186,11 @@ def judge_gap(state: Record) -> float:
     """The severity of one more missing value, as for a run of one value."""
     state.gap += 1
     state.steps += 1
+    return _gap_score(state)
+
+
+@inline
+def _gap_score(state: Record) -> float:
     if state.count < WARM_UP:
         return 0.0
     longest_rarity = math.log10(min(state.count / 4, MEMORY))
@@ -201,14 +198,15 @@ def judge_gap(state: Record) -> float:
 
 
 @inline
-def _take(state: Record, value: float) -> tuple[float, float]:
+def _take(state: Record, value: float, afresh: bool) -> tuple[float, float]:
     """Gives the value before, and the level."""
     recent = state.recent
-    if not state.count:
+    if afresh or not state.count:
         for index in range(_RECENT):
             recent[index] = value
     # A gap that was flagged raises the bar only so far, or the next would go unnoticed.
-    gap = min(state.gap, 8 * (state.longest_gap + 2)) if state.count >= WARM_UP else state.gap
+    is_flagged = state.gap and state.settled and _gap_score(state) >= DEFAULT_THRESHOLD
+    gap = min(state.gap, 2 * state.longest_gap + 2) if is_flagged else state.gap
     state.longest_gap = max(gap * (state.count > 0), state.longest_gap * (1 - 1 / MEMORY))
     previous, state.gap = recent[state.count % _RECENT], 0
     state.count += 1
@@ -256,7 +254,7 @@ def _overload(state: Record, value: float, level: float, grain: float, heavy: fl
     if count > scale.RANGE_WARM_UP and min(value, level) > state.usual_load + 0.5 * excess.signal:
         # The extremes of a series that wanders come from few excursions, and lie too close.
         wander = max(state.wanders[2] - state.wanders[0], 0.0)
-        least_scale = 0.1 * grain + 0.03 * state.noise + 0.3 * wander
+        least_scale = 0.1 * grain + 0.05 * state.noise + 0.3 * wander
         score = _rarity(excess, excess.signal, count, least_scale)
         score = tails.with_power_law(score, count, start_score(count), heavy)
     remember(excess, count)
@@ -283,6 +281,17 @@ def _lasting(state: Record, distance: float, least_scale: float) -> float:
     shrunk = distance * (first / wander) / max((lead / reached) ** power, first / wander)
     least_scale = max(least_scale, 0.05 * state.distance.start)  # a trend repeats its extremes
     return _rarity(state.distance, shrunk, state.learnt, least_scale)
+
+
+@inline
+def _review(state: Record, level: float, grain: float) -> None:
+    """Start again if the level jumped before there were extremes to judge that by."""
+    state.is_reviewed = 1
+    if state.distance.extremes[0] > 8 * (state.distance.start + grain):
+        state.learnt, state.distance.start, state.distance.scale = 0, 0.0, 0.0
+        for rank in range(len(state.distance.extremes)):
+            state.distance.extremes[rank] = 0.0
+        _forget(state, level)
 
 
 @inline

@@ -213,7 +213,9 @@ def _learn(cycle: Record, phases: Records, rank: int, origin: float) -> None:
     phase.fast += max(newest, _FAST) * (distance - phase.fast)
     phase.slow += max(newest, _SLOW) * miss
     if origin + level > 0:
-        gain = min(max(distance / (origin + level), -1.0), 20.0)
+        # Noise in a counter's first values would be a huge share of them.
+        base = max(origin + level, 0.75 * (origin + _line(cycle, cycle.bins - 1)))
+        gain = min(max(distance / base, -1.0), 20.0)
         phase.gain += max(newest, _GAIN) * (gain - phase.gain)
     phase.count = min(phase.count + 1, 1000)
 

@@ -187,7 +187,10 @@ def _find_values(
     numeric = [name for name in free if sample.kind(name) in NUMERIC]
     if not ids or requirements.joint:  # a wide table's series may begin late, or never
         empty = {n for n in free if sample.kind(n) == Kind.EMPTY and not words.is_unnamed(n)}
-        numeric = [name for name in free if name in empty or sample.kind(name) in NUMERIC]
+        flags = {name for name in free if requirements.joint and sample.is_flag(name)}
+        numeric = [
+            name for name in free if name in empty or name in flags or sample.kind(name) in NUMERIC
+        ]
     likely = [
         name
         for name in numeric

@@ -16,7 +16,7 @@ from tsbatch.tables.options import TableOptions
 from tsbatch.tables.parse.dates import MONTH_DOT_YEAR, looks_like_date, looks_like_time_of_day
 from tsbatch.tables.parse.ids import distinct_rows
 from tsbatch.tables.parse.missing import is_missing, is_placeholder, without_na_values
-from tsbatch.tables.parse.numbers import is_numeric, looks_like_number
+from tsbatch.tables.parse.numbers import FLAGS, is_numeric, looks_like_number
 from tsbatch.tables.parse.remarks import has_remark, have_remarks
 from tsbatch.tables.source import Batch, is_text
 
@@ -94,6 +94,10 @@ class Sample:
 
     def has_date(self, name: str) -> bool:
         return any(re.search(r"\d{4}-\d\d-\d\d", str(field)) for field in self._some(name))
+
+    def is_flag(self, name: str) -> bool:
+        fields = {str(field).strip().lower() for field in self._some(name)}
+        return bool(fields) and fields <= FLAGS.keys()
 
     def has_numbers(self, name: str) -> bool:
         fields = map(str, self._some(name))
