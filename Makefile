@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 	$(BIN)/tsbatch score data/generated_servers.csv -o out/scores.csv --plot out/scores.png
 	@echo "The tables and plots are in out/."
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev .venv-clients/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 # Uses the Python at hand, since a GPU machine usually comes with its own torch and Triton.
@@ -52,6 +52,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
+	touch $@
+
+# KServe's client needs older versions of pandas and protobuf than the tests pin.
+.venv-clients/.installed: constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $$(grep '^kserve==' constraints.txt)
 	touch $@
 
 # GluonTS needs a pandas older than the one that the tests pin.

@@ -5,10 +5,10 @@ FROM python:3.12-slim
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY tsbatch /source/tsbatch
-RUN pip install --no-cache-dir /source \
+RUN pip install --no-cache-dir "/source[postgres]" \
     && rm -r /source \
     && useradd --create-home tsbatch \
-    && install --directory --owner tsbatch /cache
+    && install --directory --owner tsbatch /cache /state
 COPY api/asgi.py /app/
 
 USER tsbatch

@@ -8,12 +8,14 @@ Importing it only loads the models, so a server may do so before it forks.
 from tsbatch.server.app import Application
 from tsbatch.server.settings import Settings
 
-app = Application(Settings.from_environment())
+settings = Settings.from_environment()
 
 if __name__ == "__main__":  # python api/asgi.py HOST PORT
     import sys
 
-    from tsbatch.server.launcher import listen, run
+    from tsbatch.server.launcher import listen, prepared
 
-    with app.service, listen(sys.argv[1], int(sys.argv[2])) as listener:
-        run(app, listener)
+    with prepared(settings) as run, listen(sys.argv[1], int(sys.argv[2])) as listener:
+        run(listener)
+else:
+    app = Application(settings)

@@ -142,6 +142,19 @@ class Client:
             raise RuntimeError(f"Some requests failed: {dict(result.statuses)}")
         return result
 
+    def in_order(self, callers: list[list[bytes]]) -> None:
+        """Each caller sends its next request when it has the reply to its last."""
+        results = [LoadResult(0) for _ in callers]
+        sent, end = [0] * len(callers), time.perf_counter() + _PATIENCE
+        while sum(sent) < sum(map(len, callers)) or self._busy:
+            if time.perf_counter() > end:
+                raise RuntimeError("Some requests got no reply.")
+            for at, own in enumerate(callers):
+                if len(results[at].latencies) == sent[at] < len(own):
+                    self._supply, sent[at] = iter(own[sent[at] :]), sent[at] + 1
+                    self._send(results[at], time.perf_counter())
+            self._collect(1.0)
+
     def open_loop(self, rate: float, seconds: float) -> LoadResult:
         """Poisson arrivals that wait for nothing, each timed from the moment when it was due.
 

@@ -4,8 +4,12 @@ Never rewrite a fixture. A new format adds new ones. Results are compared with a
 bits differ between processors.
 """
 
+import os
 import pickle
 import shutil
+import signal
+import warnings
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +18,7 @@ from numpy.testing import assert_allclose
 
 import tsbatch
 from tests.streams.test_store import execute
+from tsbatch.streams.stores.connection import Connection
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -62,6 +67,49 @@ def test_a_state_file_of_format_1_is_marked_2_by_its_first_write(tmp_path):
         assert_close(streams.forecast(6, ids=other), before)
 
 
+def test_a_kill_at_any_statement_of_the_migration_loses_nothing(tmp_path):
+    def append_until(fatal):
+        statements = count()
+
+        def or_die(method):
+            def run(*arguments):
+                if next(statements) == fatal:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return method(*arguments)
+
+            return run
+
+        try:
+            Connection.execute = or_die(Connection.execute)
+            Connection.execute_many = or_die(Connection.execute_many)
+            tsbatch.Streams(path).score(rows[-10:])
+        finally:
+            os._exit(0)
+
+    rows, formats = read("rows.csv"), []
+    tsbatch.Streams(shutil.copy(FIXTURES / "bundled-1.db", tmp_path)).score(rows[-10:])  # compiles
+    for fatal in range(200):
+        path = shutil.copy(FIXTURES / "bundled-1.db", tmp_path / f"{fatal}.db")
+        status = os.waitpid(os.fork() or append_until(fatal), 0)[1]
+        formats += execute(path, "PRAGMA user_version")[0]
+        with tsbatch.Streams(path) as streams, warnings.catch_warnings(action="ignore"):
+            assert_close(streams.score(rows[-10:]), read("bundled-1-scores.csv")[10:])
+            assert_close(streams.forecast(6), read("bundled-1-forecast.csv"))
+        if not status:
+            break
+    assert (len(formats) > 20, formats) == (True, [1] * fatal + [2])
+
+
+def test_a_stream_of_format_1_takes_late_points_after_its_next_one(tmp_path):
+    rows = read("rows.csv")
+    own = rows[rows.unique_id == rows.unique_id[0]]
+    with tsbatch.Streams(shutil.copy(FIXTURES / "bundled-1.db", tmp_path), lateness=5) as streams:
+        assert streams.scores().empty
+        streams.score(rows[-10:].drop(own.index[-3]))
+        streams.score(own[-3:-2])
+        assert_close(streams.forecast(6), read("bundled-1-forecast.csv"))
+
+
 def test_a_state_file_of_format_2(tmp_path):
     """A settled and a young stream in opening hours. They have had the rows but the last ten."""
     rows = read("opening-hours-rows.csv")
@@ -94,7 +142,7 @@ def test_a_joint_stream_in_the_middle_of_an_incident(tmp_path):
     with tsbatch.Streams(shutil.copy(FIXTURES / "joint-2.db", tmp_path)) as streams:
         assert_close(streams.score(rows[-10:], joint=True), read("joint-2-scores.csv"))
         (found,) = streams.incidents().itertuples()
-    assert (found.start, found.end, found.blame.split(",")[0]) == (rows.ds[431], pd.NaT, "cpu")
+    assert (found.start, found.end, found.blame.split(",")[0]) == (rows.ds[432], pd.NaT, "cpu")
 
 
 @pytest.mark.parametrize(

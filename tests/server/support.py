@@ -67,7 +67,7 @@ class Server(httpx.Client):
         connection.sendall(wire(route, **body))
         return connection
 
-    def workers(self):
+    def children(self):
         lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         return [int(child) for children in lists for child in children.read_text().split()]
 

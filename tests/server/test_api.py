@@ -47,7 +47,7 @@ def test_the_examples_in_the_schema_work(server, schema):
     for path, methods in SCHEMA["paths"].items():
         bodies = methods.get("post", {}).get("requestBody", {}).get("content", {})
         url = path.format(name="rul", version=1, id="")
-        if "application/json" in bodies:
+        if "application/json" in bodies and not path.endswith("unload"):
             reply = server.post(url, json=bodies["application/json"]["example"])
             assert reply.status_code == 200, reply.text
             schema[path]["POST"].validate_response(reply)
@@ -58,7 +58,7 @@ def test_the_examples_in_the_schema_work(server, schema):
                 url, params=query, content=bodies["text/csv"]["example"], headers=CSV
             )
             assert reply.status_code == 200, reply.text
-    assert tried == 7
+    assert tried == 9
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("api/examples/*.sh")), ids=lambda p: p.name)
@@ -94,7 +94,7 @@ def test_no_input_gives_a_500_or_a_reply_outside_the_schema(server, schema, rout
             if isinstance(case.body, dict) and route.path.startswith("/v1"):
                 case.body["model"] = "next" if route.path == "/v1/run" else "general"
         if "name" in (case.path_parameters or {}):
-            case.path_parameters["name"] = "next"
+            case.path_parameters["name"] = "absent" if route.path.endswith("unload") else "next"
         case.call_and_validate(base_url=server.url, checks=CHECKS)
 
     send()

@@ -28,7 +28,11 @@ def test_health_and_metadata(client):
     assert client.is_model_ready("rul", "1")
     assert not client.is_model_ready("rul", "2")
     assert not client.is_model_ready("absent")
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata()["extensions"][:3] == [
+        "binary_tensor_data",
+        "model_repository",
+        "sequence",
+    ]
     tensors = client.get_model_metadata("rul")["inputs"]
     assert tensors == [{"name": "input", "datatype": "FP32", "shape": [-1, -1, 2]}]
 

@@ -32,15 +32,15 @@ from tsbatch.cli.serve import serve
 from tsbatch.server.app import Application
 from tsbatch.server.launcher import EagerServer, listen
 from tsbatch.server.runtime import service
-from tsbatch.server.runtime.catalog import load_models
+from tsbatch.server.runtime.model_files import read_all
 from tsbatch.server.settings import Limits, Settings
 
 BODY = {"series": [hourly(30)], "horizon": 2}
 
 
 def test_readiness_follows_the_warm_up_and_health_the_engine(monkeypatch, server):
-    go_on, warm_up = threading.Event(), service.warm_up
-    monkeypatch.setattr(service, "warm_up", lambda engine: go_on.wait(60) and warm_up(engine))
+    go_on, warm_up = threading.Event(), service.warm_up_model
+    monkeypatch.setattr(service, "warm_up_model", lambda model: go_on.wait(60) and warm_up(model))
     settings = Settings(engine={"device": "cpu", "mode": "dynamic"})
     with ThreadPoolExecutor(1) as threads, running(settings) as (app, own):
         try:
@@ -84,28 +84,28 @@ def test_sigterm_finishes_accepted_work_even_in_a_batch_that_is_not_full(server)
         bodies = BODY, BODY | {"series": [hourly(20_000)]}
         replies = [callers.submit(own.ask, "forecast", **body) for body in bodies]
         eventually(lambda: own.metric("waiting_series") == 2)
-        (worker,) = own.workers()
-        for process in own.process.pid, worker:  # as a service manager does
+        (helper,) = own.children()
+        for process in own.process.pid, helper:  # as a service manager does
             os.kill(process, signal.SIGTERM)
         for reply, body in zip(replies, bodies, strict=True):
             assert reply.result()["series"] == server.ask("forecast", **body)["series"]
         assert own.process.wait(60) == 0
-        assert not Path(f"/proc/{worker}").exists()
+        assert not Path(f"/proc/{helper}").exists()
 
 
 @needs_proc
-def test_a_worker_that_dies_fails_one_request_and_is_replaced(server):
+def test_a_helper_that_dies_fails_one_request_and_is_replaced(server):
     body = {"series": [{"values": [1, 2, 3, 4]}], "horizon": 9000}
-    expected, workers = server.ask("forecast", **body), server.workers()
-    for worker in workers:
-        os.kill(worker, signal.SIGSTOP)
+    expected, helpers = server.ask("forecast", **body), server.children()
+    for helper in helpers:
+        os.kill(helper, signal.SIGSTOP)
     with ThreadPoolExecutor(1) as caller:
         steps = server.metric("steps_total")
         reply = caller.submit(server.post, "/v1/forecast", json=body)
         eventually(lambda: server.metric("steps_total") == steps + 9004)
         assert not wait([reply], timeout=1).done
-        for worker in workers:
-            os.kill(worker, signal.SIGKILL)
+        for helper in helpers:
+            os.kill(helper, signal.SIGKILL)
         assert "died" in refusal(reply.result(), 503)
     assert server.ask("forecast", **body) == expected
 
@@ -160,9 +160,9 @@ def test_models_are_named_after_their_files(models, tmp_path):
     for path in "one/b", "one/a", "two/a", "empty/.hidden":
         (tmp_path / path).parent.mkdir(exist_ok=True)
         models["next"].save(tmp_path / f"{path}.safetensors")
-    assert list(load_models([tmp_path / "one"])) == ["a", "b"]
-    assert list(load_models([tmp_path / "one/b.safetensors", tmp_path / "one"])) == ["b", "a"]
+    assert list(read_all([tmp_path / "one"])) == ["a", "b"]
+    assert list(read_all([tmp_path / "one/b.safetensors", tmp_path / "one"])) == ["b", "a"]
     with pytest.raises(InputError, match="both be named 'a'"):
-        load_models([tmp_path / "one", tmp_path / "two"])
+        read_all([tmp_path / "one", tmp_path / "two"])
     with pytest.raises(InputError, match="holds no"):
-        load_models([tmp_path / "empty"])
+        read_all([tmp_path / "empty"])

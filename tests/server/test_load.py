@@ -170,11 +170,11 @@ def test_only_a_small_request_is_read_computed_and_written_on_the_event_loop(ser
     ids=["reading", "writing"],
 )
 def test_nothing_waits_for_a_large_body_or_reply(server, body):
-    workers = server.workers()
+    helpers = server.children()
     with ThreadPoolExecutor(1) as caller, ExitStack() as frozen:
-        for worker in workers:
-            os.kill(worker, signal.SIGSTOP)
-            frozen.callback(os.kill, worker, signal.SIGCONT)
+        for helper in helpers:
+            os.kill(helper, signal.SIGSTOP)
+            frozen.callback(os.kill, helper, signal.SIGCONT)
         large = caller.submit(server.ask, "forecast", **body)
         for _ in range(10):
             assert server.passes("/healthz")

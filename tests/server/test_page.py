@@ -83,14 +83,15 @@ def test_it_asks_for_the_key(page, narrow):
 
 
 @contextmanager
-def _proxy(server):
+def _proxy(server, prefix=""):
     """Its port. Like nginx by default, it rewrites Host and does not say what that was."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             headers = {name: text for name, text in self.headers.items() if name != "Host"}
-            reply = server.request(self.command, self.path, content=body, headers=headers)
+            path = self.path.removeprefix(prefix) if self.path.startswith(prefix) else "/absent"
+            reply = server.request(self.command, path, content=body, headers=headers)
             self.send_response(reply.status_code)
             self.send_header("content-type", reply.headers["content-type"])
             self.end_headers()
@@ -111,6 +112,15 @@ def test_it_works_on_plain_http_with_and_without_a_proxy(browser, server):
         for port in server.port, proxy:
             page.goto(f"http://service.test:{port}")
             expect(page.locator(".chart .median")).to_have_count(4)
+
+
+def test_the_apis_viewer_works_behind_a_prefix_and_without_other_hosts(page, server):
+    with _proxy(server, "/tools/tsbatch") as proxy:
+        page.goto(f"http://127.0.0.1:{proxy}/tools/tsbatch/docs")
+        page.get_by_text("Forecast series, with intervals").click()
+        page.get_by_text("Try it out").click()
+        page.get_by_text("Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text('"forecast": [')
 
 
 def test_only_pages_of_allowed_origins_can_post(browser, server):

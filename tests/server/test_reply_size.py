@@ -75,7 +75,7 @@ def test_a_reply_past_the_limit_is_refused_before_any_work(impatient):
 
 
 def test_a_tensor_is_limited_too(models):
-    catalog = Catalog({"next": models["next"]}, Limits(max_reply=5000), models["next"])
+    catalog = Catalog({"next": models["next"]}, Limits(max_reply=5000))
     body = {"inputs": [TENSOR], "parameters": {"binary_data_output": True}}
     binary = Message(json.dumps(body).encode(), path={"name": "next"})
     assert prepare_inference(catalog, binary).reply_size < 5000

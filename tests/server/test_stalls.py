@@ -164,21 +164,21 @@ def test_a_queue_that_is_full_and_not_moving_is_not_ready():
 
 
 @pytest.mark.parametrize("leaves", [True, False], ids=["disconnect", "deadline"])
-def test_a_worker_is_ended_with_its_request(impatient, leaves):
-    """A frozen worker stands for any work that takes too long."""
+def test_a_helper_is_ended_with_its_request(impatient, leaves):
+    """A frozen helper stands for any work that takes too long."""
     eventually(lambda: _post_table(impatient).is_success)
-    frozen = {*impatient.workers()}
+    frozen = {*impatient.children()}
     with ExitStack() as stack:
-        for worker in frozen:
-            stack.callback(_signal, worker, signal.SIGCONT)
-            os.kill(worker, signal.SIGSTOP)
+        for helper in frozen:
+            stack.callback(_signal, helper, signal.SIGCONT)
+            os.kill(helper, signal.SIGSTOP)
         with impatient.begin("score", series=[hourly(20_000)]) as caller:
             assert not select.select([caller], [], [], 0.5)[0]
             if not leaves:
                 with HTTPResponse(caller) as reply:
                     reply.begin()
                     assert reply.status == 504
-        eventually(lambda: frozen - {*impatient.workers()}, 30)
+        eventually(lambda: frozen - {*impatient.children()}, 30)
     eventually(lambda: _post_table(impatient).is_success, 60)
 
 
@@ -189,15 +189,15 @@ def _signal(process, number):
 
 def test_tables_pass_one_that_takes_long():
     with serving(*SERVE) as own:
-        (worker,) = own.workers()
-        os.kill(worker, signal.SIGSTOP)
+        (helper,) = own.children()
+        os.kill(helper, signal.SIGSTOP)
         try:
             with own.begin("score", series=[hourly(20_000)]) as long:
                 assert not select.select([long], [], [], 0.5)[0]
                 assert _post_table(own).is_success
                 assert not select.select([long], [], [], 0)[0]
         finally:
-            _signal(worker, signal.SIGCONT)
+            _signal(helper, signal.SIGCONT)
 
 
 def test_a_call_on_streams_stops_within_its_round(models, tmp_path):

@@ -22,7 +22,7 @@ from tests.server.support import (
     serving,
 )
 from tsbatch.backends.cpu.host import INTEGER_BITS
-from tsbatch.server.runtime import worker
+from tsbatch.server.runtime import helper
 from tsbatch.server.settings import Settings
 
 UVICORN = "-m uvicorn api.asgi:app --http tsbatch.server.http.connection:Connection --port {}"
@@ -102,9 +102,9 @@ def test_a_server_may_fork_after_the_import(tmp_path):
         (None, "No such file", ""),
     ],
 )
-def test_a_worker_that_cannot_start_says_why(start, words, printed, monkeypatch, capfd, caplog):
+def test_a_helper_that_cannot_start_says_why(start, words, printed, monkeypatch, capfd, caplog):
     if start:
-        monkeypatch.setattr(worker, "_START", start)
+        monkeypatch.setattr(helper, "_START", start)
     else:
         monkeypatch.setattr(sys, "executable", str(ROOT / "no-such-python"))
     with running(Settings(engine={"device": "cpu"})) as (_, server):

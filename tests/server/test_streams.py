@@ -175,11 +175,6 @@ def test_a_refused_call_changes_nothing(server, series, words):
     assert server.get("/v1/streams").json() == before
 
 
-def test_streams_belong_to_the_first_model(server):
-    reply = server.post("/v1/streams/score", json={"model": "next", "series": [hourly(5)]})
-    assert "'general'" in refusal(reply, 422)
-
-
 def test_the_number_of_streams_and_their_gaps_are_limited(narrow):
     narrow.ask("streams/score", series=[hourly(5, seed) for seed in range(2)])
     more = {"series": [hourly(9, seed) for seed in range(4)]}
@@ -191,7 +186,7 @@ def test_the_number_of_streams_and_their_gaps_are_limited(narrow):
 
 def test_gaps_are_limited_for_a_model_with_a_window(models):
     model = Model(models["next"]._network, replace(models["next"]._spec, window=6))
-    catalog = Catalog({"windowed": model}, Limits(max_steps=3000), model)
+    catalog = Catalog({"windowed": model}, Limits(max_steps=3000))
     body = {"series": [{"id": "a", "values": [1, 2, 3, 4], "timestamps": [0, 1, 4000, 4001]}]}
     request = prepare_append(catalog, Message(json.dumps(body).encode()))
     with (

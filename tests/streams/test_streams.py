@@ -114,7 +114,7 @@ def test_old_points_are_skipped_and_new_ones_applied_once(rows):
     with Streams() as streams:
         streams.score(rows[:300])
         with pytest.warns(InputWarning, match=r"20 points were skipped.*delete the stream"):
-            overlapping = streams.score(rows[280:])
+            overlapping = streams.score(rows.assign(y=rows.y + (rows.index < 300))[280:])
         with pytest.warns(InputWarning, match="100 points were skipped"):
             restated = streams.score(rows[300:].assign(y=0.0))
         assert_same(streams.forecast(4), tsbatch.forecast(rows, 4))

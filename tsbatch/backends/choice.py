@@ -151,6 +151,16 @@ def _with_torch(network: Network, backend: str, device: str) -> Iterator[_Candid
         yield _Candidate("torch", device, "")
 
 
+def visible_gpus() -> list[str]:
+    """Each as CUDA_VISIBLE_DEVICES would name it."""
+    if why_no_gpu() or _why_torch_sees_none():
+        return []
+    import torch
+
+    count, chosen = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return chosen.split(",")[:count] if chosen else [str(number) for number in range(count)]
+
+
 def _why_torch_sees_none() -> str | None:
     try:
         import torch

@@ -10,6 +10,8 @@ from typing import Annotated, Any, get_args
 import typer
 
 from tsbatch.errors import InputError
+from tsbatch.streams.policy import Policy
+from tsbatch.streams.stores.address import Address, as_address
 from tsbatch.tables.options import Scope, TableOptions, options_for
 
 INPUTS = typer.Argument(
@@ -23,9 +25,6 @@ Horizon = Annotated[int, typer.Option(help="Steps to forecast.", show_default=Fa
 ModelPath = Annotated[
     Path | None,
     typer.Option("--model", help="A model file, or bundled-1.", show_default="the bundled model"),
-]
-State = Annotated[
-    Path | None, typer.Option(help="A state file: continue each series from where it was left.")
 ]
 Dask = Annotated[
     str | None,
@@ -58,8 +57,8 @@ def as_numbers(name: str, items: list[str] | None) -> list[float] | None:
         raise InputError(f"--{name} takes numbers, such as 0.5,0.95; got {items}.") from None
 
 
-def refuse_state_on_dask(state: Path | None, dask: str | None) -> None:
-    if state and dask is not None:
+def refuse_state_on_dask(streams: "StateFlags", dask: str | None) -> None:
+    if streams.state and dask is not None:
         raise InputError("Streams cannot run on a cluster. Give --state or --dask, not both.")
 
 
@@ -80,6 +79,25 @@ class DeviceFlags:
 @dataclass(frozen=True)
 class EngineFlags(DeviceFlags):
     mode: Annotated[str, "continuous, dynamic or static."] = "continuous"
+
+
+@dataclass(frozen=True)
+class StateFlags:
+    state: Annotated[
+        str | None, "A state file or a postgresql:// address, from which each series continues."
+    ] = None
+    lateness: Annotated[int, "Steps by which a stream's point or correction may be late."] = 0
+    stream_ttl: Annotated[str | None, "Forget a stream that is idle for so long, such as 30d."] = (
+        None
+    )
+
+    @property
+    def address(self) -> Address:
+        return as_address(self.state)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy.of(self.lateness, self.stream_ttl)
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,10 @@ def forecast(
     seed: Annotated[int, typer.Option(help="For the samples.")] = 0,
     future: Annotated[Path | None, typer.Option(help="Covariates for the forecast steps.")] = None,
     cutoff: flags.Cutoff = None,
-    state: flags.State = None,
     model: flags.ModelPath = None,
     plot: flags.Plot = None,
     dask: flags.Dask = None,
+    state: flags.StateFlags,
     output: flags.OutputFlags,
     table: TableOptions,
     engine: flags.EngineFlags,
@@ -43,9 +43,9 @@ def forecast(
     from tsbatch.tasks.forecast import Forecast
     from tsbatch.tasks.outputs import Outputs
 
-    if not (inputs or state):
+    if not (inputs or state.state):
         raise InputError("Give an INPUT file, or - for standard input, or --state.")
-    if state and cutoff:
+    if state.state and cutoff:
         raise InputError("A stream is forecast from its last point, so --cutoff does not apply.")
     flags.refuse_state_on_dask(state, dask)
     options, probabilities = replace(table, cutoff=cutoff), flags.as_numbers("quantiles", quantiles)

@@ -32,10 +32,10 @@ def score(
     joint: Annotated[
         bool, typer.Option("--joint", help="Judge all the value columns of an id together.")
     ] = False,
-    state: flags.State = None,
     model: flags.ModelPath = None,
     plot: flags.Plot = None,
     dask: flags.Dask = None,
+    state: flags.StateFlags,
     output: flags.OutputFlags,
     table: TableOptions,
     engine: flags.EngineFlags,

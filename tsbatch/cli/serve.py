@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tsbatch.cli.flags import EngineFlags
+from tsbatch.cli.flags import EngineFlags, StateFlags
 from tsbatch.cli.terminal import say
 from tsbatch.server.settings import Limits, Settings
 
@@ -24,9 +24,9 @@ def serve(
             show_default="the bundled model",
         ),
     ] = None,
-    state: Annotated[
-        Path | None, typer.Option(help="The streams' state file.", show_default="in memory")
-    ] = None,
+    workers: Annotated[int, typer.Option(help="Processes that share the address.")] = 1,
+    log_level: Annotated[str, typer.Option(help="debug, info, warning or error.")] = "warning",
+    access_log: Annotated[bool, typer.Option("--access-log", help="Log every request.")] = False,
     allow_origin: Annotated[
         list[str] | None,
         typer.Option(
@@ -34,21 +34,29 @@ def serve(
             help="A site whose pages may call it, as https://example.com. Repeat for several.",
         ),
     ] = None,
+    streams: StateFlags,
     engine: EngineFlags,
     limits: Limits,
 ) -> None:
     """Serve forecasts and scores over HTTP. Set TSBATCH_API_KEY to require a bearer token."""
-    from tsbatch.server.app import Application
-    from tsbatch.server.launcher import listen, run
+    from tsbatch.server.launcher import listen, prepared
 
     key = os.environ.get("TSBATCH_API_KEY")
     settings = Settings(
-        tuple(model or ()), asdict(engine), limits, state, key, tuple(allow_origin or ())
+        models=tuple(model or ()),
+        engine=asdict(engine),
+        limits=limits,
+        state=streams.address,
+        api_key=key,
+        origins=tuple(allow_origin or ()),
+        policy=streams.policy,
+        workers=workers,
+        log_level=log_level.lower(),
+        access_log=access_log,
     )
-    app = Application(settings)
-    with app.service, listen(host, port) as listener:
+    with prepared(settings) as run, listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C to stop)")
         if key is None and not ip_address(address).is_loopback:
             say("warning: Anyone who can reach it may use it. Set TSBATCH_API_KEY.", "yellow")
-        run(app, listener)
+        run(listener)

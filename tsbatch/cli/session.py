@@ -18,7 +18,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from tsbatch.arrays import Ints
 from tsbatch.backends.threads import usable_cores
-from tsbatch.cli.flags import EngineFlags, OutputFlags
+from tsbatch.cli.flags import EngineFlags, OutputFlags, StateFlags
 from tsbatch.cli.terminal import console, say, show_table
 from tsbatch.engine.core import EngineCore, as_precision, open_for_one_call
 from tsbatch.engine.jobs import Jobs
@@ -143,19 +143,22 @@ class Session(ExitStack):
             yield table, outcome.result()
 
     def with_state(
-        self, build: Callable[[Context], Built], path: Path | None, write: bool
+        self, build: Callable[[Context], Built], state: StateFlags, write: bool
     ) -> tuple[Built, StreamService | None]:
         """Ask first: the state decides the model, and is committed after all other outputs."""
         operation = build(self.context())  # checks its arguments before a state file is made
-        if path is None:
+        if (address := state.address) is None:
+            if state != StateFlags():
+                raise InputError("--lateness and --stream-ttl are for streams. Add --state.")
             return operation, None
-        if not (write or path.exists()):
-            raise InputError(f"There is no state file at {path}. Give INPUT to start one.")
-        self.claim(path)
-        self._protected.append(path)
-        streams = self.enter_context(closing(StreamService.open(path, self.model)))
+        if isinstance(address, Path):
+            if not (write or address.exists()):
+                raise InputError(f"There is no state file at {address}. Give INPUT to start one.")
+            self.claim(address)
+            self._protected.append(address)
+        streams = self.enter_context(closing(StreamService.open(address, self.model, state.policy)))
         self.model = streams.model
-        self.enter_context(streams.store.transaction(write))
+        self.enter_context(streams.transaction(write))
         self._shows_all = write  # rows that advanced the state cannot be asked for again
         return build(self.context()), streams
 

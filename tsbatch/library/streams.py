@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
+from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from typing import Any, NoReturn, Self, Unpack
 
 import pandas as pd
@@ -17,7 +17,9 @@ from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
 from tsbatch.library.calls import Runtime, call, runtime_of
 from tsbatch.model.model import Model
+from tsbatch.streams.policy import Policy
 from tsbatch.streams.service import StreamService
+from tsbatch.streams.stores.address import as_address
 from tsbatch.streams.tables import ForecastRows, SavedFormat
 from tsbatch.tables.formats.frames import MAY_BE_EMPTY
 from tsbatch.tables.options import TableArguments
@@ -33,16 +35,19 @@ _INFO_COLUMNS = ["unique_id", "points", "last_timestamp", "frequency", "season",
 
 
 class Streams:
-    """Keeps each series' state between calls, so that a new point costs one step.
+    """Keeps each series' state between calls, so that a new point costs the same after any history.
 
     A call is applied wholly or not at all, and is on the disk when it returns. Threads may share
     one object, and processes one file.
 
     Args:
-        path: The state file, which is created if need be. Without one, state is kept in memory.
+        path: The state file, which is created if need be, or a `postgresql://` address. Without
+            one, state is kept in memory.
         model: The model that the state belongs to; the bundled one by default.
         engine: An engine to run on, in place of `model`. It is not closed with the streams.
         precision: As for `Engine`. It may differ from one opening of a state file to the next.
+        ttl: Forget a stream that is idle for so long: seconds, a timedelta, or as in "30d".
+        lateness: Apply a late point or a correction up to so many steps before its stream's last.
     """
 
     def __init__(
@@ -52,12 +57,14 @@ class Streams:
         model: Model | None = None,
         engine: Engine | None = None,
         precision: str | None = None,
+        ttl: float | str | timedelta | None = None,
+        lateness: int = 0,
     ) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise InputError("The first argument is a path. Give a model or an engine by name.")
         model, core, precision = runtime_of(model, engine, precision)
         with ExitStack() as opened:
-            service = StreamService.open(None if path is None else Path(path), model)
+            service = StreamService.open(as_address(path), model, Policy.of(lateness, ttl))
             self._service, self._store = opened.enter_context(closing(service)), service.store
             if core is None or core.model is not service.model:
                 core = opened.enter_context(EngineCore(service.model, precision=precision))
@@ -78,12 +85,12 @@ class Streams:
     ) -> Any:
         """Score new rows as `tsbatch.score` would, and advance their streams.
 
-        A row that its stream has already passed is skipped with a warning, and has empty scores.
-        If it is part of the stream's latest batch, sent again, it has its original scores.
+        A recent row that is sent again has its original scores. Any other that its stream has
+        passed is applied within `lateness`, and else skipped with a warning and empty scores.
         With `joint`, all the value columns of an id are one stream, which can only be scored.
         """
         # The transaction is outermost, so that a warning raised as an error also undoes the call.
-        with self._store.transaction(write=True), self._call(options) as this:
+        with self._service.transaction(write=True), self._call(options) as this:
             score = Score(this, level, threshold, summary, details, joint)
             saved = self._service.saved_format()
             try:
@@ -109,6 +116,7 @@ class Streams:
         total: bool = False,
         samples: int | None = None,
         seed: int | None = None,
+        prefix: str | None = None,
         **options: Unpack[TableArguments],
     ) -> pd.DataFrame:
         """Forecast as `tsbatch.forecast` would, from the streams in `ids` or from all.
@@ -116,33 +124,46 @@ class Streams:
         Nothing advances. A stream keeps the covariates and holidays that it started with, so
         `options` need only say how to read `future`, and give any `bounds`.
         """
-        with self._call(options) as this, self._store.transaction():
+        with self._call(options) as this, self._service.transaction():
             outputs = Outputs.of(level, mean, quantiles, total, samples, seed)
             forecast, saved = Forecast(this, horizon, outputs), self._service.saved_format()
             rows = ForecastRows(forecast)
             tasks = self._service.forecast(
-                forecast, self._chosen(ids), lambda own: own.future_source(future)
+                forecast, self._chosen(ids, prefix), lambda own: own.future_source(future)
             )
             parts = [rows(*complete(task, self._engine)) for task in tasks]
             if not parts:
                 return _to_frame(saved.no_forecasts(forecast), saved.time_unit)
             return _to_frame(saved.with_typed_ids(pa.concat_tables(parts)), saved.time_unit)
 
-    def incidents(self, ids: Any = None) -> pd.DataFrame:
+    def scores(
+        self, ids: Any = None, level: Level = 99, *, prefix: str | None = None
+    ) -> pd.DataFrame:
+        """The latest 32 steps of each stream, as `score` gives them with `details`."""
+        with self._call({}) as this, self._service.transaction():
+            saved, parts = self._service.saved_format(), []
+            score_for = partial(Score, this, level, None, False, True)
+            for task in self._service.scores(score_for, self._chosen(ids, prefix)):
+                score, table, scores = complete(task, self._engine)
+                parts.append(score.to_table(table, scores))
+            rows = saved.joined(parts) if parts else saved.no_scores(score_for(False))
+            return _to_frame(rows, saved.time_unit)
+
+    def incidents(self, ids: Any = None, *, prefix: str | None = None) -> pd.DataFrame:
         """The latest 100 of each stream in `ids`, or of all, as `tsbatch.incidents` gives them.
 
         They were found as the points came, at the threshold of each call to `score`.
         """
-        with self._store.transaction():
+        with self._service.transaction():
             saved = self._service.saved_format()
-            rows = saved.incidents(self._service.incidents(self._chosen(ids)))
+            rows = saved.incidents(self._service.incidents(self._chosen(ids, prefix)))
             return _to_frame(rows, saved.time_unit)
 
-    def info(self, ids: Any = None) -> pd.DataFrame:
+    def info(self, ids: Any = None, *, prefix: str | None = None) -> pd.DataFrame:
         """A row for each stream: `points`, `last_timestamp`, `frequency` and the two seasons."""
-        with self._store.transaction():
+        with self._service.transaction():
             saved = self._service.saved_format()
-            parts = [saved.info(group) for group in self._service.groups(self._chosen(ids))]
+            parts = [saved.info(group) for group in self._service.groups(self._chosen(ids, prefix))]
             if not parts:
                 return pd.DataFrame(columns=_INFO_COLUMNS)
             if all(part.schema == parts[0].schema for part in parts):
@@ -152,10 +173,16 @@ class Streams:
             ]
             return pd.concat(frames, ignore_index=True)  # pandas can mix kinds of time
 
-    def delete(self, ids: Any) -> int:
-        """Forget the streams with this id or these ids. Returns how many of them existed."""
-        with self._store.transaction(write=True):
-            return self._store.delete(_as_ids(ids))
+    def delete(self, ids: Any = None, *, prefix: str | None = None) -> int:
+        """Forget the streams with these ids, or with this prefix. Returns how many existed."""
+        if prefix == "":
+            raise InputError(
+                "Give the ids of the streams to delete, or a prefix that is not empty."
+            )
+        with self._service.transaction(write=True):
+            return self._store.delete(
+                _as_ids(ids) if prefix is None else [*self._chosen(ids, prefix)]
+            )
 
     def close(self) -> None:
         self._opened.close()
@@ -172,8 +199,12 @@ class Streams:
             "Send the file's path and the model, and open Streams in each process."
         )
 
-    def _chosen(self, ids: Any) -> Iterable[str]:
-        return self._store.ids() if ids is None else _as_ids(ids)
+    def _chosen(self, ids: Any, prefix: str | None) -> Iterable[str]:
+        if prefix is None:
+            return self._store.ids() if ids is None else _as_ids(ids)
+        if ids is not None:
+            raise InputError("Give ids or prefix, not both.")
+        return self._service.with_prefix(_as_id(prefix))
 
 
 def _as_ids(ids: Any) -> list[str]:

@@ -47,6 +47,7 @@ class Predictor(Protocol[State]):
     output_names: tuple[str, ...] = ()
     input_width: int
     output_width: int
+    _state_size: int
     coalesces: ClassVar[bool] = False
     """Whether its steps are so cheap that short requests gain by sharing a task."""
     draws_paths: ClassVar[bool] = False
@@ -79,6 +80,7 @@ class Predictor(Protocol[State]):
         """`targets` are the columns that the user asks for. `threads` may share its own work."""
         self.kind = model._spec.kind
         self.input_width, self.output_width = model._network.inputs, model._network.outputs
+        self._state_size = model._network.state_size
 
     @abstractmethod
     def start(self, seasons: Float64s) -> State:
@@ -149,11 +151,18 @@ class Predictor(Protocol[State]):
         yield from self.fast_forward(state, panel)
         return (yield from self.look_ahead(state, series, panel.future, wanted))
 
-    def run(self, panel: Panel, last: bool) -> Task[Float64s]:
+    def start_run(self, count: int) -> Any:
+        """What `run` remembers of some series, if it is to go on from one call to the next."""
+        return np.zeros((count, self._state_size), np.float32)
+
+    def run(self, panel: Panel, last: bool, memory: Any = None) -> Task[Float64s]:
         """The network's own outputs for the rows in `panel.covariates`, or each series' last."""
         keep = np.ones_like(panel.lengths) if last else None
-        rows = panel.covariates.astype(np.float32)
-        outputs = yield Jobs(rows, panel.offsets[:-1], panel.lengths, keep=keep)
+        rows, own = (
+            panel.covariates.astype(np.float32),
+            None if memory is None else np.arange(len(panel)),
+        )
+        outputs = yield Jobs(rows, panel.offsets[:-1], panel.lengths, None, keep, memory, own, own)
         return outputs.astype(np.float64)
 
     def network_rows(self, panel: Panel) -> Float32s:
@@ -177,6 +186,6 @@ class Predictor(Protocol[State]):
         if future.size and np.isnan(future).any():
             raise InputError("A covariate is null within the horizon. Fill it in.")
 
-    def check_run(self, panel: Panel, notices: Notices) -> None:
+    def check_run(self, panel: Panel, notices: Notices, is_piece: bool) -> None:
         """Called with the panel for `run`."""
         return

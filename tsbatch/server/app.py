@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
@@ -18,8 +19,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tsbatch.server.http.auth import check_key
 from tsbatch.server.http.endpoint import Endpoint
 from tsbatch.server.http.origins import check_origin, with_cors
+from tsbatch.server.logs import with_logs
 from tsbatch.server.openapi import describe_api
 from tsbatch.server.routes import ROUTES
+from tsbatch.server.runtime.peers import Peers, answer_peer
 from tsbatch.server.runtime.service import Service
 from tsbatch.server.settings import Settings
 
@@ -38,14 +41,15 @@ register_url_convertor("text", _Text())
 class Application(FastAPI):
     """Loads the models. Its lifespan opens and closes all else, so a server may fork first."""
 
-    def __init__(self, settings: Settings) -> None:
-        service = self.service = Service(settings)
+    def __init__(self, settings: Settings, peers: Peers | None = None) -> None:
+        service = self.service = Service(settings, peers)
         self._api_key, self._origins = settings.api_key, settings.origins
         self._entry: ASGIApp = self._dispatch
         if settings.origins:  # outermost, so that pages can read refusals too
             self._entry = with_cors(self._dispatch, settings.origins)
+        self._entry = with_logs(self._entry, settings.access_log)
         self._shortcuts: dict[tuple[str, str], Endpoint] = {}
-        routes: list[Any] = [Route("/", _page)]
+        routes: list[Any] = [Route("/", _page), Route("/docs", _viewer)]
         for route in ROUTES:
             max_body = settings.limits.max_body if route.body else _UNWANTED_BODY
             endpoint = Endpoint(service, route.path, partial(route.action, service), max_body)
@@ -57,8 +61,11 @@ class Application(FastAPI):
             routes=routes,
             lifespan=partial(_lifespan, service),
             exception_handlers={HTTPException: _no_route},
+            docs_url=None,
             redoc_url=None,
+            root_path_in_servers=False,
         )
+        self.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
         self.mount("/static", StaticFiles(directory=_STATIC))
 
     def openapi(self) -> dict[str, Any]:
@@ -80,13 +87,26 @@ class Application(FastAPI):
 @asynccontextmanager
 async def _lifespan(service: Service, _: FastAPI) -> AsyncIterator[dict[str, float]]:
     with service:
-        warming = asyncio.create_task(service.warm_up())
-        yield {"deadline": service.limits.deadline}  # for Connection
-        warming.cancel()
+        async with service.peers.serving(partial(answer_peer, service)):
+            warming = asyncio.create_task(service.warm_up())
+            yield {"deadline": service.limits.deadline}  # for Connection
+            warming.cancel()
 
 
 async def _page(_: Request) -> FileResponse:
     return FileResponse(_STATIC / "index.html", headers={"content-security-policy": _PAGE_POLICY})
+
+
+async def _viewer(_: Request) -> HTMLResponse:
+    """Every address is relative, so that it works behind a path prefix."""
+    return get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="tsbatch",
+        swagger_js_url="static/swagger/swagger-ui-bundle.js",
+        swagger_css_url="static/swagger/swagger-ui.css",
+        swagger_favicon_url="static/icon.svg",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
 
 
 async def _no_route(_: Request, error: Any) -> JSONResponse:

@@ -8,14 +8,19 @@ import gc
 import signal
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import uvicorn
 
 from tsbatch.server.app import Application
 from tsbatch.server.http.connection import Connection
+from tsbatch.server.logs import set_up_logging
 from tsbatch.server.runtime.service import Service
+from tsbatch.server.settings import Settings
+from tsbatch.server.supervisor import Supervisor
 
 _BACKLOG = 4096
 _MOST_FILES = 65_536
@@ -33,11 +38,27 @@ def listen(host: str, port: int) -> socket.socket:
         raise OSError(f"{error.strerror}. Choose another --host or --port.") from error
 
 
-def run(app: Application, listener: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C, and then until the accepted requests are answered."""
+@contextmanager
+def prepared(settings: Settings) -> Iterator[Callable[[socket.socket], None]]:
+    """Raises for bad settings. Gives the function that serves on a listener."""
+    set_up_logging(settings)
+    if settings.workers > 1:
+        with Supervisor(settings) as supervisor:
+            yield supervisor.run
+    else:
+        app = Application(settings)
+        with app.service:
+            yield partial(run, app)
+
+
+def run(app: Application, listener: socket.socket, replaces: bool = False) -> None:
+    """Serve until SIGTERM or Ctrl-C, and then until the accepted requests are answered.
+
+    A worker that `replaces` another leaves the callers to the rest until it is warm.
+    """
     config = uvicorn.Config(
         app,
-        log_level="warning",
+        log_config=None,
         access_log=False,
         proxy_headers=False,
         server_header=False,
@@ -53,7 +74,7 @@ def run(app: Application, listener: socket.socket) -> None:
     # uvicorn raises the signal again once it has shut down, and that is no failure.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: None)
-    _Server(config, app.service).run([listener])
+    _Server(config, app.service, replaces).run([listener])
 
 
 class EagerServer(uvicorn.Server):
@@ -66,7 +87,7 @@ class EagerServer(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets=[])
         self._connecting: set[asyncio.Task[None]] = set()
-        self._accepting = [asyncio.create_task(self._accept(one)) for one in sockets or ()]
+        self._accepting = [asyncio.create_task(self.accept(one)) for one in sockets or ()]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for task in self._accepting:
@@ -74,7 +95,7 @@ class EagerServer(uvicorn.Server):
         await asyncio.gather(*self._accepting, *self._connecting, return_exceptions=True)
         await super().shutdown(sockets)
 
-    async def _accept(self, listener: socket.socket) -> None:
+    async def accept(self, listener: socket.socket) -> None:
         listener.setblocking(False)
         while True:
             try:
@@ -102,9 +123,19 @@ class EagerServer(uvicorn.Server):
 
 
 class _Server(EagerServer):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+    def __init__(self, config: uvicorn.Config, service: Service, replaces: bool) -> None:
         super().__init__(config)
-        self._service = service
+        self._service, self._replaces = service, replaces
+
+    async def on_tick(self, counter: int) -> bool:
+        """A worker whose engine has died ends, so that it is replaced."""
+        has_failed = self._service.peers.count > 1 and self._service.failure is not None
+        return await super().on_tick(counter) or has_failed
+
+    async def accept(self, listener: socket.socket) -> None:
+        if self._replaces:
+            await self._service.warmed_up.wait()
+        await super().accept(listener)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

@@ -17,7 +17,12 @@ _ABOUT = """Forecast and score many time series with LSTM and GRU models.
 A body is JSON, which holds its own options, or CSV, whose options go in the URL. The reply has the
 form of the request unless `Accept` asks for the other."""
 _CSV_EXAMPLE = "unique_id,ds,y\n" + "".join(f"a,2026-01-{n:02},{n % 7}\n" for n in range(1, 22))
-_TAGS = {"/v1/streams": "Streams", "/v1": "Series", "/v2": "Open Inference Protocol", "": "Health"}
+_TAGS = {
+    ("/v1/streams", "/v1/scores", "/v1/incidents"): "Streams",
+    ("/v1",): "Series",
+    ("/v2",): "Open Inference Protocol",
+    ("",): "Health",
+}
 
 
 def describe_api(routes: Sequence[Route]) -> dict[str, Any]:
@@ -42,6 +47,7 @@ def describe_api(routes: Sequence[Route]) -> dict[str, Any]:
     return {
         "openapi": "3.1.0",
         "info": {"title": "tsbatch", "version": version("tsbatch"), "description": _ABOUT},
+        "servers": [{"url": "."}],
         "paths": paths,
         "components": {
             "schemas": components,
@@ -67,10 +73,13 @@ def _operation(route: Route, schema_of: dict[Any, Any], errors: dict[str, Any]) 
         operation["security"] = [{}, {"key": []}]
     if route.body:
         content = {"application/json": {"schema": schema_of[route.body], "example": route.example}}
-        operation["requestBody"] = {"required": True, "content": content}
+        operation["requestBody"] = {
+            "required": "/repository/" not in route.path,
+            "content": content,
+        }
         if route.query:
             content["text/csv"], reply["text/csv"] = {**text, "example": _CSV_EXAMPLE}, text
-        elif route.path.startswith("/v2"):
+        elif route.path.endswith("/infer"):
             reply["application/octet-stream"] = {}
     return operation
 

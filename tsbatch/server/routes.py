@@ -7,18 +7,18 @@ from importlib.metadata import version
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from tsbatch.server.http.messages import Message, Reply, from_query
-from tsbatch.server.kserve import inference
+from tsbatch.server.kserve import inference, repository, sequences
+from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.context import RequestContext
 from tsbatch.server.runtime.prepared import Preparer, Works
+from tsbatch.server.runtime.scrape import scrape
 from tsbatch.server.runtime.service import Service
 from tsbatch.server.runtime.trace import Slots
-from tsbatch.server.v1 import schemas
+from tsbatch.server.v1 import schemas, stream_routes
 from tsbatch.server.v1.requests import prepare_forecast, prepare_run, prepare_score
-from tsbatch.server.v1.stream_requests import prepare_append, prepare_stream_forecast
-from tsbatch.streams.tables import NOTHING_SAVED
 
 Action: TypeAlias = Callable[[Service, Message, RequestContext], Awaitable[Reply]]
 
@@ -50,46 +50,14 @@ def _computing(prepare: Preparer[Works]) -> Action:
     return lambda service, message, context: service.answer(prepare, message, context)
 
 
-async def _append(service: Service, message: Message, context: RequestContext) -> Reply:
-    saved = await service.streams.saved_format() if message.is_table else NOTHING_SAVED
-    prepare = partial(prepare_append, saved=saved)
-    return await service.on_streams(prepare, message, context, writes=True)
-
-
-async def _forecast_streams(service: Service, message: Message, context: RequestContext) -> Reply:
-    return await service.on_streams(prepare_stream_forecast, message, context, writes=False)
-
-
-async def _list_streams(service: Service, message: Message, _: RequestContext) -> Reply:
-    query = from_query(message.query, schemas.PageQuery)
-    return Reply.of(await service.streams.page(query.after, query.limit))
-
-
-async def _list_incidents(service: Service, message: Message, _: RequestContext) -> Reply:
-    query = from_query(message.query, schemas.IncidentQuery)
-    return Reply.of(await service.streams.incidents(query))
-
-
-async def _inspect_stream(service: Service, message: Message, _: RequestContext) -> Reply:
-    return Reply.of(await service.streams.inspect(message.path["id"]))
-
-
-async def _delete_stream(service: Service, message: Message, _: RequestContext) -> Reply:
-    await service.streams.delete(message.path["id"])
-    return Reply.of(schemas.Deleted(message.path["id"]))
-
-
-async def _models(service: Service, *_: object) -> Reply:
-    await service.engines_open()
-    models = [model.describe() for model in service.models.values()]
+async def _models(service: Service, _: Message, context: RequestContext) -> Reply:
+    models = [model.describe() for model in (await service.loaded(context)).models.values()]
     return Reply.of(schemas.ModelList(models, asdict(service.limits)))
 
 
-async def _slots(service: Service, message: Message, _: RequestContext) -> Reply:
+async def _slots(service: Service, message: Message, context: RequestContext) -> Reply:
     query = from_query(message.query, SlotsQuery)
-    await service.engines_open()
-    model = service.models[service.catalog.find(query.model)[0]]
-    return Reply.of(model.trace.look(query.after))
+    return Reply.of((await service.loaded(context)).find(query.model).trace.look(query.after))
 
 
 async def _health(state: str, content: object, service: Service, *_: object) -> Reply:
@@ -98,21 +66,28 @@ async def _health(state: str, content: object, service: Service, *_: object) -> 
 
 
 async def _metrics(service: Service, *_: object) -> Reply:
-    return Reply(generate_latest(service.metrics.registry), CONTENT_TYPE_LATEST)
+    return Reply(await scrape(service), CONTENT_TYPE_LATEST)
 
 
 async def _server_metadata(*_: object) -> Reply:
-    extensions = ["binary_tensor_data"]
+    extensions = ["binary_tensor_data", "model_repository", "sequence", "sequence(string_id)"]
     return Reply.of({"name": "tsbatch", "version": version("tsbatch"), "extensions": extensions})
 
 
+def _catalog(service: Service) -> Catalog:
+    """Of the files, which are known while the engines still compile."""
+    return Catalog(
+        {name: it.model for name, it in service.repository.files.items()}, service.limits
+    )
+
+
 async def _model_metadata(service: Service, message: Message, _: RequestContext) -> Reply:
-    model = inference.find_version(service.catalog, **message.path)
+    model = inference.find_version(_catalog(service), **message.path)
     return Reply.of(inference.describe(message.path["name"], model))
 
 
 async def _model_readiness(service: Service, message: Message, _: RequestContext) -> Reply:
-    inference.find_version(service.catalog, **message.path)
+    inference.find_version(_catalog(service), **message.path)
     return await _health("not_ready_reason", {"name": message.path["name"], "ready": True}, service)
 
 
@@ -156,7 +131,7 @@ ROUTES = [
         "POST",
         "/v1/streams/score",
         "Score new points, and advance their streams",
-        _append,
+        stream_routes.append,
         schemas.ScoreReply,
         schemas.ScoreRequest,
         schemas.ScoreQuery,
@@ -166,7 +141,7 @@ ROUTES = [
         "POST",
         "/v1/streams/forecast",
         "Forecast streams, without advancing them",
-        _forecast_streams,
+        stream_routes.forecast,
         schemas.ForecastReply,
         schemas.StreamForecastRequest,
         example={"ids": ["shop"], "horizon": 7},
@@ -175,17 +150,47 @@ ROUTES = [
         "GET",
         "/v1/streams",
         "List the streams, in the order of their ids",
-        _list_streams,
+        stream_routes.page,
         schemas.StreamPage,
         query=schemas.PageQuery,
     ),
-    Route("GET", "/v1/streams/{id:text}", "Describe a stream", _inspect_stream, schemas.Stream),
-    Route("DELETE", "/v1/streams/{id:text}", "Forget a stream", _delete_stream, schemas.Deleted),
+    Route(
+        "DELETE",
+        "/v1/streams",
+        "Forget the streams with a prefix",
+        stream_routes.delete_some,
+        schemas.DeletedCount,
+        query=schemas.PrefixQuery,
+    ),
+    Route(
+        "GET",
+        "/v1/streams/{id:text}",
+        "Describe a stream",
+        stream_routes.inspect,
+        schemas.Stream,
+        query=schemas.StreamQuery,
+    ),
+    Route(
+        "DELETE",
+        "/v1/streams/{id:text}",
+        "Forget a stream",
+        stream_routes.delete,
+        schemas.Deleted,
+        query=schemas.StreamQuery,
+    ),
+    Route(
+        "GET",
+        "/v1/scores",
+        "Give the latest scores of streams",
+        stream_routes.scores,
+        schemas.ScorePage,
+        query=schemas.RecentQuery,
+    ),
     Route(
         "GET",
         "/v1/incidents",
         "List the latest incidents of streams",
-        _list_incidents,
+        stream_routes.incidents,
         schemas.IncidentPage,
         query=schemas.IncidentQuery,
     ),
@@ -197,6 +202,28 @@ ROUTES = [
     Route("GET", "/v2", "Server metadata", _server_metadata),
     Route("GET", "/v2/health/live", "Server liveness", partial(_alive, {"live": True})),
     Route("GET", "/v2/health/ready", "Server readiness", partial(_ready, {"ready": True})),
+    Route(
+        "POST",
+        "/v2/repository/index",
+        "List the model files",
+        repository.index,
+        list[repository.IndexEntry],
+        repository.IndexRequest,
+    ),
+    Route(
+        "POST",
+        "/v2/repository/models/{name}/load",
+        "Load or replace a model",
+        repository.load,
+        body=repository.ChangeRequest,
+    ),
+    Route(
+        "POST",
+        "/v2/repository/models/{name}/unload",
+        "Unload a model",
+        repository.unload,
+        body=repository.ChangeRequest,
+    ),
 ]
 for _model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
     ROUTES += [
@@ -206,7 +233,7 @@ for _model in "/v2/models/{name}", "/v2/models/{name}/versions/{version}":
             "POST",
             f"{_model}/infer",
             "Run a network on a tensor. The example needs a model with two inputs",
-            _computing(inference.prepare_inference),
+            sequences.infer,
             inference.InferReply,
             inference.InferRequest,
             example={"inputs": [_TENSOR]},

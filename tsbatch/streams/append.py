@@ -1,25 +1,29 @@
 """Appending tables to streams: read their records, advance them, and write them back."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from tsbatch.anomalies.scale import DEFAULT_THRESHOLD
 from tsbatch.anomalies.scores import Scores
-from tsbatch.anomalies.summary import list_incidents
 from tsbatch.arrays import Bools, Ints, Records
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
 from tsbatch.predictors.rounds import groups
-from tsbatch.series.grid import Grid, mostly_gaps
-from tsbatch.streams import incidents
-from tsbatch.streams.batch import Advance, AppendBatch
+from tsbatch.series.grid import STRAY, Grid, mostly_gaps
+from tsbatch.streams import notes
+from tsbatch.streams.batch import AppendBatch
+from tsbatch.streams.checkpoints import RECENT_STEPS, run_log
 from tsbatch.streams.inputs import Inputs, note_values
-from tsbatch.streams.record import BLANK, HEADER, KIND_NAMES, NEVER, StreamRecord, Words, headers_of
-from tsbatch.streams.state import StreamStates
-from tsbatch.streams.stores.protocol import Store
+from tsbatch.streams.late import LATE, NEW, RESENT, SKIPPED, merge_steps, restore_set_aside
+from tsbatch.streams.log import Log
+from tsbatch.streams.placement import Placement
+from tsbatch.streams.record import BLANK, KIND_NAMES, NEVER, StreamRecord, headers_of
+from tsbatch.streams.rewind import Rewound
+from tsbatch.streams.stores.protocol import Store, read_records
 from tsbatch.streams.tables import SavedFormat
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
@@ -30,48 +34,20 @@ CHUNK_STREAMS = 512
 """Streams whose state is in memory at once."""
 _CHUNK_STEPS = 2_000_000
 _BYTES_OF_A_STEP = 128  # what covariates add to the state counts toward the steps
-_MOST_ATTEMPTS = 10
-_SKIPPED = (
-    "{count:,} points were skipped, since they are not after their stream's last time (first in "
-    "{stream!r}). To restate history, delete the stream and resend it."
-)
-_RESENT = (
-    "{count:,} points repeat their stream's latest batch (first in {stream!r}). They were not "
-    "applied again, and have their original scores."
-)
-_STRAYS = (
-    "{count:,} points lie far from the rest of their stream and were left out (first in "
-    "{stream!r}), so check the year. If the series does resume there, send two points together."
-)
-_SHARED_STEPS = (
-    "{count:,} points fall on an earlier point's step at their stream's frequency (first in "
-    "{stream!r}). They were merged with it if it came with them, and else skipped. If the "
-    "frequency is wrong, delete the stream and resend it with freq."
-)
-_DOUBTFUL = (
-    "{count:,} streams changed their sampling rate, or have lately had hardly any rows at some "
-    "times of the week (first {stream!r}). Their forecasts will have steps that their rows now "
-    "lack. To choose the steps, delete the stream and resend it with freq."
-)
-_MOSTLY_GAPS = (
-    "{count:,} streams have a value on under 1% of their steps (first {stream!r}). Check the "
-    "times. If the frequency is wrong, delete the stream and resend it with freq."
-)
-_OPTIONS_IGNORED = (
-    "{count:,} streams keep the frequency and season that they started with, not those now given "
-    "(first {stream!r}). To change them, delete the stream and resend it."
-)
+_OUTCOMES = {SKIPPED: "skipped", RESENT: "resent", LATE: "late", NEW: "new"}
 
 
 class Append:
     """Call it with each table that was read by `SavedFormat.requirements`."""
 
-    def __init__(self, store: Store, score: Score, check_steps: Callable[[int], None]) -> None:
+    def __init__(
+        self, store: Store, score: Score, lateness: int, check_steps: Callable[[int], None]
+    ) -> None:
         """`check_steps` is told the steps so far, gaps included, and may refuse to take them."""
         self._store, self._score, self._check_steps = store, score, check_steps
-        self._counts: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
-        self.created = self._steps = 0
+        self._lateness, self._steps, self.notes = lateness, 0, notes.Notes()
+        self.counts: Counter[str] = Counter()
+        """Of points by their outcome, of `alarms` among those applied, and of `created` streams."""
 
     def __call__(self, table: SeriesTable) -> Task[Scores]:
         """Scores for each of the table's steps; empty for a row that was skipped."""
@@ -88,69 +64,48 @@ class Append:
             parts.append((yield from self._append(batch[chunk], table.options)))
         return Scores.joined(parts).clipped(self._score.bounds)
 
-    def report(self) -> None:
-        for message, count in self._counts.items():
-            self._score.notices.warn(message.format(count=count, stream=self._examples[message]))
-
-    def _append(self, batch: AppendBatch, options: TableOptions, attempt: int = 1) -> Task[Scores]:
-        records = self._store.read(batch.ids)
+    def _append(self, given: AppendBatch, options: TableOptions) -> Task[Scores]:
+        records = read_records(self._store, given.ids)
         headers = headers_of([record.header for record in records])
         inputs = np.where(headers["last_time"] == NEVER, -1, headers["inputs"])
         if (inputs < 0).any():
-            inputs[inputs < 0] = Inputs.of(self._score, batch.joint).save(self._store)
+            inputs[inputs < 0] = Inputs.of(self._score, given.joint).save(self._store)
         if (inputs != inputs[0]).any():
-            return (yield from self._append_apart(batch, options, inputs))
+            return (yield from self._append_apart(given, options, inputs))
         own = Inputs.load(self._store, inputs[0])
-        score = own.applied_to(self._score, batch.ids[0], needs_covariates=True)
-        given, batch, width = batch, batch.with_joint(own.joint), len(own.joint)
-        resent = _rewind_resent(batch, records, headers)
-        advance, predictor = Advance(batch, records, options), score.predictor
-        advance.headers["inputs"] = inputs
-        steps = int(advance.grid.offsets[-1]) * max(width, 1)
-        if steps > _CHUNK_STEPS and len(batch.ids) > 1:
-            halves = np.arange(len(inputs)) >= len(inputs) // 2
+        score = own.applied_to(self._score, given.ids[0], needs_covariates=True)
+        batch, width = given.with_joint(own.joint), len(own.joint)
+        _check_kinds(batch, headers)
+        rewound = Rewound(self._store, batch, records, headers, self._lateness)
+        placement = Placement(batch, rewound.records, headers, options, self._lateness)
+        if placement.grid.offsets[-1] * max(width, 1) > _CHUNK_STEPS and len(records) > 1:
+            halves = np.arange(len(records)) >= len(records) // 2
             return (yield from self._append_apart(given, options, halves))
 
-        if attempt == 1:
-            state_cost = max(width, 1) * predictor.state_cost + joint.state_cost(width)
-            self._steps += steps * (1 + predictor.step_cost)
-            self._steps += len(records) * state_cost // _BYTES_OF_A_STEP
-            self._check_steps(self._steps)
-        panel = advance.panel(predictor)
-        if attempt == 1:
-            score.check_history(panel)
-            if predictor.learns_covariates and predictor.covariates:
-                note_values(self._store, predictor.covariates, panel.covariates[:, width:])
-        if predictor.uses_calendar:
-            calendar = advance.calendar(predictor.holidays, score.notices)
-            panel = replace(panel, covariates=calendar.with_history(panel.covariates))
-        stored = [r.state if on else b"" for r, on in zip(records, advance.resumed, strict=True)]
-        columns = joint.by_column(panel, width)
-        states = StreamStates(predictor, columns.seasons, stored, width)
-        residuals = yield from predictor.advance(states.model, columns, score.levels)
-        by_step = states.detector.score(columns, residuals, score.threshold)
-        grid = Grid(advance.grid.calendars, advance.grid.offsets, advance.row_steps())
-        scores = by_step.map(lambda column: grid.to_rows(column, batch.rows["value"]))
-        scores = replace(scores, blame=joint.renumbered(scores.blame, own.joint, given.joint))
+        headers["inputs"] = inputs
+        self._count_cost(score, placement, width)
+        log, step_fates = self._log_of(score, batch, placement, rewound.records, width)
+        row_steps = placement.row_steps()
+        fates = np.minimum(
+            placement.fates, np.append(step_fates, SKIPPED)[np.maximum(row_steps, -1)]
+        )
+        fates[rewound.is_replayed[batch.owners] & (fates == NEW)] = RESENT
+        moved = np.maximum.reduceat(fates, batch.offsets[:-1]) >= LATE
+        is_late = np.logical_or.reduceat(fates == LATE, batch.offsets[:-1])
+        by_step, after = yield from self._run(score, placement, rewound, log, moved, is_late, width)
+        self._store.write(
+            {
+                one: it.encoded(one)
+                for one, it, on in zip(batch.ids, after, moved.tolist(), strict=True)
+                if on
+            }
+        )
+        self.counts["created"] += sum(records[at] is BLANK for at in np.flatnonzero(moved))
 
-        used = np.add.reduceat(grid.row_steps >= 0, batch.offsets[:-1], dtype=np.int64)
-        found, moved = list_incidents(panel.offsets, by_step), (used > 0) & ~resent
-        conflicted = self._write(batch, records, advance, states.pack(), found, moved)
-        strays, sharing = advance.misplaced()
-        for message, counts in {
-            _SKIPPED: np.diff(batch.offsets) - advance.new_counts,
-            _STRAYS: strays,
-            _SHARED_STEPS: sharing * advance.resumed,
-            _RESENT: used * resent,
-            _DOUBTFUL: advance.has_doubtful_calendar(),
-            _MOSTLY_GAPS: mostly_gaps(panel.points, panel.lengths)
-            & mostly_gaps(advance.headers["points"], advance.headers["steps"]),
-            _OPTIONS_IGNORED: advance.ignores_options(),
-        }.items():
-            self._note(message, batch.ids, counts * ~conflicted)
-        if conflicted.any():
-            return (yield from self._retry(given, options, scores, conflicted, attempt + 1))
-        return scores
+        grid = Grid(placement.grid.calendars, log.offsets, np.where(fates, row_steps, STRAY))
+        scores = by_step.map(lambda column: grid.to_rows(column, batch.rows["value"]))
+        self._note(batch, placement, rewound, log, fates, scores)
+        return replace(scores, blame=joint.renumbered(scores.blame, own.joint, given.joint))
 
     def _append_apart(
         self, batch: AppendBatch, options: TableOptions, keys: Ints | Bools
@@ -162,75 +117,105 @@ class Append:
             parts.append((yield from self._append(batch[start:stop], options)))
         return Scores.joined(parts)
 
-    def _retry(
-        self,
-        batch: AppendBatch,
-        options: TableOptions,
-        scores: Scores,
-        conflicted: Bools,
-        attempt: int,
-    ) -> Task[Scores]:
-        """Append again to the streams that another writer changed meanwhile."""
-        if attempt > _MOST_ATTEMPTS:
-            stream = batch.ids[int(conflicted.argmax())]
-            raise TimeoutError(f"Other writers keep changing stream {stream!r}. Try again.")
-        parts = []
-        for at in range(len(conflicted)):
-            if conflicted[at]:
-                parts.append((yield from self._append(batch[at : at + 1], options, attempt)))
-            else:
-                parts.append(scores[batch.offsets[at] : batch.offsets[at + 1]])
-        return Scores.joined(parts)
+    def _count_cost(self, score: Score, placement: Placement, width: int) -> None:
+        predictor, each, headers = score.predictor, max(width, 1), placement.headers
+        steps = int(placement.grid.offsets[-1] - headers["logged"][placement.resumed].sum())
+        state_cost = each * predictor.state_cost + joint.state_cost(width)
+        self._steps += steps * each * (1 + predictor.step_cost)
+        self._steps += len(headers) * state_cost // _BYTES_OF_A_STEP
+        self._check_steps(self._steps)
 
-    def _write(
+    def _log_of(
         self,
+        score: Score,
         batch: AppendBatch,
+        placement: Placement,
         records: list[StreamRecord],
-        advance: Advance,
-        states: list[Words],
-        found: Records,
+        width: int,
+    ) -> tuple[Log, Ints]:
+        """The streams' steps from their checkpoints on, and what the batch does to each."""
+        predictor, headers, resumed = score.predictor, placement.headers, placement.resumed
+        panel = placement.panel(predictor)
+        score.check_history(panel)
+        if predictor.learns_covariates and predictor.covariates:
+            note_values(self._store, predictor.covariates, panel.covariates[:, width:])
+        given_words = 1 + panel.covariates.shape[1]
+        if predictor.uses_calendar:
+            calendar = placement.calendar(predictor.holidays, score.notices)
+            panel = replace(panel, covariates=calendar.with_history(panel.covariates))
+        threshold = DEFAULT_THRESHOLD if score.threshold is None else score.threshold
+        log = Log.of_rows(panel, placement.grid, placement.rows["time"], threshold)
+        logged = Log.of([record.log for record in records], panel.covariates.shape[1])
+        fates = merge_steps(log, logged, given_words, self._lateness)
+        restore_set_aside(log, records, placement.first_steps, resumed)
+
+        headers["points"] = (headers["points"] - logged.points) * resumed + log.points
+        last_times = np.where(resumed, headers["last_time"], NEVER)
+        headers["last_time"] = np.maximum(last_times, log.last_times)
+        headers["covariates"] = panel.covariates.shape[1]
+        return log, fates
+
+    def _run(
+        self,
+        score: Score,
+        placement: Placement,
+        rewound: Rewound,
+        log: Log,
         moved: Bools,
-    ) -> Bools:
-        """Write the streams that have moved. Returns those that another writer changed first."""
-        headers, rows = advance.headers.tobytes(), advance.rows.tobytes()
-        ends = advance.offsets[1:] * advance.rows.itemsize
-        starts, stops = (ends - advance.new_counts * advance.rows.itemsize).tolist(), ends.tolist()
-        settled, size = advance.headers["settled"].tolist(), HEADER.itemsize
-        cuts = found["series"].searchsorted(np.arange(len(records) + 1)).tolist()
-        taken = (advance.headers["steps"] - np.diff(advance.grid.offsets)).tolist()
+        is_changed: Bools,
+        width: int,
+    ) -> Task[tuple[Scores, list[StreamRecord]]]:
+        headers, records, undone = placement.headers, rewound.records, rewound.undone
+        for at in np.flatnonzero(~placement.resumed).tolist():
+            rows = b"" if headers["settled"][at] else placement.placed_rows(at).tobytes()
+            records[at] = BLANK._replace(rows=rows)
+        for at in np.flatnonzero(rewound.has_set_aside & (undone == 0)).tolist():
+            records[at] = records[at]._replace(undo=b"", checks=b"")
+        is_long = log.lengths - undone >= max(RECENT_STEPS, self._lateness + 1)
+        is_due = moved & (is_long | ~placement.resumed | headers["is_format_1"])
+        run = score.predictor, records, headers, log, width, score.levels
+        return run_log(*run, undone, is_changed, is_due)
 
-        def successor(at: int) -> StreamRecord:
-            kept = b"" if settled[at] else advance.placed_rows(at).tobytes()
-            header, new = headers[at * size : (at + 1) * size], rows[starts[at] : stops[at]]
-            earlier = records[at].incidents if advance.resumed[at] else b""
-            listed = incidents.continued(earlier, found[cuts[at] : cuts[at + 1]], taken[at])
-            return records[at].succeeded_by(header, states[at], kept, new, listed)
+    def _note(
+        self,
+        batch: AppendBatch,
+        placement: Placement,
+        rewound: Rewound,
+        log: Log,
+        fates: Ints,
+        scores: Scores,
+    ) -> None:
+        def count(rows: Bools) -> Ints:
+            return np.bincount(batch.owners[rows], minlength=len(batch.ids))
 
-        changed = np.flatnonzero(moved).tolist()
-        conflicts = self._store.write({batch.ids[at]: successor(at) for at in changed})
-        conflicted = np.array([stream in conflicts for stream in batch.ids])
-        self.created += sum(records[at] is BLANK and not conflicted[at] for at in changed)
-        return conflicted
+        headers, is_new, (strays, shares) = (
+            placement.headers,
+            placement.is_new,
+            placement.misplaced(),
+        )
+        is_skipped, added = fates == SKIPPED, count(fates == NEW)
+        for message, counts in {
+            notes.SKIPPED: count(is_skipped & ~is_new),
+            notes.STRAYS: count(strays & is_new),
+            notes.SHARED_STEPS: count((is_skipped | shares) & is_new & ~strays) * placement.resumed,
+            notes.RESENT: count(fates == RESENT),
+            notes.SET_ASIDE: rewound.has_set_aside,
+            notes.DOUBTFUL: placement.has_doubtful_calendar(),
+            notes.MOSTLY_GAPS: (added > 0)
+            & mostly_gaps(log.points, log.lengths)
+            & mostly_gaps(headers["points"], headers["steps"]),
+            notes.OPTIONS_IGNORED: placement.ignores_options(),
+        }.items():
+            self.notes.add(message, batch.ids, counts)
+        for fate, points in enumerate(np.bincount(fates).tolist()):
+            self.counts[_OUTCOMES[fate]] += points
+        self.counts["alarms"] += int(scores.anomaly[fates >= LATE].sum())
 
-    def _note(self, message: str, ids: Sequence[str], counts: Ints) -> None:
-        if counts.any():
-            self._counts[message] += int(counts.sum())
-            self._examples.setdefault(message, ids[int((counts > 0).argmax())])
 
-
-def _rewind_resent(batch: AppendBatch, records: list[StreamRecord], headers: Records) -> Bools:
-    """Set the streams whose latest batch has come again back to before it. Gives which they are."""
-    exists = headers["last_time"] != NEVER
-    if (clashes := exists & (headers["kind"] != batch.kind)).any():
+def _check_kinds(batch: AppendBatch, headers: Records) -> None:
+    if (clashes := (headers["last_time"] != NEVER) & (headers["kind"] != batch.kind)).any():
         stream = int(clashes.argmax())
         raise InputError(
             f"The times of stream {batch.ids[stream]!r} are "
             f"{KIND_NAMES[headers['kind'][stream]]}, but these are {KIND_NAMES[batch.kind]}."
         )
-    resent = np.zeros(len(records), np.bool_)
-    starts, ends = batch.offsets[:-1], batch.offsets[1:]
-    overlaps = batch.rows["time"][starts] <= headers["last_time"]
-    for stream in np.flatnonzero(overlaps).tolist():
-        if earlier := records[stream].rewound(batch.rows[starts[stream] : ends[stream]]):
-            records[stream], resent[stream] = earlier, True
-    return resent

@@ -1,19 +1,19 @@
 """A stream as the bytes that are stored. Any change here is a change of the state file's format."""
 
-import hashlib
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_digest, xxh32_intdigest
 
-from tsbatch.anomalies.incidents import TRACKER
-from tsbatch.anomalies.severity import SEVERITY
 from tsbatch.arrays import Bools, Float64s, Records
 from tsbatch.series.time.calendar import CALENDAR
 from tsbatch.series.time.times import Times
 
 Words: TypeAlias = NDArray[np.uint32]
+Buffer: TypeAlias = bytes | memoryview
 
 WHOLE_NUMBERS, LOCAL, ZONED = range(3)
 KIND_NAMES = "whole numbers", "dates without a time zone", "dates with a time zone"
@@ -33,87 +33,110 @@ HEADER = np.dtype(
         ("seasons_given", "?"),
         # State format 1 ends here.
         ("inputs", "<i4"),  # its columns and holidays: an index into the file's list, from 1
+        ("covariates", "<i4"),  # in a step of its log; see log.py
+        ("logged", "<i8"),  # steps since its checkpoint
+        ("is_format_1", "?"),  # it has not been written since, so its undo record is of that format
     ]
 )
-_DIGEST_SIZE = 16
-_CALENDAR_1_SIZE = 40
-_HEADER_1_SIZE = 91
-_NEWER_STATE = TRACKER.itemsize + SEVERITY.itemsize  # comes before that of format 1
+_CHECKS = struct.Struct("<8s8sI")  # of the checkpoint and of the undo record; the state's size
+_SIZES = struct.Struct("<II")
+_UNDO_SIZES = struct.Struct("<QI")
+
+
+class Stored(NamedTuple):
+    """What a store holds of a stream. Most points rewrite only the head."""
+
+    checksum: int
+    """Of the id and the head, which has those of the other two. So it is also a version."""
+    head: bytes
+    checkpoint: bytes | None
+    undo: bytes | None
+    """None if it was not read, or is to stay as it is, like the checkpoint."""
+
+
+class Checkpoint(NamedTuple):
+    state: Buffer = b""
+    incidents: bytes = b""
 
 
 class StreamRecord(NamedTuple):
+    """A checkpoint, and the steps since."""
+
     header: bytes
-    state: bytes
-    rows: bytes
-    """All its rows so far, until it is settled."""
-    undo: bytes
-    """A digest of its latest batch, then the header and the rows or state from before it."""
-    incidents: bytes = b""
-    version: int | None = None
-    """The store's mark of the record that was read, which this one is or is to replace."""
+    rows: bytes = b""
+    """All its rows so far, until it is settled. After that, any step that was set aside."""
+    log: bytes = b""
+    found: bytes = b""
+    """The incidents in the log's steps."""
+    checkpoint: Checkpoint = Checkpoint()
+    undo: bytes | None = b""
+    """The checkpoint before, and the steps from there to this one."""
+    checks: bytes = b""
+    """Empty if the checkpoint and the undo record have yet to be stored."""
 
-    def upgraded(self) -> "StreamRecord":
-        """Format 1 lacks the last fields of a header and its calendar, and the first of a state.
+    def encoded(self, stream: str) -> Stored:
+        checks, checkpoint, undo = self.checks, None, None
+        if not checks:
+            checkpoint, undo = b"".join(self.checkpoint), self.undo or b""
+            digests = xxh3_64_digest(checkpoint), xxh3_64_digest(undo)
+            checks = _CHECKS.pack(*digests, len(self.checkpoint.state))
+        sizes = _SIZES.pack(len(self.rows), len(self.log))
+        head = b"".join((self.header, checks, sizes, self.rows, self.log, self.found))
+        return Stored(xxh32_intdigest(stream.encode() + head), head, checkpoint, undo)
 
-        Zero means "as before".
-        """
-        if len(self.header) != _HEADER_1_SIZE:
-            return self
-
-        def widened(header: bytes) -> bytes:
-            calendar = header[:_CALENDAR_1_SIZE].ljust(CALENDAR.itemsize, b"\0")
-            return (calendar + header[_CALENDAR_1_SIZE:]).ljust(HEADER.itemsize, b"\0")
-
-        split = _DIGEST_SIZE + _HEADER_1_SIZE
-        before, rest = widened(self.undo[_DIGEST_SIZE:split]), self.undo[split:]
-        if headers_of([before])["settled"][0]:
-            changed, old = _changes(rest, len(self.state) // 4)
-            rest = np.packbits(np.pad(changed, (_NEWER_STATE // 4, 0))).tobytes() + old.tobytes()
-        state, undo = bytes(_NEWER_STATE) + self.state, self.digest + before + rest
-        return self._replace(header=widened(self.header), state=state, undo=undo)
-
-    def rewound(self, batch: Records) -> "StreamRecord | None":
-        """The stream before its latest batch, if that is what `batch` ends with."""
-        split = _DIGEST_SIZE + HEADER.itemsize
-        header, rest = self.undo[_DIGEST_SIZE:split], self.undo[split:]
-        before = np.frombuffer(header, HEADER)[0]
-        if _digest(batch[batch["time"] > before["last_time"]].tobytes()) != self.digest:
+    @staticmethod
+    def decoded(stream: str, stored: Stored) -> "StreamRecord | None":
+        """None if it is damaged."""
+        checksum, head, checkpoint, undo = stored
+        if checksum != xxh32_intdigest(stream.encode() + head) or checkpoint is None:
             return None
-        if not before["settled"]:
-            return StreamRecord(header, b"", rest, b"")
-        words = np.frombuffer(self.state, np.uint32).copy()
-        changed, old = _changes(rest, len(words))
-        words[changed] = old
-        return StreamRecord(header, words.tobytes(), b"", b"")
+        checks = head[HEADER.itemsize : HEADER.itemsize + _CHECKS.size]
+        of_checkpoint, of_undo, size = _CHECKS.unpack(checks)
+        if of_checkpoint != xxh3_64_digest(checkpoint):
+            return None
+        if undo is not None and of_undo != xxh3_64_digest(undo):
+            return None
+        rows_at = HEADER.itemsize + _CHECKS.size + _SIZES.size
+        rows, log = _SIZES.unpack_from(head, rows_at - _SIZES.size)
+        log_at, found_at = rows_at + rows, rows_at + rows + log
+        parts = head[rows_at:log_at], head[log_at:found_at], head[found_at:]
+        own = Checkpoint(memoryview(checkpoint)[:size], checkpoint[size:])
+        return StreamRecord(head[: HEADER.itemsize], *parts, own, undo, checks)
 
-    @property
-    def digest(self) -> bytes:
-        return self.undo[:_DIGEST_SIZE]
+    def with_checkpoint(self, new: Checkpoint, old: Checkpoint, steps: bytes) -> "StreamRecord":
+        """`steps` lead from `old` to `new`. Of the old state, only the changed words are kept."""
+        undo = _UNDO_SIZES.pack(len(steps), len(old.incidents)) + steps + old.incidents
+        if old.state:
+            words = np.frombuffer(old.state, np.uint32)
+            changed = words != np.frombuffer(new.state, np.uint32)
+            undo += np.packbits(changed).tobytes() + words[changed].tobytes()
+        return self._replace(checkpoint=new, undo=undo, checks=b"")
 
-    def succeeded_by(
-        self, header: bytes, state: Words, rows: bytes, batch: bytes, incidents: bytes
-    ) -> "StreamRecord":
-        """Of a settled stream's old state, only the words that changed go in the undo record."""
-        undo = self.rows
-        if self.state and not self.rows:
-            old = np.frombuffer(self.state, np.uint32)
-            changed = old != state
-            undo = np.packbits(changed).tobytes() + old[changed].tobytes()
-        undo = _digest(batch) + self.header + undo
-        return StreamRecord(header, state.tobytes(), rows, undo, incidents, self.version)
+    def earlier(self) -> tuple[Checkpoint, bytes]:
+        """The checkpoint before, and the steps from there to this one."""
+        if not self.undo:
+            return self.checkpoint, b""
+        steps, incidents = _UNDO_SIZES.unpack_from(self.undo)
+        incidents_at = _UNDO_SIZES.size + steps
+        changes = self.undo[incidents_at + incidents :]
+        state = restored(self.checkpoint.state, changes) if changes else b""
+        checkpoint = Checkpoint(state, self.undo[incidents_at : incidents_at + incidents])
+        return checkpoint, self.undo[_UNDO_SIZES.size : incidents_at]
 
 
-def _changes(undo: bytes, words: int) -> tuple[Bools, Words]:
-    """Which words of a state its latest batch changed, and what they were."""
-    mask = np.frombuffer(undo, np.uint8, -(-words // 8))
-    changed = np.unpackbits(mask, count=words).view(np.bool_)
-    return changed, np.frombuffer(undo, np.uint32, offset=len(mask))
+def restored(state: Buffer, changes: bytes) -> bytes:
+    """`changes` has a bit for each word of the state, and then what the marked ones were."""
+    words = np.frombuffer(state, np.uint32).copy()
+    mask = np.frombuffer(changes, np.uint8, -(-len(words) // 8))
+    changed: Bools = np.unpackbits(mask, count=len(words)).view(np.bool_)
+    words[changed] = np.frombuffer(changes, np.uint32, offset=len(mask))
+    return words.tobytes()
 
 
 def _blank() -> StreamRecord:
     header = np.zeros(1, HEADER)
     header["last_time"] = NEVER
-    return StreamRecord(header.tobytes(), b"", b"", b"")
+    return StreamRecord(header.tobytes())
 
 
 BLANK = _blank()
@@ -131,7 +154,7 @@ def row_type(covariates: int) -> np.dtype[np.void]:
 def rows_of(times: Times, values: Float64s, covariates: Float64s) -> Records:
     rows = np.zeros(len(times), row_type(covariates.shape[1]))
     rows["time"], rows["utc_offset"] = times.instants, times.wall - times.instants
-    # One spelling of NaN, so that a batch has one digest however it was read.
+    # One spelling of NaN, so that a resent row has the same bytes however it was read.
     rows["value"] = np.where(np.isnan(values), np.nan, values)
     rows["covariates"] = np.where(np.isnan(covariates), np.nan, covariates)
     return rows
@@ -144,7 +167,3 @@ def kind_of(times: Times) -> int:
 def times_of(rows: Records, kind: int) -> Times:
     utc_offsets = rows["utc_offset"].copy() if kind == ZONED else None
     return Times(rows["time"].copy(), utc_offsets, kind != WHOLE_NUMBERS)
-
-
-def _digest(batch: bytes) -> bytes:
-    return hashlib.blake2b(batch, digest_size=_DIGEST_SIZE).digest()

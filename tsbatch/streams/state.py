@@ -7,53 +7,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsbatch.anomalies.detector import Detector
+from tsbatch.anomalies.scores import Scores
 from tsbatch.arrays import Float64s
+from tsbatch.engine.task import Task
 from tsbatch.predictors.protocol import Predictor
-from tsbatch.streams.record import Words
+from tsbatch.streams.log import Log
+from tsbatch.streams.record import Buffer, Words
+from tsbatch.tasks import joint
 
 
 class StreamStates:
     """The predictor's state and the detector's, from what is stored of each stream, if anything.
 
     A stream of `width` joint columns has the detector's own arrays, and then a part for each
-    column. `seasons` has a row for each column too.
+    column.
     """
 
     def __init__(
-        self, predictor: Predictor[Any], seasons: Float64s, stored: Sequence[bytes], width: int = 0
+        self, predictor: Predictor[Any], seasons: Float64s, stored: Sequence[Buffer], width: int = 0
     ) -> None:
-        self.model, self.detector = predictor.start(seasons.copy()), Detector(len(stored), width)
-        detector, (network, *others) = self.detector, predictor.arrays(self.model)
+        self._predictor, self._seasons, self._width = predictor, seasons.copy(), width
+        self.model = predictor.start(seasons.repeat(width or 1, axis=0))
+        detector = self._detector = Detector(len(stored), width)
+        network, *others = predictor.arrays(self.model)
         self._shared = _as_words(detector.trackers, *detector.joint)
-        self._own = _as_words(detector.severities, network, detector.alarms, *others)
-        unused = np.broadcast_to(predictor.padding(self.model), len(seasons)) // 4
-        self._sizes = (sum(part.shape[1] for part in self._own) - unused[:: width or 1]).tolist()
-
-        shared, own = self._joined()
-        for first, columns, size, content in zip(shared, own, self._sizes, stored, strict=True):
+        *self._own, self._last = _as_words(detector.severities, network, detector.alarms, *others)
+        unused = np.broadcast_to(predictor.padding(self.model), len(self._last)) // 4
+        self._last_sizes = (self._last.shape[1] - unused).tolist()
+        for stream, content in enumerate(stored):
             if content:
-                words = np.frombuffer(content, np.uint32)
-                first[:] = words[: len(first)]
-                columns[:, :size] = words[len(first) :].reshape(-1, size)
-        _split(shared, self._shared)
-        _split(own.reshape(len(seasons), -1), self._own)
+                words, start = np.frombuffer(content, np.uint32), 0
+                for part in self._parts(stream):
+                    part[:] = words[start : (start := start + len(part))]
 
-    def pack(self) -> list[Words]:
-        rows = zip(*self._joined(), self._sizes, strict=True)
-        return [np.concatenate([first, columns[:, :size].ravel()]) for first, columns, size in rows]
+    def packed(self, stream: int) -> bytes:
+        return b"".join([part.data for part in self._parts(stream)])
 
-    def _joined(self) -> tuple[Words, Words]:
-        """(streams, words) and (streams, columns, words)."""
-        shared, own = (np.concatenate(parts, axis=1) for parts in (self._shared, self._own))
-        return shared, own.reshape(len(shared), -1, own.shape[1])
+    def score(self, log: Log, levels: Sequence[float]) -> Task[Scores]:
+        """Move past a log's steps."""
+        columns = joint.by_column(log.panel(self._seasons), self._width)
+        residuals = yield from self._predictor.advance(self.model, columns, levels)
+        return self._detector.score(columns, residuals, log.thresholds)
+
+    def _parts(self, stream: int) -> list[Words]:
+        parts, each = [array[stream] for array in self._shared], self._width or 1
+        for row in range(stream * each, (stream + 1) * each):
+            parts += [array[row] for array in self._own]
+            parts.append(self._last[row, : self._last_sizes[row]])
+        return parts
 
 
 def _as_words(*arrays: NDArray[Any]) -> list[Words]:
     return [array.reshape(-1).view(np.uint32).reshape(len(array), -1) for array in arrays]
-
-
-def _split(words: Words, parts: list[Words]) -> None:
-    column = 0
-    for part in parts:
-        part[:] = words[:, column : column + part.shape[1]]
-        column += part.shape[1]

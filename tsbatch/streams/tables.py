@@ -92,12 +92,15 @@ class SavedFormat:
     def incidents(self, found: Iterable[tuple[SeriesTable, Records]]) -> pa.Table:
         """Of `StreamService.incidents`. It has `blame` if any of the streams is a joint one."""
         parts = [incident_table(*each) for each in found]
+        names = ["incident", "start", "end", "peak", "peak_at", "reason"]
+        return self.joined(parts) if parts else self._empty(["id"], names)
+
+    def joined(self, parts: list[pa.Table]) -> pa.Table:
+        """The results of several groups, with all of their columns."""
         try:
-            rows = pa.concat_tables(parts, promote_options="default") if parts else None
+            return self.with_typed_ids(pa.concat_tables(parts, promote_options="default"))
         except pa.ArrowException:
             raise InputError(_MIXED_TIMES) from None
-        names = ["incident", "start", "end", "peak", "peak_at", "reason"]
-        return self._empty(["id"], names) if rows is None else self.with_typed_ids(rows)
 
     def table(self, group: StreamGroup, covariates: tuple[str, ...] = ()) -> SeriesTable:
         """Series without steps, whose calendars start at the streams' next ones."""

@@ -53,10 +53,10 @@ class Run(Operation[Float64s]):
 
 
 def run_work(
-    predictor: Predictor[Any], panel: Panel, last: bool, notices: Notices
+    predictor: Predictor[Any], panel: Panel, last: bool, notices: Notices, is_piece: bool = False
 ) -> Work[Float64s]:
-    """The network reads `panel.covariates`."""
-    predictor.check_run(panel, notices)
+    """The network reads `panel.covariates`, which may be only a piece of its series."""
+    predictor.check_run(panel, notices, is_piece)
     return Work(_run_panel, predictor, panel, (last,), len(panel) if last else len(panel.values))
 
 

@@ -58,7 +58,7 @@ class Score(Operation[Scores]):
 
     def columns(self, scores: Scores | None = None) -> dict[str, Any]:
         """Without scores, they have one empty row. Details are codes, for `in_words`."""
-        scores = scores or self._empty()
+        scores = scores or self.empty()
         columns = {"anomaly_score": scores.anomaly_score, "anomaly": scores.anomaly}
         if not self.is_joint:
             columns = interval_columns("expected", scores.expected, self.levels) | columns
@@ -71,9 +71,9 @@ class Score(Operation[Scores]):
         return in_words(rows, table.layout.joint) if self.details or self.is_joint else rows
 
     def example(self, table: SeriesTable) -> pa.Table:
-        return self.to_table(table, self._empty())
+        return self.to_table(table, self.empty())
 
-    def _empty(self) -> Scores:
+    def empty(self) -> Scores:
         return Scores.empty(1, len(self.levels), BLAMED * self.is_joint)
 
 

@@ -78,9 +78,12 @@ class ImportedPredictor(Predictor[ImportedState]):
     def arrays(self, state: ImportedState) -> list[NDArray[Any]]:
         return [state.memory.network, state.histories, state.memory.recent]
 
-    def run(self, panel: Panel, last: bool) -> Task[Float64s]:
+    def start_run(self, count: int) -> Memory:
+        return self._runner.start(count)
+
+    def run(self, panel: Panel, last: bool, memory: Memory | None = None) -> Task[Float64s]:
         """With the model's scaling and its window."""
-        columns, memory = panel.covariates, self._runner.start(len(panel))
+        columns, memory = panel.covariates, memory or self.start_run(len(panel))
         results = np.full((len(panel) if last else len(columns), self.output_width), np.nan)
         tail = 1 if last else len(columns)
         for pieces in rounds(*panel.ranges, tail, ROUND_STEPS, self.slots):
@@ -122,9 +125,10 @@ class ImportedPredictor(Predictor[ImportedState]):
         # A step is predicted from the one before it, so the last is never read.
         _warn_of_gaps(notices, np.delete(self._ahead(future)[:, :-1], self._spec.targets, axis=2))
 
-    def check_run(self, panel: Panel, notices: Notices) -> None:
+    def check_run(self, panel: Panel, notices: Notices, is_piece: bool) -> None:
         _warn_of_gaps(notices, panel.covariates)
-        self._warn_if_short(panel.lengths, notices)
+        if not is_piece:
+            self._warn_if_short(panel.lengths, notices)
 
     def _warn_if_short(self, lengths: Ints, notices: Notices) -> None:
         window = self._spec.window

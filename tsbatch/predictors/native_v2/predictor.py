@@ -65,7 +65,7 @@ class NativeV2Predictor(Predictor[NativeState]):
         self._columns = Columns.of(spec)
         if (self.input_width, self.output_width) != (self._columns.row_width, OUTPUTS):
             raise InputError("This network does not fit its features. Train the model again.")
-        self._threads, self._state_size = threads, model._network.state_size
+        self._threads = threads
         self.input_names, self.holidays = spec.covariates, spec.holidays
         self.take((), None)
 

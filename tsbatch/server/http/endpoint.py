@@ -24,7 +24,7 @@ from tsbatch.server.runtime.service import Service
 Handler: TypeAlias = Callable[[Message, RequestContext], Awaitable[Reply]]
 
 _WATCH_AFTER = 0.1  # seconds, within which most requests end
-_log = logging.getLogger("uvicorn.error")
+_log = logging.getLogger("tsbatch")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Endpoint:
         except (HttpError, InputError) as error:
             reply = service.error_reply(error)
         except Exception:
-            _log.exception("A request to %s failed.", self.route)
+            _log.exception("Request %s to %s failed.", scope.get("request_id"), self.route)
             reply = Reply.of_error(500, "The service met a fault of its own. Its log has more.")
         service.metrics.latency(self.route, reply.status).observe(time.perf_counter() - began)
         await service.outbox.send(reply, send)

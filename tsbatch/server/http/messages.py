@@ -30,7 +30,7 @@ _ENCODER = msgspec.json.Encoder()
 
 
 class _BodyHolder:
-    """A dataclass whose first field, its body, goes to and from a worker without being copied."""
+    """A dataclass whose first field, its body, goes to and from a helper without being copied."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         body, *rest = vars(self).values()

@@ -37,7 +37,7 @@ def with_cors(app: ASGIApp, allowed: Collection[str]) -> ASGIApp:
         allow_origins=list(allowed),
         allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
-        expose_headers=["tsbatch-warnings", "retry-after", JSON_LENGTH],
+        expose_headers=["tsbatch-warnings", "retry-after", "x-request-id", JSON_LENGTH],
     )
 
 

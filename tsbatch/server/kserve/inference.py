@@ -23,14 +23,14 @@ from tsbatch.server.http.messages import (
     from_json,
 )
 from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.runtime.helper import Sealed
 from tsbatch.server.runtime.prepared import PreparedRequest, Works, collect_warnings
-from tsbatch.server.runtime.worker import Sealed
 from tsbatch.tasks.run import run_work
 
 VERSION = "1"
 _TYPES: dict[str, np.dtype[Any]] = {"FP32": np.dtype("<f4"), "FP64": np.dtype("<f8")}
 
-Parameters: TypeAlias = dict[str, str | int | float | bool]
+Parameters: TypeAlias = dict[str, str | int | float | bool | None]
 
 
 class InputTensor(Struct, forbid_unknown_fields=True):
@@ -41,19 +41,22 @@ class InputTensor(Struct, forbid_unknown_fields=True):
     ]
     datatype: Literal["FP32", "FP64"]
     data: list[float | list[list[float]]] | None = None
-    parameters: Parameters = {}
+    parameters: Parameters | None = None
 
 
 class WantedTensor(Struct, forbid_unknown_fields=True):
     name: Literal["output"]
-    parameters: Parameters = {}
+    parameters: Parameters | None = None
 
 
 class InferRequest(Struct, forbid_unknown_fields=True):
     inputs: Annotated[list[InputTensor], Meta(min_length=1, max_length=1)]
-    outputs: Annotated[list[WantedTensor], Meta(max_length=1)] = []
+    outputs: Annotated[list[WantedTensor], Meta(max_length=1)] | None = None
     id: str | None = None
-    parameters: Parameters = {}
+    parameters: Parameters | None = None
+    # KServe's client repeats what the path says.
+    model_name: str | None = None
+    model_version: str | None = None
 
 
 class OutputTensor(Struct, omit_defaults=True):
@@ -94,7 +97,9 @@ def describe(name: str, model: Model) -> dict[str, object]:
     }
 
 
-def prepare_inference(catalog: Catalog, message: Message) -> PreparedRequest[Works]:
+def prepare_inference(
+    catalog: Catalog, message: Message, is_sequence: bool = False
+) -> PreparedRequest[Works]:
     """An imported model is run as by /v1/run, and a native one as its bare network."""
     name, model = message.path["name"], find_version(catalog, **message.path)
     body = memoryview(message.body)
@@ -113,12 +118,12 @@ def prepare_inference(catalog: Catalog, message: Message) -> PreparedRequest[Wor
     warnings, notices = collect_warnings(strict=False)
     offsets, seasons = np.arange(batch + 1) * steps, np.zeros((batch, 2))
     panel = Panel(np.zeros(len(rows)), offsets, seasons, rows.astype(np.float64))
-    work = run_work(predictor, panel, False, notices)
-    binary = given.parameters.get("binary_data_output", False)
-    for wanted in given.outputs:
-        if unknown := wanted.parameters.keys() - {"binary_data"}:
+    work = run_work(predictor, panel, False, notices, is_sequence)
+    binary = (given.parameters or {}).get("binary_data_output", False)
+    for wanted in (output.parameters or {} for output in given.outputs or ()):
+        if unknown := wanted.keys() - {"binary_data"}:
             raise InputError(f"The output parameter {min(unknown)!r} is not supported.")
-        binary = wanted.parameters.get("binary_data", binary)
+        binary = wanted.get("binary_data", binary)
     write = partial(_write, name, given.id, [batch, steps, predictor.output_width], bool(binary))
     number_bytes = _TYPES["FP32"].itemsize if binary else NUMBER_BYTES
     size = catalog.check_reply(numbers * number_bytes + len(encode(given.id)))
@@ -128,7 +133,11 @@ def prepare_inference(catalog: Catalog, message: Message) -> PreparedRequest[Wor
 def _values(tensor: InputTensor, binary: Buffer) -> NDArray[Any]:
     kind, count = _TYPES[tensor.datatype], math.prod(tensor.shape)
     if tensor.data is None:
-        if not len(binary) == tensor.parameters.get("binary_data_size") == count * kind.itemsize:
+        if (
+            not len(binary)
+            == (tensor.parameters or {}).get("binary_data_size")
+            == count * kind.itemsize
+        ):
             raise InputError(
                 f"input needs data, or {count * kind.itemsize:,} bytes after the JSON, with their "
                 f"number as binary_data_size. {len(binary):,} bytes follow it."

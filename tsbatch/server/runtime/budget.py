@@ -1,6 +1,8 @@
 """A bound on what the service has taken on."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tsbatch.server.http.errors import HttpError, Reason
 
@@ -38,6 +40,14 @@ class Budget:
     def take(self, amount: int) -> None:
         self.check_room(amount)
         self.used += amount
+
+    @contextmanager
+    def taken(self, amount: int) -> Iterator[None]:
+        self.take(amount)
+        try:
+            yield
+        finally:
+            self.give_back(amount)
 
     def give_back(self, amount: int) -> None:
         self.used -= amount

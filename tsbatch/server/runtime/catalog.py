@@ -1,17 +1,15 @@
 """The models that a request can choose from, and the limits that it must keep to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 from tsbatch.arguments import Level
 from tsbatch.errors import InputError
-from tsbatch.model.model import Model, named_model
+from tsbatch.model.model import Model
 from tsbatch.server.http.errors import HttpError, Reason, check_limit
 from tsbatch.server.settings import Limits
 from tsbatch.server.v1.schemas import MOST_LEVELS
 
-BUNDLED = "bundled"
 _NUMBERS_PER_STEP = 10
 SPLIT = "Split it into several requests."
 
@@ -20,8 +18,8 @@ SPLIT = "Split it into several requests."
 class Catalog:
     models: Mapping[str, Model]
     limits: Limits
-    stream_model: Model
-    """The first model, or the earlier bundled one that its state file belongs to."""
+    stream_models: Mapping[str, Model] = field(default_factory=dict)
+    """Those that their streams belong to. For the default, it may be an earlier bundled one."""
 
     def find(self, name: str | None) -> tuple[str, Model]:
         if name is None:
@@ -32,10 +30,8 @@ class Catalog:
         return name, self.models[name]
 
     def find_for_streams(self, wanted: str | None) -> tuple[str, Model]:
-        name, _ = self.find(None)
-        if self.find(wanted)[0] != name:
-            raise InputError(f"Streams belong to the first model, {name!r}, and not to {wanted!r}.")
-        return name, self.stream_model
+        name, model = self.find(wanted)
+        return name, self.stream_models.get(name, model)
 
     def levels(self, level: Level, name: str = "level") -> Level:
         if isinstance(level, list) and len(level) > MOST_LEVELS:
@@ -72,18 +68,3 @@ class Catalog:
         )
         check_limit(size, self.limits.max_reply, "max_reply", what, remedy)
         return size
-
-
-def load_models(paths: Sequence[Path]) -> dict[str, Model]:
-    """Each named after its file. A folder's come in the order of their names."""
-    files: dict[str, Path] = {}
-    for path in paths:
-        found = sorted(path.glob("[!.]*.safetensors")) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path} holds no .safetensors file.")
-        for file in found:
-            if files.setdefault(file.stem, file).resolve() != file.resolve():
-                raise InputError(
-                    f"{files[file.stem]} and {file} would both be named {file.stem!r}. Rename one."
-                )
-    return {name: named_model(file) for name, file in files.items()} or {BUNDLED: Model.load()}

@@ -26,12 +26,15 @@ class _Group(Generic[Item]):
 
 class Coalescer(Generic[Item]):
     def __init__(
-        self, complete: Callable[[Sequence[Item]], Awaitable[Sequence[Any]]], most_steps: int
+        self,
+        complete: Callable[[Sequence[Item]], Awaitable[Sequence[Any]]],
+        most_steps: int,
+        at_once: int = _GROUPS_AT_ONCE,
     ) -> None:
         """`complete` gives a result for each of some items that have the same key."""
         self._complete, self._most_steps = complete, most_steps
         self._open: dict[Hashable, _Group[Item]] = {}
-        self._running = asyncio.Semaphore(_GROUPS_AT_ONCE)
+        self._running = asyncio.Semaphore(at_once)
 
     async def result(self, key: Hashable, item: Item, steps: int) -> Any:
         loop, group = asyncio.get_running_loop(), self._open.get(key)

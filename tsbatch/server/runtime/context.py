@@ -1,5 +1,6 @@
 """What one request holds of the service."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tsbatch.engine.request import Request
@@ -18,6 +19,11 @@ class RequestContext:
     def reserve(self, budget: Budget, amount: int) -> None:
         budget.take(amount)
         self.reservations.append((budget, amount))
+
+    def hold(self, models: Iterable[ServedModel]) -> None:
+        """Their engines stay open for it, though they are replaced meanwhile."""
+        for model in models:
+            self.reserve(model.users, 1)
 
     def release(self) -> None:
         while self.reservations:

@@ -1,9 +1,9 @@
 """What Prometheus scrapes."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -47,27 +47,53 @@ class Metrics:
         rejections = Counter(
             "tsbatch_rejections", "Requests that got no result.", ["reason"], registry=registry
         )
+        self._points = Counter(
+            "tsbatch_stream_points",
+            "Points sent to streams: new, late, resent or skipped.",
+            ["model", "outcome"],
+            registry=registry,
+        )
+        by_model = partial(Counter, labelnames=["model"], registry=registry)
+        self._alarms = by_model("tsbatch_stream_alarms", "Alarms at points that were applied.")
+        self.expired = by_model("tsbatch_streams_expired", "Streams that were idle for their ttl.")
+        self.streams = Gauge(
+            "tsbatch_streams", "Streams that are kept.", ["model"], registry=registry
+        )
+        self.sequences = Gauge("tsbatch_sequences", "Open sequences of /v2.", registry=registry)
         self.latency = cache(latency.labels)
         self.rejections = {reason: rejections.labels(reason.name) for reason in Reason}
 
-    def watch(self, models: Mapping[str, ServedModel]) -> None:
+    def count_append(self, model: str, counts: Mapping[str, int]) -> None:
+        for outcome in "new", "late", "resent", "skipped":
+            self._points.labels(model, outcome).inc(counts.get(outcome, 0))
+        self._alarms.labels(model).inc(counts.get("alarms", 0))
+
+    def watch(self, models: Callable[[], Iterable[ServedModel]]) -> None:
         self.registry.register(_Engines(models))
 
 
 class _Engines(Collector):
     """Reads the engines when scraped, so that they do nothing for it in between."""
 
-    def __init__(self, models: Mapping[str, ServedModel]) -> None:
+    def __init__(self, models: Callable[[], Iterable[ServedModel]]) -> None:
         self._models = models
 
     def collect(self) -> Iterator[Metric]:
         for name, (meaning, read) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"tsbatch_{name}", meaning, labels=["model"])
-            for model in self._models.values():
+            for model in self._models():
                 gauge.add_metric([model.name], read(model))
             yield gauge
         for name, meaning in ("steps", "Timesteps computed."), ("ticks", "Ticks run."):
             counter = CounterMetricFamily(f"tsbatch_{name}", meaning, labels=["model"])
-            for model in self._models.values():
+            for model in self._models():
                 counter.add_metric([model.name], getattr(model.engine.stats, name))
             yield counter
+        meaning, labels = (
+            "The loaded models, with the SHA-256 of their files.",
+            ["model", "checksum"],
+        )
+        loaded = GaugeMetricFamily("tsbatch_model_info", meaning, labels=labels)
+        for model in self._models():
+            loaded.add_metric([model.name, model.file.checksum], 1)
+        yield loaded

@@ -1,6 +1,7 @@
 """One model's engine, driven from the event loop."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import chain, islice
@@ -11,11 +12,12 @@ from tsbatch.engine.core import EngineCore
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.request import Request
 from tsbatch.engine.task import Result, Task
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, fingerprint_of
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.runtime.budget import Budget
 from tsbatch.server.runtime.coalescer import Coalescer
+from tsbatch.server.runtime.model_files import ModelFile
 from tsbatch.server.runtime.prepared import Works
 from tsbatch.server.runtime.trace import SlotTrace
 from tsbatch.server.settings import Limits
@@ -32,14 +34,19 @@ class ServedModel:
     def __init__(
         self,
         name: str,
-        model: Model,
+        file: ModelFile,
+        for_streams: Model,
         arguments: Mapping[str, Any],
         limits: Limits,
         on_start: Callable[[float], None],
     ) -> None:
         """`on_start` is told the seconds that each request waited for its first slot."""
-        self.name, self._predictor = name, predictor_for(model)
-        self.engine = engine = EngineCore(model, **arguments)
+        self.name, self.file, self._predictor = name, file, predictor_for(file.model)
+        self.engine = self.stream_engine = engine = EngineCore(file.model, **arguments)
+        if for_streams is not file.model:
+            self.stream_engine = EngineCore(for_streams, **arguments)
+        self.stream_key = fingerprint_of(for_streams)
+        self.users = Budget(sys.maxsize, "requests", "no limit")
         self.trace = SlotTrace(engine)
         self.short_queue = Budget(limits.max_short_queue, "timesteps", "max_short_queue")
         self.long_queue = Budget(limits.max_queue, "timesteps", "max_queue")
@@ -53,7 +60,7 @@ class ServedModel:
 
     @property
     def failure(self) -> str | None:
-        error = self.engine.failure
+        error = self.engine.failure or self.stream_engine.failure
         return f"The engine of model {self.name!r} has failed: {error!r}." if error else None
 
     def describe(self) -> ModelInfo:
@@ -69,7 +76,12 @@ class ServedModel:
             device=backend.device,
             backend=backend.name,
             precision=backend.precision,
+            checksum=self.file.checksum,
         )
+
+    def close(self) -> None:
+        for engine in {self.engine, self.stream_engine}:
+            engine.close()
 
     def drain(self) -> None:
         """From now on no batch waits to fill."""

@@ -17,7 +17,7 @@ from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.prepared import Preparer
 from tsbatch.server.settings import Limits
 from tsbatch.server.v1.requests import prepare_forecast, prepare_run, prepare_score
-from tsbatch.server.v1.stream_requests import prepare_append, prepare_stream_forecast
+from tsbatch.server.v1.stream_requests import Appended, prepare_append, prepare_stream_forecast
 from tsbatch.streams.service import StreamService
 from tsbatch.tasks.operation import together
 
@@ -28,17 +28,18 @@ def warm_up(engine: EngineCore) -> None:
     catalog = _catalog(engine.model)
     with (
         closing(StreamService.open(None, engine.model)) as streams,
-        streams.store.transaction(write=True),
+        streams.transaction(write=True),
     ):
         for prepare, body in _requests(predictor_for(engine.model)):
             request = prepare(catalog, Message(json.dumps(body).encode()))
             work = request.work
             task = work(streams) if callable(work) else together(work, engine.slots)
-            request.write.open()(complete(task, engine), [])
+            result = complete(task, engine)
+            request.write.open()(result.scores if isinstance(result, Appended) else result, [])
 
 
-def warm_up_tables(_: Catalog) -> None:
-    """A worker has no engine, so any scores will do: only the reading and writing count."""
+def warm_up_tables(_: object) -> None:
+    """A helper has no engine, so any scores will do: only the reading and writing count."""
     catalog, scores = _catalog(Model.load()), Scores.empty(len(_VALUES), levels=1)
     rows = "".join(f"a,2026-01-{day + 1:02},{value}\n" for day, value in enumerate(_VALUES))
     for as_table in True, False:
@@ -47,7 +48,7 @@ def warm_up_tables(_: Catalog) -> None:
 
 
 def _catalog(model: Model) -> Catalog:
-    return Catalog({"model": model}, Limits(), model)
+    return Catalog({"model": model}, Limits())
 
 
 def _requests(predictor: Predictor[Any]) -> Iterator[tuple[Preparer[Any], dict[str, Any]]]:

@@ -56,7 +56,7 @@ class ReplyWriter:
         return Reply.of(schemas.ForecastReply(self.model, entries, warnings))  # all have this shape
 
     def csv(self, table: pa.Table, warnings: list[str]) -> Reply:
-        from tsbatch.tables.write.writer import ResultWriter  # only workers need it
+        from tsbatch.tables.write.writer import ResultWriter  # only helpers need it
 
         file, notices = io.BytesIO(), Notices(warnings.append)
         with ResultWriter(file, "csv", (), self.escape_formulas, notices) as writer:
@@ -85,7 +85,7 @@ def _forecasts(
         yield schemas.Forecast(name, times, median, lower, upper, mean, others)
 
 
-def _scores(
+def score_entries(
     score: Score, series: RequestSeries, table: SeriesTable, scores: Scores
 ) -> Iterator[schemas.Score]:
     figures: dict[str, Any] = summarise(table.panel, scores)
@@ -114,4 +114,4 @@ def _outputs(
     return map(schemas.Run, series.ids(table), rows)
 
 
-_ENTRIES: dict[type, Any] = {Forecast: _forecasts, Score: _scores, Run: _outputs}
+_ENTRIES: dict[type, Any] = {Forecast: _forecasts, Score: score_entries, Run: _outputs}

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from tsbatch.errors import InputError
 from tsbatch.server.http.messages import Message, from_query
 from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.runtime.helper import Sealed
 from tsbatch.server.runtime.prepared import PreparedRequest, Works, WorkType, collect_warnings
-from tsbatch.server.runtime.worker import Sealed
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.csv_reader import read_csv
 from tsbatch.server.v1.json_reader import offered_covariates, read_series, read_steps

@@ -132,15 +132,32 @@ class StreamForecastRequest(Strict, kw_only=True):
     target_col: str | None = None
 
 
+class StreamQuery(Struct):
+    model: ModelName = None
+
+
+class PrefixQuery(Strict):
+    prefix: Annotated[str, Meta(min_length=1, description="What the ids start with.")]
+    model: ModelName = None
+
+
 class PageQuery(Strict):
+    model: ModelName = None
+    prefix: Annotated[str, Meta(description="What the ids start with.")] = ""
     after: Annotated[str | None, Meta(description="The previous page's `next`.")] = None
     limit: Annotated[int, Meta(ge=1, le=1000, description="100 by default.")] = 100
 
 
-class IncidentQuery(Strict):
+class ChoiceQuery(PageQuery):
     id: Annotated[list[str] | None, Meta(description="A stream. Repeat it for several.")] = None
+
+
+class RecentQuery(ChoiceQuery):
+    level: list[float] = field(default_factory=lambda: [99.0])
+
+
+class IncidentQuery(ChoiceQuery):
     open: Annotated[bool, Meta(description="Give only the incidents that still last.")] = False
-    after: Annotated[str | None, Meta(description="The previous page's `next`.")] = None
     limit: Annotated[int, Meta(ge=1, le=1000, description="The streams in a page.")] = 1000
 
 
@@ -268,6 +285,11 @@ class StreamPage(Struct):
     next: Annotated[str | None, Meta(description="`after` for the next page; null on the last.")]
 
 
+class ScorePage(Struct):
+    series: list[Score]
+    next: Annotated[str | None, Meta(description="`after` for the next page; null on the last.")]
+
+
 class Incident(Struct, omit_defaults=True):
     id: str
     incident: Annotated[int, Meta(description="Its number within the stream.")]
@@ -288,6 +310,10 @@ class Deleted(Struct):
     deleted: str
 
 
+class DeletedCount(Struct):
+    deleted: int
+
+
 class ModelInfo(Struct):
     name: str
     kind: Annotated[str, Meta(description="native or imported.")]
@@ -299,6 +325,7 @@ class ModelInfo(Struct):
     device: str
     backend: str
     precision: str
+    checksum: Annotated[str, Meta(description="The SHA-256 of its file.")]
 
 
 class ModelList(Struct):

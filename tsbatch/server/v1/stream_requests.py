@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.reply_size import reply_size, tables_reply_size
 from tsbatch.server.v1.requests import ParsedRequest, parse
 from tsbatch.server.v1.series import RequestSeries
+from tsbatch.streams.notes import Notes
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import NOTHING_SAVED, SavedFormat
 from tsbatch.tables.future import FutureSource
@@ -37,11 +38,17 @@ from tsbatch.tasks.score import Score
 _Covariates = dict[str, dict[str, schemas.Covariate]]
 
 
+class Appended(NamedTuple):
+    scores: list[Scores]
+    notes: Notes
+    counts: Counter[str]
+
+
 def prepare_append(
-    catalog: Catalog, message: Message, saved: SavedFormat = NOTHING_SAVED
+    catalog: Catalog, message: Message, given: Any = None, saved: SavedFormat = NOTHING_SAVED
 ) -> PreparedRequest[StreamWork]:
-    """Only a CSV body needs `saved`."""
-    given = parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
+    """`given` is the message's body, if that has been parsed. Only a CSV body needs `saved`."""
+    given = given or parse(message, schemas.ScoreRequest, schemas.ScoreQuery)
     request = ParsedRequest(catalog, message, given, streams=True)
     score = request.score()
     if isinstance(given, schemas.ScoreRequest):
@@ -54,7 +61,9 @@ def prepare_append(
     steps = sum(table.row_count * max(len(table.layout.joint), 1) for table in tables)
     work: StreamWork = partial(_append, score, tables, catalog.limits)
     size = tables_reply_size(score, tables, message.wants_table)
-    return request.prepared(steps, steps * len(score.columns()), size, work, write)
+    prepared = request.prepared(steps, steps * len(score.columns()), size, work, write)
+    prepared.streams = [stream for table in tables for stream in table.id_texts]
+    return prepared
 
 
 def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedRequest[StreamWork]:
@@ -63,12 +72,15 @@ def prepare_stream_forecast(catalog: Catalog, message: Message) -> PreparedReque
     forecast, count = request.forecast(), len(given.ids)
     steps = catalog.check_size([0] * count, forecast.horizon)
     steps += catalog.check_cost(forecast.steps_of_paths(count))
-    work: StreamWork = partial(_forecast, forecast, list(map(str, given.ids)), given.covariates)
+    ids = list(map(str, given.ids))
+    work: StreamWork = partial(_forecast, forecast, ids, given.covariates)
     write = partial(_write_forecasts, request.reply, forecast, given.ids)
     rows = forecast.outputs.rows(forecast.horizon)
     size = reply_size(forecast, [given.ids], [rows] * count, message.wants_table)
     numbers = count * rows * (1 + forecast.outputs.numbers_in_a_row)
-    return request.prepared(steps, numbers, size, work, write)
+    prepared = request.prepared(steps, numbers, size, work, write)
+    prepared.streams = ids
+    return prepared
 
 
 def _check_ids_and_times(series: Sequence[schemas.Series]) -> None:
@@ -85,19 +97,20 @@ def _check_ids_and_times(series: Sequence[schemas.Series]) -> None:
 
 def _append(
     score: Score, tables: Sequence[SeriesTable], limits: Limits, streams: StreamService
-) -> Task[list[Scores]]:
+) -> Task[Appended]:
     def check_steps(steps: int) -> None:
         what = "With the gaps since their last points, the streams take {} steps or more"
         check_limit(steps, limits.max_steps, "max_steps", what, SPLIT)
 
-    results = []
-    with streams.appending(score, check_steps) as append:
-        for table in tables:
-            results.append((yield from append(table)))
-    if append.created:
+    results, append = [], streams.appender(score, check_steps)
+    for table in tables:
+        results.append((yield from append(table)))
+    for warning in append.notes.warnings() if score.notices.strict else ():
+        score.notices.warn(warning)
+    if append.counts["created"]:
         what, remedy = "There would be {} streams", "Delete some first."
         check_limit(streams.store.count(), limits.max_streams, "max_streams", what, remedy)
-    return results
+    return Appended(results, append.notes, append.counts)
 
 
 def _write_no_scores(

@@ -2,7 +2,7 @@
 
 Not a ProcessPoolExecutor: that copies each array while holding the GIL, breaks for good when one
 process dies, and leaves its processes behind after `kill -9`. Here arrays go straight between their
-memory and a pipe, and a worker ends when its pipe does.
+memory and a pipe, and a helper ends when its pipe does.
 """
 
 import logging
@@ -27,7 +27,7 @@ Value = TypeVar("Value")
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import work; work()"
 _SECONDS_TO_EXIT = 5
 _KILLED = -9  # SIGKILL, which is how Linux ends a process when memory runs out
-_log = logging.getLogger("uvicorn.error")
+_log = logging.getLogger("tsbatch")
 
 
 @dataclass(slots=True)
@@ -46,25 +46,31 @@ class Sealed(Generic[Value]):
         return Sealed, (None, pickle.PickleBuffer(pickled))
 
 
-class Worker:
+class Helper:
     """One thread at a time may call it. It starts its process when it has none."""
 
-    def __init__(self, context: object) -> None:
+    def __init__(self) -> None:
         self.killed = False
-        self._context = context
+        self._context: object = None
         self._process: Popen[bytes] | None = None
 
     @property
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
-        """The result of `function(context, *arguments)` and its error, of which one is None."""
+    def call(self, context: object, function: Callable[..., Any], *arguments: object) -> Any:
+        """The result of `function(context, *arguments)` and its error, of which one is None.
+
+        The context is sent only when it is another one.
+        """
         fate = "could not start"
         try:
             process = self._running_process()
             fate = "died"
-            _send(process.stdin, (function, arguments))
+            _send(
+                process.stdin, (None if context is self._context else context, function, arguments)
+            )
+            self._context = context or self._context
             return _receive(process.stdout)
         except (OSError, EOFError) as error:
             message = f"The process that reads tables and large bodies {fate}: {self._cause(error)}"
@@ -93,7 +99,7 @@ class Worker:
             self._process = Popen(command, stdin=PIPE, stdout=PIPE)
             if self.killed:  # before there was a process to kill
                 self._process.kill()
-            _send(self._process.stdin, self._context)
+            self._context = None
             _receive(self._process.stdout)
         return self._process
 
@@ -111,16 +117,19 @@ class Worker:
 
 
 def work() -> None:
-    """A worker's life."""
+    """A helper's life."""
     for number in signal.SIGINT, signal.SIGTERM:  # the server finishes accepted work first
         signal.signal(number, signal.SIG_IGN)
     calls, results = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     with suppress(EOFError, BrokenPipeError):
-        context = _receive(calls)
         _send(results, None)  # it has started
+        context = None
         while True:
-            _send(results, _attempt(context, *_receive(calls)))
+            given, function, arguments = _receive(calls)
+            context = given or context
+            _send(results, _attempt(context, function, arguments))
+            del arguments
 
 
 def _attempt(context: object, function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
@@ -129,7 +138,7 @@ def _attempt(context: object, function: Callable[..., Any], arguments: tuple[obj
     except (HttpError, InputError) as error:
         return None, error
     except Exception:
-        return None, RuntimeError(f"A worker failed.\n{traceback.format_exc()}")
+        return None, RuntimeError(f"A helper failed.\n{traceback.format_exc()}")
 
 
 def _send(pipe: Any, value: object) -> None:

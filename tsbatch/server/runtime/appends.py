@@ -1,0 +1,59 @@
+"""Appends to streams. Small ones that wait together share their ticks and one commit."""
+
+from collections.abc import Sequence
+
+from tsbatch.errors import InputError
+from tsbatch.server.http.errors import HttpError, Reason
+from tsbatch.server.http.messages import Reply
+from tsbatch.server.http.outbox import Outbox
+from tsbatch.server.runtime.coalescer import Coalescer
+from tsbatch.server.runtime.metrics import Metrics
+from tsbatch.server.runtime.prepared import PreparedRequest, StreamWork
+from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
+from tsbatch.server.runtime.stream_store import StreamStore
+from tsbatch.server.runtime.turns import Turns
+from tsbatch.server.v1.merging import PlainRequest, merged, split
+from tsbatch.server.v1.stream_requests import Appended
+
+_STEPS_OF_A_STREAM = 16  # the average in its log
+
+
+def cost_of(steps: int, streams: int) -> int:
+    return steps + _STEPS_OF_A_STREAM * streams
+
+
+class Appends:
+    def __init__(self, store: StreamStore, metrics: Metrics, outbox: Outbox) -> None:
+        self._store, self._metrics, self._outbox, self.turns = store, metrics, outbox, Turns()
+        # One group at a time, so that the next grows while this one waits for the disk.
+        self._groups = Coalescer(self._complete_group, SHORT_STEPS, at_once=1)
+
+    async def together(self, model: ServedModel, request: PlainRequest) -> Reply | None:
+        """None if it is to be carried out `alone`."""
+        cost = cost_of(request.steps, len(request.given.series))
+        if cost > SHORT_STEPS:
+            return None
+        with model.short_queue.taken(request.steps):
+            reply: Reply | None = await self._groups.result(request.key, (model, request), cost)
+        return reply
+
+    async def alone(self, model: ServedModel, request: PreparedRequest[StreamWork]) -> Appended:
+        is_large = cost_of(request.steps, len(request.streams)) > SHORT_STEPS
+        done: Appended = await self._store.complete(model, request.work, is_large)
+        self._metrics.count_append(model.name, done.counts)
+        return done
+
+    async def _complete_group(
+        self, items: Sequence[tuple[ServedModel, PlainRequest]]
+    ) -> Sequence[Reply | None]:
+        model, requests = items[0][0], [request for _, request in items]
+        try:
+            done = (whole := merged(requests, self._outbox)) and await self.alone(model, whole)
+        except (HttpError, InputError) as error:
+            if isinstance(error, HttpError) and error.reason is Reason.unavailable:
+                raise
+            done = None
+        if not (whole and done):
+            return [None] * len(requests)
+        warnings = ([*whole.warnings, *done.notes.warnings(each.ids)] for each in requests)
+        return split(whole.write.open()(done.scores, []), requests, warnings)
