@@ -20,6 +20,7 @@ from tsbatch.cli.serve import serve
 from tsbatch.cli.signals import cleaning_up_on_signals
 from tsbatch.cli.terminal import say
 from tsbatch.cli.train import train
+from tsbatch.cli.watch import watch
 from tsbatch.errors import InputError
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 for name, command in _COMMANDS.items():
     app.command(name)(with_flag_groups(cleaning_up_on_signals()(command)))
 app.command("serve")(with_flag_groups(serve))  # it answers its accepted requests before it stops
+app.command("watch")(watch)  # a signal is its ordinary end
 
 
 def _show_version(wanted: bool) -> None:
