@@ -3,8 +3,11 @@ groups:
   - name: tsbatch
     rules:
       # last_over_time keeps an alert firing while watch restarts, and still resolves it at once.
+      # A series' own label `severity` is copied, or the one below would make two alerts alike.
       - alert: TsbatchIncident
-        expr: last_over_time(tsbatch_incident_open[5m]) == 1
+        expr: >-
+          label_replace(last_over_time(tsbatch_incident_open[5m]) == 1,
+          "exported_severity", "$1", "severity", "(.+)")
         labels:
           severity: warning
         annotations:

@@ -82,10 +82,47 @@ def test_a_small_request_does_not_overtake_a_large_one():
     assert_same(replies[2]["series"][0], tsbatch.score(frame_of(series))[-1:])
 
 
+def test_only_a_point_that_leaves_a_gap_waits_for_a_large_body_to_be_read():
+    all_series = [hourly(20_001, n) for n in range(3)]
+
+    async def play(service):
+        async def accept(loaded, prepare, message, context):
+            if len(message.body) > 100_000:
+                await go_on.wait()
+            return await usual(loaded, prepare, message, context)
+
+        await send(service, *(_piece(one, 0, 40) for one in all_series))
+        go_on, usual, service.accept = asyncio.Event(), service.accept, accept
+        cuts = (0, 40, 20_000), (1, 40, 41), (0, 20_000, 20_001), (2, 40, 41)
+        tasks = [
+            asyncio.create_task(send(service, _piece(all_series[n], *cut))) for n, *cut in cuts
+        ]
+        await asyncio.wait(tasks[1::2], timeout=100)
+        were_done = [task.done() for task in tasks]
+        go_on.set()
+        return were_done, await asyncio.gather(*tasks)
+
+    were_done, replies = in_a_service(play)
+    assert were_done == [False, True, False, True]
+    assert_same(replies[2]["series"][0], tsbatch.score(frame_of(all_series[0]))[-1:])
+
+
+def test_a_point_after_a_long_gap_is_applied_once():
+    async def play(service):
+        await send(service, {"id": "a", "values": [1, 2, 3], "start": 0, "freq": 1, "season": 1})
+        far = {"id": "a", "values": [1, 2], "start": 50_000, "freq": 1}
+        await asyncio.gather(send(service, far), send(service, hourly(5)))
+        return service.metrics.registry.get_sample_value(
+            "tsbatch_stream_points_total", {"model": "bundled", "outcome": "new"}
+        )
+
+    assert in_a_service(play) == 10
+
+
 def test_a_request_that_leaves_before_its_turn_lets_nobody_overtake():
     async def request(name, seconds):
         with turns.arrive() as turn:
-            await turn(["stream"])
+            await turn.wait(["stream"])
             await asyncio.sleep(seconds)
             done.append(name)
 
@@ -99,7 +136,7 @@ def test_a_request_that_leaves_before_its_turn_lets_nobody_overtake():
 
     turns, done = Turns(), []
     asyncio.run(play())
-    assert (done, turns._last) == (["a", "c"], {})
+    assert (done, turns.last) == (["a", "c"], {})
 
 
 def test_a_backfill_does_not_hold_up_other_streams(monkeypatch, tmp_path):
@@ -161,6 +198,19 @@ def test_late_points_are_applied_counted_and_read_back(own):
     whole = tsbatch.score(frame_of(series), 90)[-32:]
     assert_same(entry, whole)
     assert (entry["values"], entry["incident"][-2]) == (whole.y.tolist(), 1)
+
+
+def test_a_page_is_whole_while_streams_come_and_go(own):
+    def churn():
+        for _ in range(60):
+            own.ask("streams/score", series=[hourly(3) | {"id": "churn"}])
+            own.delete("/v1/streams/churn")
+
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        for route in ["streams", "incidents", "scores"] * 60:
+            assert own.get(f"/v1/{route}?prefix=ch").status_code == 200
+        churning.result()
 
 
 def test_streams_are_listed_and_deleted_by_prefix(own):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -142,6 +143,20 @@ def test_a_sequence_outlasts_a_refusal_and_its_models_replacement(own, folder, m
             own, "rul", ROWS[:, steps].copy(), sequence_id=1, sequence_end=steps.stop == 20
         )
         np.testing.assert_array_equal(outputs, whole[:, steps])
+
+
+def test_a_sequence_outlasts_its_models_unloading(own):
+    whole = infer(own, "windowed", ROWS)
+    infer(own, "windowed", ROWS[:, :9].copy(), sequence_id=2, sequence_start=True)
+    own.post("/v2/repository/models/windowed/unload")
+    outputs = infer(own, "windowed", ROWS[:, 9:].copy(), sequence_id=2, sequence_end=True)
+    own.post("/v2/repository/models/windowed/load")
+    np.testing.assert_array_equal(outputs, whole[:, 9:])
+
+
+def test_a_model_with_holidays_can_be_loaded(own, folder):
+    shutil.copy(ROOT / "tests/fixtures/native-2.safetensors", folder)
+    assert own.post("/v2/repository/models/native-2/load").status_code == 200
 
 
 def test_sequences_are_limited_and_end_when_idle(own):

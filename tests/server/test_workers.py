@@ -1,5 +1,6 @@
 """Several workers, and several replicas."""
 
+import asyncio
 import os
 import random
 import signal
@@ -26,6 +27,7 @@ from tests.server.support import (
 )
 from tests.server.test_streams import _piece
 from tsbatch.server import supervisor
+from tsbatch.server.runtime.peers import Peers
 from tsbatch.server.settings import Settings
 
 pytestmark = needs_proc
@@ -66,6 +68,45 @@ def test_metrics_are_merged_and_outlast_a_worker_which_is_replaced():
         server.process.terminate()
         assert server.process.wait(60) == 0
         assert is_gone(first)
+
+
+def test_a_worker_is_replaced_after_its_model_and_while_the_database_is_down(
+    postgres, models, tmp_path
+):
+    models["next"].save(file := tmp_path / "own.safetensors")
+    options = "--workers=2", f"--model={tmp_path}", f"--state={postgres.new_database()}"
+    with serving(*SERVE, *options) as server:
+        postgres.crash()
+        try:
+            models["general"].save(file)
+            assert server.post("/v2/repository/models/own/load").status_code == 200
+            for worker in server.children():
+                os.kill(worker, signal.SIGKILL)
+            eventually(lambda: server.passes("/readyz"))
+            assert server.get("/v1/models").json()["models"][0]["kind"] == "native"
+            refusal(server.get("/v1/streams"), 503)
+        finally:
+            postgres.start()
+        server.ask("streams/score", series=[hourly(5)])
+
+
+def test_a_call_on_another_worker_ends_when_its_caller_leaves(tmp_path):
+    async def answer(*_):
+        began.set()
+        try:
+            await asyncio.sleep(100)
+        finally:
+            ended.set()
+
+    async def play():
+        async with Peers(tmp_path, 1, 2).serving(answer), asyncio.timeout(50):
+            asking = asyncio.create_task(Peers(tmp_path, 0, 2).ask(1, print))
+            await began.wait()
+            asking.cancel()
+            return await ended.wait()
+
+    began, ended = asyncio.Event(), asyncio.Event()
+    assert asyncio.run(play())
 
 
 def test_workers_end_with_their_supervisor():

@@ -149,6 +149,66 @@ def test_a_point_from_a_wrong_clock_does_not_blind_its_stream(history, skew):
         assert_at_the_end_of(streams, ROWS)
 
 
+@pytest.mark.parametrize(("history", "freq"), [(10, None), (10, "h"), (0, "h")])
+def test_nor_does_it_blind_a_young_one(history, freq):
+    with Streams() as streams:
+        streams.score(ROWS[:history], freq=freq)
+        streams.score(ROWS[300:301], freq=freq)
+        with pytest.warns(InputWarning, match="sender's clock"):
+            streams.score(ROWS[history:][:1], freq=freq)
+        one_by_one(streams, ROWS[history + 1 : 60], freq=freq)
+        assert_at_the_end_of(streams, ROWS[:60])
+
+
+def test_a_wrong_clock_leaves_the_recent_steps_open():
+    with Streams(lateness=10) as streams:
+        streams.score(ROWS[:200].drop(197), freq="h")
+        streams.score(ROWS[399:])
+        with pytest.warns(InputWarning, match="set aside"):
+            streams.score(ROWS[200:201])
+        streams.score(ROWS[197:198])
+        assert_same(streams.scores(), tsbatch.score(ROWS[:201], details=True)[-32:])
+
+
+def test_several_points_can_be_set_aside():
+    rows = ROWS.loc[[*range(100), 360, 110, 350, 120, 365]]
+    with Streams() as streams, warnings.catch_warnings(action="ignore"):
+        streams.score(rows[:100])
+        one_by_one(streams, rows[100:])
+        assert_at_the_end_of(streams, rows.sort_index())
+
+
+def test_a_sparse_streams_gap_is_no_leap():
+    with Streams() as streams:
+        streams.score(ROWS[:200:10], freq="h")
+        streams.score(ROWS[210:211], freq="h")
+        with pytest.warns(InputWarning, match="skipped"):
+            streams.score(ROWS[193:194], freq="h")
+
+
+def test_after_a_backfill_a_short_overlap_takes_few_steps_and_a_whole_one_works():
+    rows = timed({"y": noise(5001)}, "h")
+    whole = tsbatch.score(rows)
+    with (
+        tsbatch.Engine() as engine,
+        Streams(engine=engine) as streams,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        streams.score(rows[:5000])
+        assert_same(streams.score(rows[:5000]), whole[:5000])
+        before = engine.stats.steps
+        assert_same(streams.score(rows[4990:]), whole[4990:])
+        assert engine.stats.steps - before < 100
+        assert_at_the_end_of(streams, rows)
+
+
+def test_scores_keep_their_instants_across_a_clock_change():
+    times = pd.date_range("2026-02-01", periods=65, tz="Europe/Berlin")
+    with Streams() as streams:
+        streams.score(pd.DataFrame({"ds": times.map(pd.Timestamp.isoformat), "y": noise(65)}))
+        assert pd.to_datetime(streams.scores().ds, utc=True).tolist() == times[-32:].tolist()
+
+
 def test_a_right_point_that_only_overtook_the_others_is_not_lost():
     with Streams() as streams:
         streams.score(ROWS[:200])

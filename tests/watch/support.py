@@ -23,6 +23,7 @@ def promtool(*arguments):
         pytest.skip("prometheus and promtool are not installed")
     done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def noise(steps, seed=0):

@@ -24,6 +24,20 @@ from tests.watch.support import (
 LAST_STEP = "watch_last_step_timestamp_seconds"
 
 
+def test_series_that_differ_only_in_a_label_of_the_rule_each_get_an_alert(tmp_path):
+    kinds = "error", "info"
+    series = [
+        {"series": f'tsbatch_incident_open{{severity="{kind}"}}', "values": "1"} for kind in kinds
+    ]
+    count = {
+        "expr": 'count(ALERTS{alertname="TsbatchIncident"})',
+        "exp_samples": [{"labels": "{}", "value": 2}],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [count]}
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    assert "SUCCESS" in promtool("test", "rules", tmp_path / "test.yml")
+
+
 def test_a_fault_in_a_scraped_metric_fires_the_shipped_rule_which_then_resolves(tmp_path):
     labels = {"job": "shop", "instance": "till", "note": 'é "}\\ 1\nup{a="<b>"} ' + "x" * 20_000}
     series, values, fault, port = selector("load", **labels), cycle(noise(999, 1)), 0, free_port()

@@ -8,7 +8,7 @@ import socket
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -18,7 +18,7 @@ from tsbatch.backends.choice import visible_gpus
 from tsbatch.backends.threads import usable_cores
 from tsbatch.server.runtime.model_files import read_all
 from tsbatch.server.runtime.peers import Peers
-from tsbatch.server.runtime.stream_store import open_for
+from tsbatch.server.runtime.stream_store import check_state
 from tsbatch.server.settings import Settings
 
 BAD_SETTINGS = 2
@@ -41,10 +41,10 @@ class Supervisor(ExitStack):
         """Reads the models once, so that every worker has the same, and checks the state."""
         settings = self._settings
         files = read_all(settings.models)
-        with closing(open_for(settings.state, [file.model for file in files.values()])):
-            pass
+        stands_for = check_state(settings.state, [file.model for file in files.values()])
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tsbatch-")))
-        Peers(self._folder, 0, settings.workers).publish(files)
+        (peers := Peers(self._folder, 0, settings.workers)).publish(files)
+        peers.write("stands-for", stands_for)
         return self
 
     def run(self, listener: socket.socket) -> None:

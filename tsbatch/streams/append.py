@@ -34,6 +34,7 @@ CHUNK_STREAMS = 512
 """Streams whose state is in memory at once."""
 _CHUNK_STEPS = 2_000_000
 _BYTES_OF_A_STEP = 128  # what covariates add to the state counts toward the steps
+_BULK = 32
 _OUTCOMES = {SKIPPED: "skipped", RESENT: "resent", LATE: "late", NEW: "new"}
 
 
@@ -47,7 +48,7 @@ class Append:
         self._store, self._score, self._check_steps = store, score, check_steps
         self._lateness, self._steps, self.notes = lateness, 0, notes.Notes()
         self.counts: Counter[str] = Counter()
-        """Of points by their outcome, of `alarms` among those applied, and of `created` streams."""
+        """Points by their outcome, `alarms` at those applied, `gaps` and `created` streams."""
 
     def __call__(self, table: SeriesTable) -> Task[Scores]:
         """Scores for each of the table's steps; empty for a row that was skipped."""
@@ -100,6 +101,7 @@ class Append:
                 if on
             }
         )
+        self.counts["gaps"] += int(((step_fates == NEW) & ~log.has_rows).sum())
         self.counts["created"] += sum(records[at] is BLANK for at in np.flatnonzero(moved))
 
         grid = Grid(placement.grid.calendars, log.offsets, np.where(fates, row_steps, STRAY))
@@ -169,12 +171,17 @@ class Append:
         for at in np.flatnonzero(~placement.resumed).tolist():
             rows = b"" if headers["settled"][at] else placement.placed_rows(at).tobytes()
             records[at] = BLANK._replace(rows=rows)
-        for at in np.flatnonzero(rewound.has_set_aside & (undone == 0)).tolist():
+        for at in np.flatnonzero(rewound.has_leapt & (undone == 0)).tolist():
             records[at] = records[at]._replace(undo=b"", checks=b"")
-        is_long = log.lengths - undone >= max(RECENT_STEPS, self._lateness + 1)
+        # The last row does not count, so that a leap cannot push the recent steps out.
+        recent = max(RECENT_STEPS, self._lateness + 1)
+        is_long = log.lengths_before_last_row - undone >= recent - 1
         is_due = moved & (is_long | ~placement.resumed | headers["is_format_1"])
+        # After a backfill, an overlap with its end should not have to run all of it again.
+        is_bulk = headers["settled"] & (log.lengths - undone > _BULK * recent)
+        due = np.where(is_due, log.lengths - recent * is_bulk, undone)
         run = score.predictor, records, headers, log, width, score.levels
-        return run_log(*run, undone, is_changed, is_due)
+        return run_log(*run, undone, is_changed, due)
 
     def _note(
         self,
@@ -199,7 +206,8 @@ class Append:
             notes.STRAYS: count(strays & is_new),
             notes.SHARED_STEPS: count((is_skipped | shares) & is_new & ~strays) * placement.resumed,
             notes.RESENT: count(fates == RESENT),
-            notes.SET_ASIDE: rewound.has_set_aside,
+            notes.SET_ASIDE: rewound.has_leapt & placement.resumed,
+            notes.DROPPED: rewound.has_leapt & ~placement.resumed,
             notes.DOUBTFUL: placement.has_doubtful_calendar(),
             notes.MOSTLY_GAPS: (added > 0)
             & mostly_gaps(log.points, log.lengths)

@@ -28,12 +28,12 @@ def run_log(
     levels: Sequence[float],
     undone: Ints,
     is_changed: Bools,
-    is_due: Bools,
+    due: Ints,
 ) -> Task[tuple[Scores, list[StreamRecord]]]:
     """Gives the scores of the log's steps, and the records after them.
 
     `headers` are at the last step. The first `undone` steps lead up to the stored checkpoint, which
-    is made anew where it `is_changed`. A stream that `is_due` gets one at its last step.
+    is made anew where it `is_changed`. A stream gets another after `due` steps, if that is further.
     """
     stored = [record.checkpoint.state for record in records]
     states, records = StreamStates(predictor, headers["seasons"], stored, width), list(records)
@@ -44,27 +44,29 @@ def run_log(
             new = Checkpoint(states.packed(at), incidents.continued(old.incidents, found[at]))
             records[at] = records[at].with_checkpoint(new, old, steps[at])
 
-    def found_in(part: Log, scores: Scores, first_steps: Ints) -> list[bytes]:
-        return incidents.by_stream(list_incidents(part.offsets, scores), first_steps)
+    def run(starts: Ints, stops: Ints) -> Task[tuple[list[bytes], list[bytes]]]:
+        """Gives each stream's steps and incidents."""
+        part = log.part(starts, stops)
+        if parts and not len(part.words):
+            return [b""] * len(records), [b""] * len(records)
+        parts.append(scores := (yield from states.score(part, levels)))
+        places.append(ranges(log.offsets[:-1] + starts, stops - starts))
+        found = list_incidents(part.offsets, scores)
+        return part.by_stream(), incidents.by_stream(found, headers["steps"] - log.lengths + starts)
 
-    later, parts = log, []
+    parts, places, is_due = list[Scores](), list[Ints](), due > undone
     if undone.any():
-        earlier, later = log.part(0 * undone, undone), log.part(undone, log.lengths)
-        parts.append((yield from states.score(earlier, levels)))
-        found = found_in(earlier, parts[0], headers["steps"] - log.lengths)
-        move_checkpoints((undone > 0) & (is_changed | is_due), earlier.by_stream(), found)
-    parts.append((yield from states.score(later, levels)))
-    steps, found = later.by_stream(), found_in(later, parts[-1], headers["steps"] - later.lengths)
-    move_checkpoints(is_due, steps, found)
+        move_checkpoints(
+            (undone > 0) & (is_changed | is_due), *(yield from run(0 * undone, undone))
+        )
+    if is_due.any():
+        move_checkpoints(is_due, *(yield from run(undone, due)))
+    steps, found = yield from run(due, log.lengths)
 
-    headers["logged"], headers["is_format_1"] = later.lengths * ~is_due, False
+    headers["logged"], headers["is_format_1"] = log.lengths - due, False
     whole, size = headers.tobytes(), HEADER.itemsize
-    for at, due in enumerate(is_due.tolist()):
-        _, rows, _, _, *rest = records[at]
-        since = (b"", b"") if due else (steps[at], found[at])
-        records[at] = StreamRecord._make((whole[at * size : (at + 1) * size], rows, *since, *rest))
-    if len(parts) == 1:
-        return parts[0], records
-    starts = log.offsets[:-1]
-    places = np.append(ranges(starts, undone), ranges(starts + undone, later.lengths))
-    return Scores.joined(parts)[places.argsort()], records
+    for at, (_, rows, _, _, *rest) in enumerate(records):
+        header = whole[at * size : (at + 1) * size]
+        records[at] = StreamRecord._make((header, rows, steps[at], found[at], *rest))
+    scores = Scores.joined(parts)
+    return scores[np.concatenate(places).argsort()] if len(parts) > 1 else scores, records

@@ -60,9 +60,10 @@ def restore_set_aside(
 ) -> None:
     """A step that was set aside is taken once its stream has passed it without a row for it."""
     for at in [at for at, record in enumerate(records) if record.rows and settled[at]]:
-        step, *words = np.frombuffer(records[at].rows, "<i8")
-        place = log.offsets[at] + step - first_steps[at]
-        if place < log.offsets[at + 1]:
+        aside = np.frombuffer(records[at].rows, "<i8").reshape(-1, 1 + log.words.shape[1])
+        places = log.offsets[at] + aside[:, 0] - first_steps[at]
+        is_passed = places < log.offsets[at + 1]
+        for place, words in zip(places[is_passed], aside[is_passed, 1:], strict=True):
             if log.words[place, FIRST_TIME] == NEVER:
                 log.words[place] = words
-            records[at] = records[at]._replace(rows=b"")
+        records[at] = records[at]._replace(rows=aside[~is_passed].tobytes())

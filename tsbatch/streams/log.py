@@ -66,6 +66,12 @@ class Log:
         times = np.maximum.reduceat(np.append(self.words[:, LAST_TIME], NEVER), self.offsets[:-1])
         return np.where(self.lengths > 0, times, NEVER)
 
+    @property
+    def lengths_before_last_row(self) -> Ints:
+        """Up to the row before each stream's last one."""
+        rows = np.append([-1, -1], np.flatnonzero(self.has_rows))
+        return np.maximum(rows[rows.searchsorted(self.offsets[1:]) - 2] + 1 - self.offsets[:-1], 0)
+
     def panel(self, seasons: Float64s) -> Panel:
         numbers = self.words.view("<f8")
         return Panel(

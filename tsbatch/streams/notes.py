@@ -19,6 +19,10 @@ SET_ASIDE = (
     "{count:,} streams had a lone point far ahead of these, so check its sender's clock (first "
     "{stream!r}). It was set aside, and counts only if the stream passes its time without another."
 )
+DROPPED = (
+    "{count:,} new streams had a lone point far ahead of these, so check its sender's clock (first "
+    "{stream!r}). It was left out. If it was right, send it again."
+)
 STRAYS = (
     "{count:,} points lie far from the rest of their stream and were left out (first in "
     "{stream!r}), so check the year. If the series does resume there, send two points together."

@@ -94,7 +94,8 @@ class Placement:
         has_frequency |= headers["frequency_given"]
         has_seasons = (rows >= ROWS_FOR_SEASON) | ~np.isnan(panel.seasons[:, 0])
         seasons[:] = predictor.find_seasons(values, grid.offsets[:-1], grid.offsets[1:], seasons)
-        knows_start = panel.lengths > self._lateness  # or a late row could still come before it
+        # Or a late row could still come before the first, or that one's clock could be wrong.
+        knows_start = panel.lengths > max(self._lateness, 1)
         headers["settled"] |= has_frequency & has_seasons & knows_start
         headers["seasons_given"] |= options.implied_seasons is not None
         headers["calendar"], headers["seasons"] = grid.calendars.records, panel.seasons

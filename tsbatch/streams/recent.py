@@ -11,7 +11,7 @@ from tsbatch.series.grid import Grid
 from tsbatch.series.time.calendar import Calendars
 from tsbatch.streams.checkpoints import RECENT_STEPS
 from tsbatch.streams.group import StreamGroup
-from tsbatch.streams.log import Log
+from tsbatch.streams.log import FIRST_TIME, Log
 from tsbatch.streams.state import StreamStates
 from tsbatch.streams.tables import SavedFormat
 from tsbatch.tables.table import SeriesTable
@@ -23,8 +23,9 @@ def recent_scores(
 ) -> Task[tuple[Score, SeriesTable, Scores]]:
     """The table has a row for each step. A stream of format 1 has none until its next point."""
     headers, states, logs = group.headers, [], []
-    for record, is_old in zip(group.records, headers["is_format_1"], strict=True):
-        checkpoint, steps = (record.checkpoint, b"") if is_old else record.earlier()
+    needs_undo = (headers["logged"] < RECENT_STEPS) & ~headers["is_format_1"]
+    for record, goes_back in zip(group.records, needs_undo, strict=True):
+        checkpoint, steps = record.earlier() if goes_back else (record.checkpoint, b"")
         states.append(checkpoint.state)
         logs.append(steps + record.log)
     log, seasons = Log.of(logs, headers["covariates"].max()), headers["seasons"].copy()
@@ -36,6 +37,11 @@ def recent_scores(
     calendars = Calendars(headers["calendar"].copy()).from_step(headers["steps"] - counts)
     panel, value = latest.panel(seasons), () if joint else (saved.columns["value"],)
     table.panel, table.grid = panel, Grid(calendars, offsets_of(counts))
-    table.rows, table.row_offsets = {"value": panel.values}, panel.offsets
+    times = calendars.times(np.arange(len(counts)).repeat(counts), ranges(0 * counts, counts))
+    # The calendar knows only the latest UTC offset, so a row's own instant is the better one.
+    instants = np.where(latest.has_rows, latest.words[:, FIRST_TIME], times.instants)
+    table.rows, table.row_offsets = {"value": panel.values, "time": instants}, panel.offsets
+    if times.utc_offsets is not None:
+        table.rows["utc_offset"] = times.utc_offsets
     table.layout = replace(table.layout, values=value, joint=joint)
     return score, table, scores[ranges(log.offsets[1:] - counts, counts)].clipped(score.bounds)

@@ -64,7 +64,7 @@ class StreamRecord(NamedTuple):
 
     header: bytes
     rows: bytes = b""
-    """All its rows so far, until it is settled. After that, any step that was set aside."""
+    """All its rows so far, until it is settled. After that, any steps that were set aside."""
     log: bytes = b""
     found: bytes = b""
     """The incidents in the log's steps."""

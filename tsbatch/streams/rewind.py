@@ -29,10 +29,11 @@ class Rewound:
         """How many of the log's steps lead up to the stored checkpoint."""
         self.is_replayed: Bools = np.zeros(len(records), np.bool_)
         """Of format 1, and before its latest batch, which has come again."""
-        self.has_set_aside: Bools = np.zeros(len(records), np.bool_)
+        self.has_leapt: Bools = np.zeros(len(records), np.bool_)
+        """It ended in a lone point far ahead, which has been taken off."""
 
         times, starts = batch.rows["time"], batch.offsets[:-1]
-        streams = np.flatnonzero(headers["settled"] & (times[starts] <= headers["last_time"]))
+        streams = np.flatnonzero(times[starts] <= headers["last_time"])
         if not len(streams):
             return
         calendars, last = Calendars(headers["calendar"]), headers["steps"][streams] - 1
@@ -42,7 +43,7 @@ class Rewound:
         )
         ends_early = last_steps < last - lateness
         is_deep = (first_steps <= last - headers["logged"][streams]) | ends_early
-        deep = streams[is_deep].tolist()
+        deep = streams[is_deep & headers["settled"][streams]].tolist()
         whole = read_records(store, [batch.ids[at] for at in deep], undo=True)
         for at, record in zip(deep, whole, strict=True):
             if headers["is_format_1"][at]:
@@ -50,7 +51,11 @@ class Rewound:
             else:
                 self._undo(at, record)
         for own in np.flatnonzero(ends_early).tolist():
-            self._set_aside_leap(streams[own], first_steps[own], last_steps[own])
+            at, steps = streams[own], (first_steps[own], last_steps[own])
+            if headers["settled"][at]:
+                self._set_aside_leap(at, *steps)
+            else:
+                self._drop_leap(at, batch, *steps)
 
     def _undo(self, at: int, record: StreamRecord) -> None:
         checkpoint, steps = record.earlier()
@@ -64,22 +69,42 @@ class Rewound:
             self.is_replayed[at] = True
 
     def _set_aside_leap(self, at: int, first_step: int, last_step: int) -> None:
-        """If the stream ends in a lone point far ahead, and the batch goes on from before that.
-
-        The point's clock was probably wrong. It is kept, in case the stream reaches it after all.
-        """
+        """The point is kept, in case the stream reaches it after all."""
         header, record = self.headers[at], self.records[at]
         log, first = Log.of([record.log], header["covariates"]), header["steps"] - header["logged"]
         rows = np.flatnonzero(log.has_rows)
-        before = rows[-2] if len(rows) > 1 else -1  # a checkpoint is always at a row
-        leap = header["logged"] - 1 - before
-        if leap <= _LEAST_LEAP or not first_step - leap // 2 <= first + before < last_step:
+        if len(rows) < 2 or not _is_leap(first + rows, first_step, last_step):
             return
+        before = rows[-2]
         kept = log.part(np.array([0]), np.array([before + 1]))
         aside = np.append(header["steps"] - 1, log.words[-1]).tobytes()
-        self.records[at] = record._replace(rows=aside, log=kept.words.tobytes())
+        self.records[at] = record._replace(rows=record.rows + aside, log=kept.words.tobytes())
         header["points"] -= log.points[0] - kept.points[0]
         header["steps"], header["logged"] = first + before + 1, before + 1
-        header["last_time"] = log.words[before, LAST_TIME] if before >= 0 else NEVER + 1
+        header["last_time"] = log.words[before, LAST_TIME]
         self.undone[at] *= self.undone[at] <= before + 1
-        self.has_set_aside[at] = True
+        self.has_leapt[at] = True
+
+    def _drop_leap(self, at: int, batch: AppendBatch, first_step: int, last_step: int) -> None:
+        """Of a stream that is not settled, whose calendar the point would otherwise shape."""
+        header, rows = self.headers[at], np.frombuffer(self.records[at].rows, batch.rows.dtype)
+        calendars = Calendars(self.headers["calendar"])
+        steps = calendars.steps(np.full(len(rows), at), times_of(rows, batch.kind))
+        if len(rows) > 1 and _is_leap(steps, first_step, last_step):
+            header["steps"], header["last_time"] = steps[-2] + 1, rows["time"][-2]
+        elif len(rows) == 1 and steps[0] - last_step > _LEAST_LEAP:
+            header["steps"], header["last_time"] = 0, NEVER
+        else:
+            return
+        self.records[at] = self.records[at]._replace(rows=rows[:-1].tobytes())
+        self.has_leapt[at] = True
+
+
+def _is_leap(steps: Ints, first_step: int, last_step: int) -> bool:
+    """Whether a stream's last row lies far ahead, and a batch goes on from the row before it.
+
+    That row's clock was then probably wrong.
+    """
+    leap, usual = steps[-1] - steps[-2], (steps[-2] - steps[0]) / max(len(steps) - 2, 1)
+    is_far = leap > _LEAST_LEAP * max(usual, 1)
+    return bool(is_far and first_step - leap // 2 <= steps[-2] < last_step)

@@ -93,4 +93,4 @@ async def _change(
 
 async def _catch_up(service: Service) -> None:
     await service.warmed_up.wait()
-    await service.repository.change(service.peers.published(), service.threads)
+    await asyncio.shield(service.repository.change(service.peers.published(), service.threads))

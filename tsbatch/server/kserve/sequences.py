@@ -62,11 +62,12 @@ async def _step(
     name, sequences = message.path["name"], service.sequences
     key = name, given.sequence_id
     with sequences.turns.arrive() as turn:
-        await turn([key])
+        await turn.wait([key])
         loaded = await service.loaded(context, warm=True)
-        model, before = loaded.find(name), None if given.sequence_start else sequences.find(key)
-        if before and before.model is not model:
-            context.hold([model := before.model])
+        before = None if given.sequence_start else sequences.find(key)
+        model = before.model if before else loaded.find(name)
+        if model is not loaded.models.get(name):
+            context.hold([model])
             loaded = Loaded(
                 replace(loaded.catalog, models={name: model.engine.model}), {name: model}
             )

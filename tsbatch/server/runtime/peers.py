@@ -8,7 +8,7 @@ import asyncio
 import os
 import pickle
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -31,8 +31,8 @@ class Peers:
         try:
             reader, writer = await asyncio.open_unix_connection(self._socket(index))
             try:
-                writer.write(pickle.dumps((function, arguments), 5))
-                writer.write_eof()
+                call = pickle.dumps((function, arguments), 5)
+                writer.write(len(call).to_bytes(8) + call)
                 result, error = pickle.loads(await reader.read())
             finally:
                 writer.close()
@@ -51,12 +51,16 @@ class Peers:
     @asynccontextmanager
     async def serving(self, answer: Callable[..., Awaitable[Any]]) -> AsyncIterator[None]:
         async def on_call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            with suppress(OSError, EOFError, pickle.UnpicklingError):  # the caller has ended
-                try:
-                    writer.write(pickle.dumps(await answer(*pickle.loads(await reader.read())), 5))
+            """A call ends if its caller hangs up, as at a deadline."""
+            with suppress(OSError, EOFError), closing(writer):
+                call = await reader.readexactly(int.from_bytes(await reader.readexactly(8)))
+                answering = asyncio.ensure_future(answer(*pickle.loads(call)))
+                hanging_up = asyncio.ensure_future(reader.read())
+                await asyncio.wait([answering, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+                hanging_up.cancel()
+                if not answering.cancel():
+                    writer.write(pickle.dumps(answering.result(), 5))
                     await writer.drain()
-                finally:
-                    writer.close()
 
         if self.count == 1:
             yield
@@ -86,8 +90,11 @@ class Peers:
             self.write("models", files)
 
     def published(self) -> ModelFiles:
-        files: ModelFiles = pickle.loads((self.folder / "models").read_bytes())
+        files: ModelFiles = self.read("models")
         return files
+
+    def read(self, name: str) -> Any:
+        return pickle.loads((self.folder / name).read_bytes())
 
     def write(self, name: str, value: object) -> None:
         """A reader gets the whole of it, or what was there before."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -32,10 +31,10 @@ class Repository:
         settings: Settings,
         files: ModelFiles,
         metrics: Metrics,
-        for_streams: Callable[[Model], Model],
+        stands_for: Model,
     ) -> None:
-        """`for_streams` gives the model that a loaded one's streams belong to."""
-        self._settings, self._metrics, self._for_streams = settings, metrics, for_streams
+        """The default model's streams are those of the model that it `stands_for`."""
+        self._settings, self._metrics, self._stands_for = settings, metrics, stands_for
         self.files, self._open = files, set[ServedModel]()
         self.current = Loaded(Catalog({}, settings.limits), {})
         """It has no models until `open` has been called."""
@@ -54,9 +53,9 @@ class Repository:
                     continue
                 on_start = self._metrics.queue_time.labels(name).observe
                 settings = self._settings.engine, self._settings.limits, on_start
-                owner = self._for_streams(file.model)
-                if fingerprint_of(owner) in loaded:  # it is served under a name of its own
-                    owner = file.model
+                is_default = fingerprint_of(file.model) == fingerprint_of(Model.load())
+                has_a_name = fingerprint_of(self._stands_for) in loaded
+                owner = self._stands_for if is_default and not has_a_name else file.model
                 model = ServedModel(name, file, owner, *settings)
                 self._open.add(model)
                 on_failure.callback(self._close, model)

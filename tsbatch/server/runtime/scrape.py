@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from statistics import fmean
@@ -37,7 +36,7 @@ async def scrape(service: Service) -> bytes:
     families = []
     for file in sorted(peers.folder.glob("metrics-*"), key=lambda file: file.name != living[0]):
         # A dead worker's counts stay, or the totals would fall.
-        own = pickle.loads(file.read_bytes())
+        own = peers.read(file.name)
         families += [one for one in own if file.name in living or one.type != "gauge"]
     return generate_latest(_Merged(families))
 

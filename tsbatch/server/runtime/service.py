@@ -28,7 +28,7 @@ from tsbatch.server.runtime.prepared import PreparedRequest, Preparer, Works, Wo
 from tsbatch.server.runtime.repository import Loaded, Repository, warm_up_model
 from tsbatch.server.runtime.sequences import Sequences
 from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
-from tsbatch.server.runtime.stream_store import StreamStore
+from tsbatch.server.runtime.stream_store import StreamStore, check_state
 from tsbatch.server.runtime.warm_up import warm_up_tables
 from tsbatch.server.settings import Limits, Settings
 from tsbatch.server.v1.merging import PlainRequest, merged, split
@@ -78,8 +78,14 @@ class Service(ExitStack):
 
     def _open(self) -> None:
         settings, files = self.settings, self._files
-        streams = StreamStore(settings, [file.model for file in files.values()], self.metrics)
-        self.repository = Repository(settings, files, self.metrics, streams.owner)
+        models = [file.model for file in files.values()]
+        stands_for = (
+            self.peers.read("stands-for")
+            if self.peers.count > 1
+            else check_state(settings.state, models)
+        )
+        streams = StreamStore(settings, models[0], self.metrics)
+        self.repository = Repository(settings, files, self.metrics, stands_for)
         self.callback(self.repository.close)
         self.streams = self.enter_context(closing(streams))
         self.appends = Appends(streams, self.metrics, self.outbox)

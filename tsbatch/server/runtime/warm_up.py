@@ -59,7 +59,8 @@ def _requests(predictor: Predictor[Any]) -> Iterator[tuple[Preparer[Any], dict[s
     except InputError:
         return
     covariates = dict.fromkeys(predictor.covariates, [0.0] * (len(_VALUES) + 1))
-    for times in {}, {"timestamps": [f"2026-01-{day + 1:02}" for day in range(len(_VALUES))]}:
+    dated = {"timestamps": [f"2026-01-{day + 1:02}" for day in range(len(_VALUES))]}
+    for times in [dated] if predictor.holidays else [{}, dated]:
         series = [{"id": "a", "values": _VALUES, "covariates": covariates, **times}]
         yield prepare_forecast, {"series": series, "horizon": 1, "mean": True}
         yield prepare_score, {"series": series}

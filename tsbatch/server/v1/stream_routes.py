@@ -31,7 +31,7 @@ from tsbatch.tasks.score import Score
 
 
 async def append(service: Service, message: Message, context: RequestContext) -> Reply:
-    with service.appends.turns.arrive() as turn:
+    with service.appends.turns.arrive(is_large=not is_small_body(message)) as turn:
         loaded, saved = await service.loaded(context, warm=True), NOTHING_SAVED
         if message.is_table:
             model = loaded.find(from_query(message.query, schemas.ScoreQuery).model)
@@ -40,12 +40,16 @@ async def append(service: Service, message: Message, context: RequestContext) ->
             plain := PlainRequest.of(loaded.catalog, prepare_append, message)
         ):
             model = context.model = loaded.find(plain.given.model)
-            await turn((model.stream_key, stream) for stream in plain.ids)
+            keys = [(model.stream_key, stream) for stream in plain.ids]
+            is_early = turn.waits_only_for_reading(keys)
+            if is_early and (reply := await service.appends.together(model, plain, is_early)):
+                return reply
+            await turn.wait(keys)
             if reply := await service.appends.together(model, plain):
                 return reply
         prepare = partial(prepare_append, saved=saved)
         request, model = await service.accept(loaded, prepare, message, context)
-        await turn((model.stream_key, stream) for stream in request.streams)
+        await turn.wait((model.stream_key, stream) for stream in request.streams)
         done = await service.appends.alone(model, request)
     request.warnings += done.notes.warnings()
     return await service.write(request, done.scores, message)
@@ -66,7 +70,7 @@ async def page(service: Service, message: Message, context: RequestContext) -> R
         ids, following = _chosen(streams, query)
         return schemas.StreamPage(_describe(streams, ids), following)
 
-    return Reply.of(await service.streams.call(model, work))
+    return Reply.of(await service.streams.call(model, work, snapshot=True))
 
 
 async def incidents(service: Service, message: Message, context: RequestContext) -> Reply:
@@ -78,7 +82,7 @@ async def incidents(service: Service, message: Message, context: RequestContext)
             listed += _as_entries(table, found[found["is_open"]] if query.open else found)
         return schemas.IncidentPage(listed, following)
 
-    return Reply.of(await service.streams.call(model, work))
+    return Reply.of(await service.streams.call(model, work, snapshot=True))
 
 
 async def scores(service: Service, message: Message, context: RequestContext) -> Reply:
@@ -93,7 +97,7 @@ async def scores(service: Service, message: Message, context: RequestContext) ->
             entries += score_entries(score, _Steps([table], range(len(table))), table, found)
         return Reply.of(schemas.ScorePage(entries, following))
 
-    return await service.streams.complete(model, work, is_large=not query.id)
+    return await service.streams.complete(model, work, not query.id, snapshot=True)
 
 
 async def inspect(service: Service, message: Message, context: RequestContext) -> Reply:

@@ -5,7 +5,7 @@ lock, checks that what it read has not changed, and writes everything at once.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from copy import deepcopy
 from itertools import islice
 from typing import Any, TypeVar, cast
@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 MOST_BYTES = 256 << 20
 """Once it has more to write, it takes the lock and keeps it to the end."""
-_IDS_AT_ONCE = 512
+_IDS_AT_ONCE, _ATTEMPTS = 512, 3
 
 
 class _ConflictError(Exception):
@@ -25,17 +25,16 @@ class _ConflictError(Exception):
 
 
 def optimistically(store: Store, work: Callable[[Store], Value]) -> Value:
-    """If another writer got in first, `work` is done once more, with the lock held throughout."""
-    try:
-        with ExitStack() as held:
+    """If another writer got in first, `work` is done again, and in the end under the lock."""
+    for _ in range(_ATTEMPTS):
+        with suppress(_ConflictError), ExitStack() as held:
             own = _Deferred(store, held)
             result = work(cast(Store, own))
             if own.has_writes:
                 own.lock()
             return result
-    except _ConflictError:
-        with store.transaction(write=True):
-            return work(store)
+    with store.transaction(write=True):
+        return work(store)
 
 
 class _Deferred:
@@ -104,10 +103,6 @@ class _Deferred:
 
     def transaction(self, write: bool = False) -> AbstractContextManager[None]:
         return nullcontext() if self._is_locked else self._store.transaction()
-
-    def page(self, first: str, limit: int) -> list[str]:
-        with self.transaction():
-            return self._store.page(first, limit)
 
     def __getattr__(self, name: str) -> Any:
         """The store's other methods are seldom needed, and take the lock."""
