@@ -114,7 +114,7 @@ def test_a_point_leaves_the_state_as_it_is_stored(address, store):
         before = stored()
         streams.score(ROWS[100:102])
     assert stored()[2:] == before[2:]
-    assert len(before.head) < len(stored().head) < 500
+    assert len(stored().head) - len(before.head) == 48
 
 
 def test_sections_keep_apart(store):

@@ -1,7 +1,8 @@
 """Appending tables to streams: read their records, advance them, and write them back."""
 
+import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -93,7 +94,9 @@ class Append:
         fates[rewound.is_replayed[batch.owners] & (fates == NEW)] = RESENT
         moved = np.maximum.reduceat(fates, batch.offsets[:-1]) >= LATE
         is_late = np.logical_or.reduceat(fates == LATE, batch.offsets[:-1])
-        by_step, after = yield from self._run(score, placement, rewound, log, moved, is_late, width)
+        by_step, after = yield from self._run(
+            score, batch.ids, placement, rewound, log, moved, is_late, width
+        )
         self._store.write(
             {
                 one: it.encoded(one)
@@ -160,6 +163,7 @@ class Append:
     def _run(
         self,
         score: Score,
+        ids: Sequence[str],
         placement: Placement,
         rewound: Rewound,
         log: Log,
@@ -177,9 +181,15 @@ class Append:
         recent = max(RECENT_STEPS, self._lateness + 1)
         is_long = log.lengths_before_last_row - undone >= recent - 1
         is_due = moved & (is_long | ~placement.resumed | headers["is_format_1"])
+        # Streams that start together should not all have their checkpoints in the same calls.
+        ahead = np.zeros_like(undone)
+        for at in np.flatnonzero(headers["settled"] & ~placement.resumed).tolist():
+            ahead[at] = zlib.crc32(ids[at].encode()) % min(
+                recent, log.offsets[at + 1] - log.offsets[at]
+            )
         # After a backfill, an overlap with its end should not have to run all of it again.
-        is_bulk = headers["settled"] & (log.lengths - undone > _BULK * recent)
-        due = np.where(is_due, log.lengths - recent * is_bulk, undone)
+        ahead[headers["settled"] & (log.lengths - undone > _BULK * recent)] = recent
+        due = np.where(is_due, log.lengths - ahead, undone)
         run = score.predictor, records, headers, log, width, score.levels
         return run_log(*run, undone, is_changed, due)
 
