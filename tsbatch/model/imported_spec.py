@@ -25,7 +25,7 @@ class ImportedSpec(Spec):
     outputs: tuple[str, ...] = ()
     predicts: Predicts = "other"
     targets: tuple[int, ...] = ()
-    """The inputs that are predicted: one for each output ("next"), or one in all ("horizon")."""
+    """The inputs that are predicted. The outputs give all of them for one step after another."""
     window: int | None = None
     """The network sees at most this many rows, from a zero state."""
     input_center: tuple[float, ...] = ()
@@ -52,11 +52,12 @@ class ImportedSpec(Spec):
     def check(self, network: Network) -> None:
         check_window(self.window or 1, network.inputs)
         inputs, outputs = network.inputs, network.outputs
-        targets = {"next": outputs, "horizon": 1, "other": 0}[self.predicts]
+        leads, spare = divmod(outputs, len(self.targets) or outputs)
         if not (
             {len(self.inputs), len(self.input_center)} <= {0, inputs}
             and {len(self.outputs), len(self.output_center)} <= {0, outputs}
-            and len(self.targets) == targets
+            and not spare
+            and (leads == 1 or self.predicts == "horizon")
             and all(type(target) is int and 0 <= target < inputs for target in self.targets)
         ):
             raise InputError("The model's columns do not fit its network. Import it again.")

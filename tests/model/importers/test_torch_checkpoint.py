@@ -19,10 +19,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 
 @pytest.fixture
 def imported(tmp_path):
-    def save_and_import(saved, layers="", name="net.pt"):
+    def save_and_import(saved, layers="", name="net.pt", warn=None):
         path = tmp_path / name
         (safetensors.torch.save_file if "safetensors" in name else torch.save)(saved, path)
-        return Model(*import_file(path, layers.split(), Usage.of(*[None] * 6), Notices()))
+        notices = Notices(warn) if warn else Notices()
+        return Model(*import_file(path, layers.split(), Usage.of(*[None] * 6), notices))
 
     return save_and_import
 
@@ -149,3 +150,37 @@ def test_a_torch_whose_weights_only_can_be_bypassed_reads_no_pickle(imported, mo
     with pytest.raises(InputError, match=r"torch>=2\.10"):
         imported(weights)
     assert imported(weights, name="net.safetensors")._network.outputs == 6
+
+
+def like_darts(head):
+    names = ["criterion", "train_criterion", "val_criterion", "train_metrics", "val_metrics"]
+    return Net(None, **{name: nn.Identity() for name in names}, rnn=lstm(), **head)
+
+
+@pytest.mark.parametrize(
+    ("library", "net", "layers"),
+    [
+        ("darts", like_darts({"fc": nn.Sequential(nn.Linear(6, 3))}), "rnn fc.0"),
+        ("darts", like_darts({"V": nn.Linear(6, 3)}), "rnn V"),
+        (
+            "neuralforecast",
+            Net(None, hist_encoder=lstm(), proj=nn.Linear(6, 3)),
+            "hist_encoder proj",
+        ),
+    ],
+)
+def test_a_librarys_weights_are_taken_only_as_listed_layers(imported, library, net, layers):
+    with pytest.raises(InputError, match=f"weights of a {library} model.*--layers"):
+        imported(net.state_dict())
+    rnn, head = map(net.get_submodule, layers.split())
+    expected = torch_output(head, torch_output(rnn, noise()))
+    assert_gives(imported(net.state_dict(), layers), noise(), expected)
+
+
+def test_a_users_own_network_may_have_the_layers_of_darts(imported):
+    net = Net(lambda n, x: n.fc(n.rnn(x)[0]), rnn=lstm(), fc=nn.Sequential(nn.Linear(6, 3)))
+    for name, is_in_doubt in ("net.pt", False), ("net.safetensors", True):
+        warnings = []
+        model = imported(net.state_dict(), name=name, warn=warnings.append)
+        assert_gives(model, noise(), torch_output(net, noise()))
+        assert any("may be the weights of a darts model" in w for w in warnings) == is_in_doubt

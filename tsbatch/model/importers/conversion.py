@@ -26,6 +26,8 @@ class ReferenceRun:
     """(series, steps, inputs)"""
     outputs: Float64s
     """(series, steps, outputs), or (series, 1, outputs) if it gives only the last step."""
+    arrangement: tuple[int, ...] = ()
+    """The shape in which the original gives one step's outputs."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Conversion:
         """False also if the original cannot be run."""
         reference = self.reference
         return reference is not None and reference.outputs.shape[1] < reference.inputs.shape[1]
+
+    @property
+    def head_shape(self) -> tuple[int, ...]:
+        """Such as (steps, columns), without the axes of length 1."""
+        sizes = self.reference.arrangement if self.reference else ()
+        long = tuple(size for size in sizes if size > 1)
+        return long if len(long) > 1 else (self.network.outputs,)
 
 
 class Unsupported(InputError):

@@ -47,7 +47,7 @@ def import_file(path: Path, layers: Sequence[str], usage: Usage, notices: Notice
     require("torch")
     from tsbatch.model.importers.torch_checkpoint import read_checkpoint
 
-    conversion, names = read_checkpoint(path, layers)
+    conversion, names = read_checkpoint(path, layers, notices)
     imported = checked(conversion, usage, notices)
     notices.inform(
         f"Read as {' -> '.join(names)} and nothing else. Weights cannot be run, so this is not "

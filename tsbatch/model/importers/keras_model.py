@@ -45,11 +45,13 @@ def read_keras(source: object) -> Conversion:
         layers = extended(layers, layer, keras.tree.flatten(layer.output)[0].shape)
     network = Network(width, tuple(layers))
     inputs = random_input(series or CHECK_SERIES, steps or CHECK_STEPS, width)
-    outputs = _run(model, chain, inputs).reshape(len(inputs), -1, network.outputs)
+    given = _run(model, chain, inputs)
+    outputs = given.reshape(len(inputs), -1, network.outputs)
+    reference = ReferenceRun(inputs, outputs, given.shape[1 if outputs.shape[1] == 1 else 2 :])
     stateful = {layer.stateful for layer in chain if isinstance(layer, keras.layers.RNN)}
     if len(stateful) > 1:
         raise Unsupported("stateful layers mixed with others", "all must keep state, or none")
-    return Conversion(network, ReferenceRun(inputs, outputs), None if any(stateful) else steps)
+    return Conversion(network, reference, None if any(stateful) else steps)
 
 
 def _load(path: Path) -> Any:

@@ -36,7 +36,9 @@ def reference_run(trace: Dataflow, inputs: Float32s, ids: Ints, output: Array) -
     """The original's `output` for `inputs`, put in step order with the help of its `ids`."""
     if output.shape != ids.shape:
         raise Unsupported("this network", "the shape of its output depends on the values")
-    return ReferenceRun(inputs, _by_step(trace, ids, output).astype(np.float64))
+    rows = ids % trace.rows
+    arrangement = [size for axis, size in enumerate(ids.shape) if not np.ptp(rows, axis).any()]
+    return ReferenceRun(inputs, _by_step(trace, ids, output).astype(np.float64), tuple(arrangement))
 
 
 def _by_step(trace: Dataflow, ids: Ints, values: Array) -> Array:

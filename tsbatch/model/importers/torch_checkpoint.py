@@ -15,7 +15,7 @@ from typing import Any, get_args
 import safetensors.torch
 import torch
 
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.model.importers.conversion import (
     ATTENTION,
     BIDIRECTIONAL,
@@ -26,6 +26,7 @@ from tsbatch.model.importers.conversion import (
     require_safe_loader,
 )
 from tsbatch.model.importers.layers import Array, dense, torch_cell
+from tsbatch.model.importers.library_weights import check_origin
 from tsbatch.model.importers.torch_trace import to_numpy
 from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
 
@@ -47,12 +48,16 @@ _SKIPPED_TYPES = (
 )
 
 
-def read_checkpoint(path: Path, listed: Sequence[str]) -> tuple[Conversion, list[str]]:
+def read_checkpoint(
+    path: Path, listed: Sequence[str], notices: Notices
+) -> tuple[Conversion, list[str]]:
     """The network, and the names of the layers that it was made from."""
     found = dict(_state_dicts(_load(path)))
     modules: dict[str, Parameters] = {}
-    for prefix, tensors in found.items():
-        for key, tensor in tensors.items():
+    for prefix, state_dict in found.items():
+        if not listed:
+            check_origin(state_dict, notices)
+        for key, tensor in _tensors(state_dict).items():
             name, _, parameter = (prefix * (len(found) > 1) + key).rpartition(".")
             modules.setdefault(name or _ROOT, {})[parameter] = to_numpy(tensor)
     if not any(map(_is_recurrent, modules.values())):
@@ -103,7 +108,7 @@ def _load(path: Path) -> object:
         raise InputError(f"Cannot read {path} as PyTorch weights: {first_line(error)}.") from error
 
 
-def _state_dicts(saved: object) -> Iterator[tuple[str, dict[str, torch.Tensor]]]:
+def _state_dicts(saved: object) -> Iterator[tuple[str, Mapping[Any, object]]]:
     """Every nested mapping that holds layers' weights. An optimiser's state does not."""
     waiting = [("", 1, saved)] if isinstance(saved, Mapping) else []
     count = 0
@@ -115,13 +120,19 @@ def _state_dicts(saved: object) -> Iterator[tuple[str, dict[str, torch.Tensor]]]
                 f"A checkpoint can have at most {_DEEPEST} levels and {_MOST_ENTRIES:,} entries. "
                 "Save the weights alone with torch.save(model.state_dict(), path)."
             )
-        named = {key: value for key, value in mapping.items() if isinstance(key, str)}
-        tensors = {key: value for key, value in named.items() if isinstance(value, torch.Tensor)}
-        if any(key.rpartition(".")[2].startswith("weight") for key in tensors):
-            yield prefix, tensors
-        for key, value in reversed(named.items()):
-            if isinstance(value, Mapping):
+        if any(key.rpartition(".")[2].startswith("weight") for key in _tensors(mapping)):
+            yield prefix, mapping
+        for key, value in reversed(list(mapping.items())):
+            if isinstance(key, str) and isinstance(value, Mapping):
                 waiting.append((f"{prefix}{key}.", depth + 1, value))
+
+
+def _tensors(mapping: Mapping[Any, object]) -> dict[str, torch.Tensor]:
+    return {
+        key: value
+        for key, value in mapping.items()
+        if isinstance(key, str) and isinstance(value, torch.Tensor)
+    }
 
 
 def _plain_order(modules: dict[str, Parameters]) -> list[str]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.imported_spec import ImportedSpec, Predicts
 from tsbatch.model.importers.conversion import Conversion
-from tsbatch.model.importers.scalers import read_scaler
+from tsbatch.model.importers.scalers import Scaling, read_scaler
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,20 @@ def spec_for(conversion: Conversion, usage: Usage, notices: Notices) -> Imported
     predicts = usage.predicts
     if predicts is None:
         predicts = _assumed(usage, inputs, width, outputs, notices)
-    targets = _targets(predicts, inputs, usage.outputs, width, outputs)
     names = usage.outputs
-    if predicts == "horizon" and len(names) == 1 < outputs:
-        names = tuple(f"{names[0]}+{lead}" for lead in range(1, outputs + 1))
+    columns = _predicted_columns(predicts, conversion, inputs, names)
+    targets = _targets(columns, inputs, names, width) if columns else ()
+    leads = outputs // (columns or outputs)
+    if len(names) == columns and leads > 1:
+        names = tuple(f"{name}+{lead}" for lead in range(1, leads + 1) for name in names)
     _check_count("outputs", names, outputs)
 
     center, scale = scaling.pick(inputs, width, "scaler") if scaling else ((), ())
-    predicted = targets * outputs if predicts == "horizon" else targets
+    predicted = targets * leads
     if usage.output_scaler is not None:
         unscaling = read_scaler(usage.output_scaler, "output_scaler")
+        if len(unscaling.center) == columns and not unscaling.columns:
+            unscaling = Scaling(np.tile(unscaling.center, leads), np.tile(unscaling.scale, leads))
         keys = [inputs[at] for at in predicted] if inputs and predicted else names
         keys = keys if set(keys) & set(unscaling.columns) else ()
         output_center, output_scale = unscaling.pick(keys, outputs, "output_scaler")
@@ -101,18 +107,42 @@ def _assumed(
     return "next"
 
 
+def _predicted_columns(
+    predicts: str, conversion: Conversion, inputs: tuple[str, ...], names: tuple[str, ...]
+) -> int:
+    """How many of the inputs the outputs predict."""
+    width, outputs = conversion.network.inputs, conversion.network.outputs
+    head = conversion.head_shape
+    if predicts == "next":
+        if outputs > width:
+            raise InputError(
+                f"The network has {outputs} outputs for {width} inputs, so they cannot be next "
+                "values. If they are several steps ahead, set predicts to 'horizon'."
+            )
+        return outputs
+    if predicts != "horizon":
+        return 0
+    if len(head) == 1:
+        if len(names) > 1 and set(names) <= set(inputs):
+            raise InputError(
+                f"The network's {outputs} outputs do not show which are steps and which are "
+                "columns. Make it return the shape (batch, steps, columns)."
+            )
+        return 1
+    if len(head) > 2 or head[1] > width or len(names) not in (0, head[1], outputs):
+        raise InputError(
+            f"The network's outputs have the shape {head}, which 'horizon' reads as (steps, "
+            f"columns), with each column one of the {width} inputs. Name every predicted column "
+            "in outputs. If the axes mean something else, make the network return that shape, "
+            "or set predicts to 'other'."
+        )
+    return head[1]
+
+
 def _targets(
-    predicts: str, inputs: tuple[str, ...], names: tuple[str, ...], width: int, outputs: int
+    wanted: int, inputs: tuple[str, ...], names: tuple[str, ...], width: int
 ) -> tuple[int, ...]:
     """Which inputs the outputs predict."""
-    if predicts not in ("next", "horizon"):
-        return ()
-    wanted = outputs if predicts == "next" else 1
-    if wanted > width:
-        raise InputError(
-            f"The network has {outputs} outputs for {width} inputs, so they cannot be next values. "
-            "If they are several steps ahead, set predicts to 'horizon'."
-        )
     if len(names) == wanted and set(names) <= set(inputs):
         return tuple(inputs.index(name) for name in names)
     in_place = all(inputs.index(name) == at for at, name in enumerate(names) if name in inputs)

@@ -72,7 +72,7 @@ def learn(
 ) -> Float64s:
     """Take in the kept steps of some pieces, and give what was known before each.
 
-    The prediction for `lead` steps further on is in `outputs[:, column + lead]`.
+    `outputs` holds every predicted column for one step ahead after another.
     """
     known = np.empty((3, len(outputs)))
     series, starts, lengths, _, keep = pieces
@@ -102,7 +102,7 @@ def _learn(
     counts: Ints,
 ) -> None:
     _, held, leads = open_forecasts.shape
-    stride = -(-leads // max(held, 1))
+    stride, columns = -(-leads // max(held, 1)), outputs.shape[1] // leads
     row = 0
     for piece in range(len(starts)):
         square, count, forecasts = squares[piece], counts[piece], open_forecasts[piece]
@@ -118,7 +118,8 @@ def _learn(
             _note(square, count, 0, value - latest[piece, column])
             if held and position % stride == 0:
                 for lead in range(leads):
-                    forecasts[position // stride % held, lead] = latest[piece, column + lead]
+                    made = latest[piece, column + lead * columns]
+                    forecasts[position // stride % held, lead] = made
             for age in range(held):
                 lead = position % stride + age * stride
                 if 0 < lead < leads:

@@ -50,7 +50,7 @@ class ImportedPredictor(Predictor[ImportedState]):
         self.target = next(iter([*targets, *predicted]), None)
         self._output = predicted.index(self.target) if self.target in predicted else 0
         self._input = spec.targets[self._output]
-        self._leads = self.output_width if spec.predicts == "horizon" else 1
+        self._leads = self.output_width // len(spec.targets)
         self.covariates = spec.inputs[: self._input] + spec.inputs[self._input + 1 :]
         self.needs_future = spec.predicts == "next" and len(spec.targets) < self.input_width
 
@@ -166,7 +166,8 @@ class ImportedPredictor(Predictor[ImportedState]):
         histories = state.histories[series]
         latest, (spread, count) = histories["outputs"], errors.spreads(histories)
         if self._spec.predicts == "horizon":
-            return np.stack([latest, spread, count])[:, :, :horizon]
+            own = latest[:, self._output :: len(self._spec.targets)]
+            return np.stack([own, spread, count])[:, :, :horizon]
         # A twin of each series starts one typical error off. How far it strays at each step is
         # what an error does that many steps later, and such effects add in squares.
         twins = 2 if len(levels) else 1

@@ -1,0 +1,102 @@
+"""Heads of several steps and several columns, through the table functions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+import tsbatch
+from tests.model.importers.support import Net, assert_close, lstm, torch_output
+from tests.model.importers.with_keras import keras_output, layers, sequential
+from tsbatch import InputError, Model
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"
+)
+
+MEAN, STD = np.array([10.0, -200.0, 3000.0]), np.array([1.0, 20.0, 300.0])
+SCALED = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+TABLE = pd.DataFrame(SCALED * STD + MEAN, columns=[*"abc"]).assign(
+    ds=pd.date_range("2024-01-01", periods=60)
+)
+USAGE = {"inputs": [*"abc"], "scaler": (MEAN, STD), "window": 7, "predicts": "horizon"}
+
+
+def with_head(*shape, arrange=lambda y: y):
+    return Net(
+        lambda n, x: arrange(n.fc(n.rnn(x)[0][:, -1]).reshape(-1, *shape)),
+        rnn=lstm(),
+        fc=nn.Linear(6, np.prod(shape)),
+    )
+
+
+def from_torch(shape, tmp_path, **usage):
+    net = with_head(*shape[::-1], arrange=lambda y: y.transpose(1, 2))
+    return Model.from_torch(net, **usage), torch_output(net, SCALED[None, -7:])[0]
+
+
+def from_onnx(shape, tmp_path, **usage):
+    net, window = with_head(*shape), SCALED[None, -7:]
+    torch.onnx.export(net.eval(), (torch.tensor(window),), tmp_path / "net.onnx", dynamo=False)
+    return Model.from_onnx(tmp_path / "net.onnx", **usage), torch_output(net, window)[0]
+
+
+def from_keras(shape, tmp_path, **usage):
+    stack = [layers.LSTM(4), layers.Dense(shape[0] * shape[1]), layers.Reshape(shape)]
+    net = sequential(stack, steps=7)
+    return Model.from_keras(net, **usage), keras_output(net, SCALED[None, -7:])[0]
+
+
+@pytest.mark.parametrize("source", [from_torch, from_onnx, from_keras])
+@pytest.mark.parametrize(("steps", "outputs"), [(4, None), (3, None), (5, "ca"), (4, "b")])
+def test_each_column_is_forecast_as_the_original_does(source, steps, outputs, tmp_path):
+    predicted = outputs or "abc"
+    model, scaled = source(
+        (steps, len(predicted)), tmp_path, outputs=outputs and [*outputs], **USAGE
+    )
+    model.save(tmp_path / "model.safetensors")
+    model = Model.load(tmp_path / "model.safetensors")
+    for name, expected in zip(predicted, scaled.T, strict=True):
+        at = "abc".index(name)
+        result = tsbatch.forecast(TABLE, steps, model=model, target_col=name)
+        assert_close((result["forecast"] - MEAN[at]) / STD[at], expected)
+    with pytest.raises(InputError, match=f"predicts {steps} steps at once"):
+        tsbatch.forecast(TABLE, steps + 1, model=model)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda **given: tsbatch.forecast(horizon=4, **given), tsbatch.score]
+)
+def test_a_column_has_the_intervals_and_scores_of_its_own_head(function):
+    both = with_head(4, 2)
+    alone = Net(lambda n, x: n.both(x)[:, :, 1], both=both)
+    models = (
+        Model.from_torch(both, outputs=["c", "a"], **USAGE),
+        Model.from_torch(alone, outputs="a", **USAGE),
+    )
+    ours, expected = (function(df=TABLE, model=model, target_col="a") for model in models)
+    pd.testing.assert_frame_equal(ours, expected, rtol=1e-5)
+
+
+def test_an_output_scaler_has_one_entry_for_each_column():
+    net = with_head(4, 2)
+    model = Model.from_torch(net, outputs=["c", "a"], output_scaler=([1, 2], [3, 4]), **USAGE)
+    result = tsbatch.run(TABLE, model=model, last=True)
+    expected = torch_output(net, SCALED[None, -7:])[0] * [3, 4] + [1, 2]
+    assert_close(result[[f"a+{lead}" for lead in range(1, 5)]].to_numpy()[0], expected[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "message"),
+    [
+        ((4, 2), "a", r"shape \(4, 2\).*Name every predicted column"),
+        ((4, 2), None, "predicts 2 of its 3 inputs"),
+        ((2, 4), ["a", "b"], r"shape \(2, 4\)"),
+        ((4, 2, 3), ["a", "b"], r"shape \(4, 2, 3\)"),
+        ((8,), ["a", "b"], "which are steps and which are columns"),
+    ],
+)
+def test_a_head_that_does_not_fit_is_refused(shape, outputs, message):
+    with pytest.raises(InputError, match=message):
+        Model.from_torch(with_head(*shape), outputs=outputs, **USAGE)

@@ -1,0 +1,31 @@
+"""Recognising the weights of a forecasting library's model.
+
+Such a library scales, shifts and feeds back around its layers, so the layers alone would run
+without an error and give other forecasts.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tsbatch.errors import Notices
+from tsbatch.model.importers.conversion import Unsupported
+
+_DARTS_MODULES = {"train_criterion", "val_criterion", "train_metrics", "val_metrics"}
+_DARTS_LAYERS = ({"rnn", "V"}, {"rnn", "fc.0"})
+_REASON = (
+    "that library does more than run the layers, so their forecasts differ from its own. "
+    "If the layers alone are what you want, list them in --layers"
+)
+
+
+def check_origin(state_dict: Mapping[Any, object], notices: Notices) -> None:
+    layers = {str(key).rpartition(".")[0] for key in state_dict}
+    # PyTorch lists every module here, with or without weights. Other containers lose the list.
+    modules = getattr(state_dict, "_metadata", None)
+    if "hist_encoder" in layers:
+        raise Unsupported("the weights of a neuralforecast model", _REASON)
+    if isinstance(modules, Mapping):
+        if modules.keys() >= _DARTS_MODULES:
+            raise Unsupported("the weights of a darts model", _REASON)
+    elif layers in _DARTS_LAYERS:  # a user's own network may well have these names too
+        notices.warn(f"These may be the weights of a darts model. If so, {_REASON}.")
