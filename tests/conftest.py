@@ -1,10 +1,15 @@
 import os
+import signal
 
 import pytest
 
 # Tests run in several processes, and torch's threads spin for seconds when the cores are taken.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# Tests send these signals, which a run in the background or under nohup inherits as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
