@@ -35,3 +35,10 @@ class Notices:
 
     def inform(self, message: str) -> None:
         self.on_info(message)
+
+
+def printable(text: str) -> str:
+    """Messages quote users' text, which must not start a line of its own or move the cursor."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

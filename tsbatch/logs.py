@@ -3,15 +3,12 @@
 import logging
 import time
 
+from tsbatch.errors import printable
+
 
 class _OneLine(logging.Formatter):
-    """Messages quote users' text, which must not start a line of its own or move the cursor."""
-
     def formatMessage(self, record: logging.LogRecord) -> str:
-        line = super().formatMessage(record)
-        if line.isprintable():
-            return line
-        return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)
+        return printable(super().formatMessage(record))
 
 
 def log_to_stderr(name: str, level: str) -> logging.Logger:

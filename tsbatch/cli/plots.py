@@ -12,8 +12,7 @@ import numpy as np
 from tsbatch.arguments import level_name
 from tsbatch.arrays import Float64s, Ints
 from tsbatch.cli.session import Session
-from tsbatch.cli.terminal import printable
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, printable
 from tsbatch.files import replacing
 from tsbatch.series.prediction import Prediction
 from tsbatch.series.time.times import Times

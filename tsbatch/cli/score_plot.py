@@ -13,7 +13,7 @@ from tsbatch.anomalies.summary import list_incidents, summarise
 from tsbatch.arrays import Float64s, Ints, Records
 from tsbatch.cli.plots import INK, MOST_SERIES, RED, Curves, Picture, draw_line, times_of, title_of
 from tsbatch.cli.session import Session
-from tsbatch.cli.terminal import printable
+from tsbatch.errors import printable
 from tsbatch.tables.table import SeriesTable
 
 _MOST_STEPS = 5000

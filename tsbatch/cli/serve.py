@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tsbatch.cli.flags import EngineFlags, StateFlags
-from tsbatch.cli.terminal import say
+from tsbatch.cli.terminal import say, say_serving
 from tsbatch.server.settings import Limits, Settings
 
 
@@ -56,7 +56,7 @@ def serve(
     )
     with prepared(settings) as run, listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port} (Ctrl-C to stop)")
+        say_serving(host, port)
         if key is None and not ip_address(address).is_loopback:
             say("warning: Anyone who can reach it may use it. Set TSBATCH_API_KEY.", "yellow")
         run(listener)

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from tsbatch.errors import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -36,8 +38,9 @@ def show_table(
     console(stderr).print(table, width=None if is_terminal else 200, crop=False)
 
 
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+def say_serving(host: str, port: int, path: str = "") -> None:
+    name = f"[{host}]" if ":" in host else host
+    say(f"Serving on http://{name}:{port}{path} (Ctrl-C to stop)")
 
 
 def _cell(value: object) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from tsbatch.cli import flags
-from tsbatch.cli.terminal import say
+from tsbatch.cli.terminal import say_serving
 from tsbatch.errors import InputWarning
 from tsbatch.logs import log_to_stderr
 from tsbatch.watch.settings import MAX_SERIES, Settings
@@ -81,6 +81,5 @@ def watch(
                 port = start_http_server(port, host, registry)[0].server_port
             except OSError as error:
                 raise OSError(f"{error.strerror}. Choose another --host or --port.") from error
-            name = f"[{host}]" if ":" in host else host
-            say(f"Serving on http://{name}:{port}/metrics (Ctrl-C to stop)")
+            say_serving(host, port, "/metrics")
             poller.run()

@@ -158,10 +158,8 @@ class Predictor(Protocol[State]):
     def run(self, panel: Panel, last: bool, memory: Any = None) -> Task[Float64s]:
         """The network's own outputs for the rows in `panel.covariates`, or each series' last."""
         keep = np.ones_like(panel.lengths) if last else None
-        rows, own = (
-            panel.covariates.astype(np.float32),
-            None if memory is None else np.arange(len(panel)),
-        )
+        rows = panel.covariates.astype(np.float32)
+        own = None if memory is None else np.arange(len(panel))
         outputs = yield Jobs(rows, panel.offsets[:-1], panel.lengths, None, keep, memory, own, own)
         return outputs.astype(np.float64)
 

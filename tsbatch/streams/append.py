@@ -205,11 +205,8 @@ class Append:
         def count(rows: Bools) -> Ints:
             return np.bincount(batch.owners[rows], minlength=len(batch.ids))
 
-        headers, is_new, (strays, shares) = (
-            placement.headers,
-            placement.is_new,
-            placement.misplaced(),
-        )
+        headers, is_new = placement.headers, placement.is_new
+        strays, shares = placement.misplaced()
         is_skipped, added = fates == SKIPPED, count(fates == NEW)
         for message, counts in {
             notes.SKIPPED: count(is_skipped & ~is_new),

@@ -18,10 +18,8 @@ def by_stream(found: Records, first_steps: Ints) -> list[bytes]:
     for name in "start", "end", "peak_at":
         own[name] += first_steps[found["series"]]
     own["series"] = 0
-    whole, cuts = (
-        own.tobytes(),
-        size * found["series"].searchsorted(np.arange(len(first_steps) + 1)),
-    )
+    whole = own.tobytes()
+    cuts = size * found["series"].searchsorted(np.arange(len(first_steps) + 1))
     return [whole[start:stop] for start, stop in pairwise(cuts.tolist())]
 
 

@@ -44,7 +44,7 @@ class Rewound:
         ends_early = last_steps < last - lateness
         is_deep = (first_steps <= last - headers["logged"][streams]) | ends_early
         deep = streams[is_deep & headers["settled"][streams]].tolist()
-        whole = read_records(store, [batch.ids[at] for at in deep], undo=True)
+        whole = read_records(store, [batch.ids[at] for at in deep], undo=True) if deep else []
         for at, record in zip(deep, whole, strict=True):
             if headers["is_format_1"][at]:
                 self._replay(at, record, batch[at : at + 1].rows)

@@ -16,13 +16,18 @@ from tsbatch.server.runtime.stream_store import StreamStore, TooLongError
 from tsbatch.server.runtime.turns import Turns
 from tsbatch.server.v1.merging import PlainRequest, merged, split
 from tsbatch.server.v1.stream_requests import Appended
+from tsbatch.streams.checkpoints import RECENT_STEPS
 from tsbatch.streams.service import StreamService
 
-_STEPS_OF_A_STREAM = 16  # the average in its log
+_STEPS_OF_A_STREAM = RECENT_STEPS // 2  # the average in its log
 
 
-def cost_of(steps: int, streams: int) -> int:
+def _cost(steps: int, streams: int) -> int:
     return steps + _STEPS_OF_A_STREAM * streams
+
+
+def is_large(request: PreparedRequest[StreamWork]) -> bool:
+    return _cost(request.steps, len(request.streams)) > SHORT_STEPS
 
 
 class Appends:
@@ -38,7 +43,7 @@ class Appends:
 
         One that `is_early` goes ahead of its turn, if it leaves no gap for an earlier one to fill.
         """
-        cost = cost_of(request.steps, len(request.given.series))
+        cost = _cost(request.steps, len(request.given.series))
         if cost > SHORT_STEPS:
             return None
         with model.short_queue.taken(request.steps):
@@ -48,8 +53,7 @@ class Appends:
         return reply
 
     async def alone(self, model: ServedModel, request: PreparedRequest[StreamWork]) -> Appended:
-        is_large = cost_of(request.steps, len(request.streams)) > SHORT_STEPS
-        done: Appended = await self._store.complete(model, request.work, is_large)
+        done: Appended = await self._store.complete(model, request.work, is_large(request))
         self._metrics.count_append(model.name, done.counts)
         return done
 

@@ -37,10 +37,8 @@ class Helpers:
     ) -> Value:
         """`function(context, *arguments)` in a helper. If cancelled, a long call is killed."""
         loop, helper = asyncio.get_running_loop(), await self._take()
-        running, long_at = (
-            self._submit(helper, context, function, *arguments),
-            loop.time() + _LONG_CALL,
-        )
+        running = self._submit(helper, context, function, *arguments)
+        long_at = loop.time() + _LONG_CALL
         timer = loop.call_at(long_at, self._add_spare)
         try:
             result: Value = _result(await asyncio.shield(running))

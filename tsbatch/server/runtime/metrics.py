@@ -89,11 +89,8 @@ class _Engines(Collector):
             for model in self._models():
                 counter.add_metric([model.name], getattr(model.engine.stats, name))
             yield counter
-        meaning, labels = (
-            "The loaded models, with the SHA-256 of their files.",
-            ["model", "checksum"],
-        )
-        loaded = GaugeMetricFamily("tsbatch_model_info", meaning, labels=labels)
+        meaning = "The loaded models, with the SHA-256 of their files."
+        loaded = GaugeMetricFamily("tsbatch_model_info", meaning, labels=["model", "checksum"])
         for model in self._models():
             loaded.add_metric([model.name, model.file.checksum], 1)
         yield loaded

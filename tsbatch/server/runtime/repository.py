@@ -46,6 +46,8 @@ class Repository:
         """It may compile, so call it on a thread. A model that has not changed keeps its engine."""
         models, before = {}, self.current.models
         loaded = {fingerprint_of(file.model) for file in files.values()}
+        default = fingerprint_of(Model.load())
+        has_a_name = fingerprint_of(self._stands_for) in loaded
         with ExitStack() as on_failure:
             for name, file in files.items():
                 if name in before and before[name].file.checksum == file.checksum:
@@ -53,8 +55,7 @@ class Repository:
                     continue
                 on_start = self._metrics.queue_time.labels(name).observe
                 settings = self._settings.engine, self._settings.limits, on_start
-                is_default = fingerprint_of(file.model) == fingerprint_of(Model.load())
-                has_a_name = fingerprint_of(self._stands_for) in loaded
+                is_default = fingerprint_of(file.model) == default
                 owner = self._stands_for if is_default and not has_a_name else file.model
                 model = ServedModel(name, file, owner, *settings)
                 self._open.add(model)

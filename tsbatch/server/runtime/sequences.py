@@ -42,10 +42,8 @@ class Sequences:
         model.users.take(1)
         self.end(key)
         timer = asyncio.get_running_loop().call_later(self._limits.sequence_timeout, self.end, key)
-        self._open[key], self._series = (
-            OpenSequence(model, batch, memory, timer),
-            self._series + batch,
-        )
+        self._open[key] = OpenSequence(model, batch, memory, timer)
+        self._series += batch
 
     def end(self, key: Hashable) -> None:
         if ended := self._open.pop(key, None):

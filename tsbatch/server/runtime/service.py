@@ -57,10 +57,8 @@ class Service(ExitStack):
         self.bodies = Budget(room, "bytes of bodies", "large bodies being read or waiting")
         # Apart, so that stalled uploads cannot keep small tables out.
         self._waiting = Budget(room, "bytes of bodies", "bodies waiting to be read")
-        self._compiler, self._merger = (
-            CompilerWatch(),
-            Coalescer(partial(_complete_merged, self.outbox), SHORT_STEPS),
-        )
+        self._compiler = CompilerWatch()
+        self._merger = Coalescer(partial(_complete_merged, self.outbox), SHORT_STEPS)
         self._opening: Future[Loaded] | None = None
         self._engines_opened, self._engines_warm = asyncio.Event(), asyncio.Event()
         self.warmed_up = asyncio.Event()

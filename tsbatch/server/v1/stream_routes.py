@@ -11,9 +11,9 @@ from tsbatch.errors import Notices
 from tsbatch.series.time.times import format_times
 from tsbatch.server.http.errors import HttpError, Reason
 from tsbatch.server.http.messages import Message, Reply, from_query
-from tsbatch.server.runtime.appends import cost_of
+from tsbatch.server.runtime.appends import is_large
 from tsbatch.server.runtime.context import RequestContext
-from tsbatch.server.runtime.served_model import SHORT_STEPS, ServedModel
+from tsbatch.server.runtime.served_model import ServedModel
 from tsbatch.server.runtime.service import Service, is_small_body
 from tsbatch.server.v1 import schemas
 from tsbatch.server.v1.merging import PlainRequest
@@ -31,14 +31,13 @@ from tsbatch.tasks.score import Score
 
 
 async def append(service: Service, message: Message, context: RequestContext) -> Reply:
-    with service.appends.turns.arrive(is_large=not is_small_body(message)) as turn:
+    is_small = is_small_body(message)
+    with service.appends.turns.arrive(is_large=not is_small) as turn:
         loaded, saved = await service.loaded(context, warm=True), NOTHING_SAVED
         if message.is_table:
             model = loaded.find(from_query(message.query, schemas.ScoreQuery).model)
             saved = await service.streams.call(model, StreamService.saved_format)
-        elif is_small_body(message) and (
-            plain := PlainRequest.of(loaded.catalog, prepare_append, message)
-        ):
+        elif is_small and (plain := PlainRequest.of(loaded.catalog, prepare_append, message)):
             model = context.model = loaded.find(plain.given.model)
             keys = [(model.stream_key, stream) for stream in plain.ids]
             is_early = turn.waits_only_for_reading(keys)
@@ -58,8 +57,7 @@ async def append(service: Service, message: Message, context: RequestContext) ->
 async def forecast(service: Service, message: Message, context: RequestContext) -> Reply:
     loaded = await service.loaded(context, warm=True)
     request, model = await service.accept(loaded, prepare_stream_forecast, message, context)
-    is_large = cost_of(request.steps, len(request.streams)) > SHORT_STEPS
-    results = await service.streams.complete(model, request.work, is_large)
+    results = await service.streams.complete(model, request.work, is_large(request))
     return await service.write(request, results, message)
 
 
@@ -107,10 +105,8 @@ async def inspect(service: Service, message: Message, context: RequestContext) -
 
 
 async def delete(service: Service, message: Message, context: RequestContext) -> Reply:
-    (_, model), stream = (
-        await _asked(service, message, context, schemas.StreamQuery),
-        message.path["id"],
-    )
+    _, model = await _asked(service, message, context, schemas.StreamQuery)
+    stream = message.path["id"]
     if not await service.streams.call(model, lambda streams: streams.store.delete([stream])):
         raise HttpError(Reason.not_found, f"There is no stream {stream!r}.")
     return Reply.of(schemas.Deleted(stream))

@@ -69,7 +69,7 @@ def read_records(store: Store, ids: Sequence[str], undo: bool = False) -> list[S
     records = []
     for stream, stored in zip(ids, store.read(ids, undo), strict=True):
         if (record := StreamRecord.decoded(stream, stored) if stored else BLANK) is None:
-            raise damaged(store.name, f"stream {stream!r} fails its checksum")
+            raise damaged_stream(store.name, stream)
         records.append(record)
     return records
 
@@ -81,6 +81,10 @@ def check_format(name: str, version: int) -> int:
             f"{FORMAT}. Upgrade tsbatch."
         )
     return version
+
+
+def damaged_stream(name: str, stream: str) -> InputError:
+    return damaged(name, f"stream {stream!r} fails its checksum")
 
 
 def damaged(name: str, sign: str) -> InputError:

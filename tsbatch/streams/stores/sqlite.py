@@ -13,7 +13,13 @@ from tsbatch.errors import InputError
 from tsbatch.streams import format1
 from tsbatch.streams.record import Stored
 from tsbatch.streams.stores.connection import Connection
-from tsbatch.streams.stores.protocol import BUSY_SECONDS, FORMAT, check_format, damaged
+from tsbatch.streams.stores.protocol import (
+    BUSY_SECONDS,
+    FORMAT,
+    check_format,
+    damaged,
+    damaged_stream,
+)
 
 _APPLICATION_ID = int.from_bytes(b"tsbs")
 # In these and in every query, {0} is the section's suffix.
@@ -65,7 +71,7 @@ class SqliteStore:
         for stream, checksum, head, state, earlier, *old in self._select(columns, tables, ids):
             is_whole = type(head) is type(state) is bytes and type(earlier or b"") is bytes
             if not is_whole or type(stream) is not str:
-                raise damaged(self.name, f"stream {stream!r} fails its checksum")
+                raise damaged_stream(self.name, stream)
             if len(head) == format1.HEADER_SIZE:
                 found[stream] = self._upgraded(stream, checksum, head, state, *old)
             else:
@@ -157,7 +163,7 @@ class SqliteStore:
     def _upgraded(self, stream: str, checksum: int, *fields: bytes) -> Stored:
         is_bytes = all(type(field) is bytes for field in fields)
         if not is_bytes or checksum != zlib.crc32(b"".join([stream.encode(), *fields])):
-            raise damaged(self.name, f"stream {stream!r} fails its checksum")
+            raise damaged_stream(self.name, stream)
         return format1.upgraded(*fields).encoded(stream)
 
     def _settings(self) -> dict[str, str]:
