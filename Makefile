@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := $(BENCH_VENV)/bin/python
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-gpu gpu lint bench
+.PHONY: demo test test-libraries test-gpu gpu lint bench
 
 demo: $(VENV)/.installed
 	mkdir -p out
@@ -15,6 +15,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev .venv-clients/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+# Imports from the real darts, neuralforecast and GluonTS.
+test-libraries: .venv-libraries/.installed
+	.venv-libraries/bin/pytest tests/libraries --disable-warnings
 
 # Uses the Python at hand, since a GPU machine usually comes with its own torch and Triton.
 test-gpu:
@@ -34,6 +38,7 @@ bench: $(BENCH_VENV)/.installed-bench
 	$(BENCH) -m benchmarks.startup
 ifdef M4_HOURLY
 	$(BENCH) -m benchmarks.forecasters "$(M4_HOURLY)"
+	$(BENCH) -m benchmarks.imported "$(M4_HOURLY)"
 endif
 	$(BENCH) -m benchmarks.throughput --plot docs/throughput.png
 	$(BENCH) -m benchmarks.throughput.precisions
@@ -43,8 +48,8 @@ ifndef M4_HOURLY
 	@echo "test part included, and run: make bench M4_HOURLY=FILE"
 endif
 
-$(BIN)/python $(BENCH):
-	$(PYTHON) -m venv $(@:/bin/python=)
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
@@ -61,7 +66,15 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 # GluonTS needs a pandas older than the one that the tests pin.
-$(BENCH_VENV)/.installed-bench: pyproject.toml constraints.txt | $(BENCH)
-	sed 's/^pandas==.*/pandas==2.3.3/' constraints.txt > $(BENCH_VENV)/constraints.txt
-	$(BENCH) -m pip install --quiet --constraint $(BENCH_VENV)/constraints.txt --editable ".[bench]"
+define install_with_older_pandas
+	$(PYTHON) -m venv $(@D)
+	sed 's/^pandas==.*/pandas==2.3.3/' constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/constraints.txt --editable $(1)
 	touch $@
+endef
+
+.venv-libraries/.installed: pyproject.toml constraints.txt
+	$(call install_with_older_pandas,".[libraries]" pytest pytest-timeout)
+
+$(BENCH_VENV)/.installed-bench: pyproject.toml constraints.txt
+	$(call install_with_older_pandas,".[bench]")

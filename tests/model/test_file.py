@@ -51,8 +51,8 @@ def test_damage_anywhere_in_the_file_is_reported(saved):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     tensors = safetensors.numpy.load_file(saved)
-    safetensors.numpy.save_file(tensors, saved, {"tsbatch": json.dumps({"format": 2})})
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    safetensors.numpy.save_file(tensors, saved, {"tsbatch": json.dumps({"format": 3})})
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         Model.load(saved)
 
 

@@ -41,7 +41,10 @@ def device_for_one_call(device: str, network: Network, steps: int) -> str:
 
 def open_backend(network: Network, backend: str, device: str, settings: Settings) -> Backend:
     """The first candidate that works, unless `auto` finds the CPU faster. The log says why."""
-    if backend == device == "auto" and not why_no_gpu():
+    opened: Backend
+    if network.feedback:
+        opened, reason = NumbaBackend(network, *settings), "only it can decode"
+    elif backend == device == "auto" and not why_no_gpu():
         opened, reason = _open_faster(network, settings)
     else:
         opened, reason = _open_first(network, backend, device, settings, check_against_cpu)

@@ -15,7 +15,7 @@ from tsbatch.cli.terminal import console, show_table
 from tsbatch.engine.engine import Engine
 from tsbatch.engine.trial import latencies, run_in_bulk, trace
 from tsbatch.errors import InputError
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, require_one_network
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.predictors.registry import predictor_for
 from tsbatch.tables.options import Requirements
@@ -38,6 +38,7 @@ class Comparison:
         flags: EngineFlags,
         read: Callable[[Requirements], Iterable[SeriesTable]],
     ) -> None:
+        require_one_network(model)
         self._model, self._flags, self._predictor = model, flags, predictor_for(model)
         self._series: list[Float32s] = []
         self._steps = total = 0

@@ -17,7 +17,8 @@ def import_model(
     source: Annotated[
         Path,
         typer.Argument(
-            help="A PyTorch state_dict or checkpoint, an .onnx file or a .keras file.",
+            help="PyTorch weights; an .onnx, .keras or .h5 file; a darts .pt.ckpt file; or the "
+            "folder of a neuralforecast or GluonTS model.",
             show_default=False,
         ),
     ],
@@ -37,15 +38,19 @@ def import_model(
         int | None, typer.Option(help="The length of its training windows; 0 for none.")
     ] = None,
     predicts: Annotated[
-        str | None, typer.Option(help="next, horizon (several steps at once) or other.")
+        str | None,
+        typer.Option(help="next, horizon (several steps), window (an autoencoder) or other."),
     ] = None,
     layers: Annotated[
         list[str] | None,
         typer.Option(help="A state_dict's layers and activations in order: lstm,fc1,relu,fc2."),
     ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Which model in a neuralforecast folder.")
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Make every warning an error.")] = False,
 ) -> None:
-    """Turn an LSTM or GRU from PyTorch, ONNX or Keras into a model file."""
+    """Turn a recurrent network that was trained elsewhere into a model file."""
     from tsbatch.model.importers.entry import import_file
     from tsbatch.model.importers.usage import Usage
     from tsbatch.model.model import Model
@@ -56,7 +61,7 @@ def import_model(
     scaling, output_scaling = (_numbers(*option) for option in scalers.items())
     usage = Usage.of(_listed(inputs), _listed(outputs), scaling, output_scaling, window, predicts)
     notices = Notices(lambda message: say(f"warning: {message}", "yellow"), say, strict)
-    model = Model(*import_file(source, _listed(layers), usage, notices))
+    model = Model(*import_file(source, _listed(layers), usage, notices, name))
     model.save(output)
     say(f"Wrote {output}: {model!r}")
 

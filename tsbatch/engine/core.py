@@ -20,7 +20,7 @@ from tsbatch.engine.request import Request
 from tsbatch.engine.scheduler import Scheduler, Stats
 from tsbatch.engine.shortcut import Shortcut
 from tsbatch.errors import InputError
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, later_stages
 
 # Each slot and thread has its memory from the start, whether or not it gets work.
 _MOST_SLOTS = 1 << 17
@@ -60,25 +60,33 @@ class EngineCore:
         if self.backend.name not in _WARM_BACKENDS:
             self._warm_up()
             _WARM_BACKENDS.add(self.backend.name)
+        # A slot holds the state of one network, so each further stage has an engine of its own.
+        self._later_stages = [
+            EngineCore(stage, mode, slots, max_wait, device, backend, threads, precision)
+            for stage in later_stages(model)
+        ]
 
     @property
     def stats(self) -> Stats:
         stats, direct = self._loop.scheduler.stats, self._shortcut
-        return Stats(stats.slots, stats.ticks + direct.ticks, stats.steps + direct.steps)
+        later = [stage.stats for stage in self._later_stages]
+        ticks = stats.ticks + direct.ticks + sum(own.ticks for own in later)
+        steps = stats.steps + direct.steps + sum(own.steps for own in later)
+        return Stats(stats.slots, ticks, steps)
 
     @property
     def running(self) -> int:
         """The jobs that hold a slot."""
-        return self._loop.scheduler.running
+        return self._loop.scheduler.running + sum(stage.running for stage in self._later_stages)
 
     @property
     def waiting(self) -> int:
-        return self._loop.scheduler.waiting
+        return self._loop.scheduler.waiting + sum(stage.waiting for stage in self._later_stages)
 
     @property
     def failure(self) -> BaseException | None:
         """What ended the engine's thread, if anything has."""
-        return self._loop.failure
+        return next(filter(None, (core._loop.failure for core in self._stages)), None)
 
     def watch(self, on_span: Callable[[int, Records], None] | None) -> None:
         """Have `on_span` called with the first tick and the segments of each span that has run."""
@@ -87,32 +95,38 @@ class EngineCore:
 
     def submit(self, jobs: Jobs, flush: bool = False) -> Request:
         """Queue jobs from any thread. With `flush`, they do not wait for a batch to fill."""
-        return self._enqueue(Request(jobs, self.widths), flush)
+        core = self._stages[jobs.stage]
+        return core._enqueue(Request(jobs, core.widths), flush)
 
     def run(self, jobs: Jobs) -> Float32s:
         """Run jobs, and wait for their outputs."""
-        request, loop = Request(jobs, self.widths), self._loop
+        core = self._stages[jobs.stage]
+        request, loop = Request(jobs, core.widths), core._loop
         if loop.is_current_thread:
             raise RuntimeError("A future's callback cannot wait for its own engine. Use submit.")
-        if loop.is_idle and not loop.scheduler.on_span and self._shortcut.run(request):
+        if loop.is_idle and not loop.scheduler.on_span and core._shortcut.run(request):
             return request.outputs
         try:
-            return self._enqueue(request, flush=True).result()
+            return core._enqueue(request, flush=True).result()
         finally:
             request.cancel()  # stops the work after Ctrl-C, and does nothing otherwise
 
     def flush(self) -> None:
-        self._loop.flush()
+        for core in self._stages:
+            core._loop.flush()
 
     def close(self, abort: bool = False) -> None:
         """Finish the work that was accepted, or with `abort` cancel it. Then end the threads."""
-        loop = self._loop
-        self._closed = True
-        loop.stop(abort)
+        loops = [core._loop for core in self._stages]
+        for core, loop in zip(self._stages, loops, strict=True):
+            core._closed = True
+            loop.stop(abort)
         try:
-            loop.join()
+            for loop in loops:
+                loop.join()
         except KeyboardInterrupt:
-            loop.stop(abort=True)
+            for loop in loops:
+                loop.stop(abort=True)
             raise
 
     def __enter__(self) -> Self:
@@ -131,6 +145,10 @@ class EngineCore:
         if flush and self.admission.batched:
             loop.flush()
         return request
+
+    @property
+    def _stages(self) -> list["EngineCore"]:
+        return [self, *self._later_stages]
 
     @property
     def _loop(self) -> Loop:

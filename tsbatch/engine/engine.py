@@ -14,7 +14,7 @@ from tsbatch.engine.inputs import as_inputs, as_rows
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.scheduler import Stats
 from tsbatch.errors import InputError
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, require_one_network
 
 
 class Engine:
@@ -74,7 +74,7 @@ class Engine:
         """
         if not isinstance(arrays, Iterable):
             raise InputError(f"run takes a list of arrays, not {type(arrays).__name__}.")
-        inputs, starts, lengths = as_inputs(list(arrays), self._core.widths.inputs)
+        inputs, starts, lengths = as_inputs(list(arrays), self._inputs)
         if last:
             if not lengths.all():
                 raise InputError(f"Series {lengths.argmin()} is empty, so it has no last step.")
@@ -87,7 +87,7 @@ class Engine:
 
         Callbacks run on the engine's thread, so they should be quick and must not wait for it.
         """
-        rows = as_rows(array, self._core.widths.inputs, "The series")
+        rows = as_rows(array, self._inputs, "The series")
         lengths = np.array([len(rows)] if len(rows) else [], np.int64)
         return self._core.submit(Jobs(rows, np.zeros_like(lengths), lengths))
 
@@ -98,6 +98,11 @@ class Engine:
     def close(self) -> None:
         """Finish the work that was accepted, then end the engine's threads."""
         self._core.close()
+
+    @property
+    def _inputs(self) -> int:
+        require_one_network(self._core.model)
+        return self._core.widths.inputs
 
     def __enter__(self) -> Self:
         return self

@@ -47,3 +47,5 @@ class Jobs:
     """The row of `states` to leave the final state in; -1, the default, is none."""
     progress: int | None = None
     """The steps of the series that these jobs stand for, if not their own. For progress bars."""
+    stage: int = 0
+    """Which network runs them, if the model has several."""

@@ -11,6 +11,12 @@ from tsbatch.model.network import GRU, LSTM, Activation, Dense, Network
 
 def forward(network: Network, x: Float32s) -> Float32s:
     """From (series, steps, inputs) to (series, steps, outputs), in float32 like the backends."""
+    return resume(network, x, np.zeros((len(x), network.cell_state_size), np.float32))[0]
+
+
+def resume(network: Network, x: Float32s, state: Float32s) -> tuple[Float32s, Float32s]:
+    """`forward` from the cells' states, which it gives too."""
+    finals: list[Float32s] = []
     with np.errstate(all="ignore"):
         for layer in network.layers:
             if isinstance(layer, Dense):
@@ -18,8 +24,11 @@ def forward(network: Network, x: Float32s) -> Float32s:
             elif isinstance(layer, Activation):
                 x = activate(layer.name, x, layer.alpha)
             else:
-                x = _lstm(layer, x) if isinstance(layer, LSTM) else _gru(layer, x)
-    return x
+                assert isinstance(layer, LSTM | GRU)
+                *own, state = np.split(state, np.cumsum(layer.state_widths), axis=1)
+                x, *own = _lstm(layer, x, *own) if isinstance(layer, LSTM) else _gru(layer, x, *own)
+                finals += own
+    return x, np.hstack(finals)
 
 
 def activate(name: str, x: Any, alpha: float = 0.0) -> Any:
@@ -38,8 +47,7 @@ def activate(name: str, x: Any, alpha: float = 0.0) -> Any:
     }[name]()
 
 
-def _lstm(cell: LSTM, x: Float32s) -> Float32s:
-    h, c = (np.zeros((len(x), width), np.float32) for width in cell.state_widths)
+def _lstm(cell: LSTM, x: Float32s, h: Float32s, c: Float32s) -> list[Float32s]:
     outputs = []
     for gates in (x @ cell.input_weight.T + cell.bias).swapaxes(0, 1):
         i, f, g, o = np.split(gates + h @ cell.hidden_weight.T, 4, axis=1)
@@ -47,11 +55,11 @@ def _lstm(cell: LSTM, x: Float32s) -> Float32s:
         h = special.expit(o) * activate(cell.activation, c)
         h = h if cell.projection is None else h @ cell.projection.T
         outputs.append(h)
-    return np.stack(outputs, axis=1)
+    return [np.stack(outputs, axis=1), h, c]
 
 
-def _gru(cell: GRU, x: Float32s) -> Float32s:
-    h, outputs = np.zeros((len(x), cell.units), np.float32), []
+def _gru(cell: GRU, x: Float32s, h: Float32s) -> list[Float32s]:
+    outputs = []
     u_r, u_z, u_n = np.split(cell.hidden_weight, 3)
     b_r, b_z, b_n = np.split(cell.hidden_bias, 3)
     for gates in (x @ cell.input_weight.T + cell.input_bias).swapaxes(0, 1):
@@ -60,4 +68,4 @@ def _gru(cell: GRU, x: Float32s) -> Float32s:
         past = r * (h @ u_n.T + b_n) if cell.reset_after else (r * h) @ u_n.T + b_n
         h = (1 - z) * activate(cell.activation, x_n + past) + z * h
         outputs.append(h)
-    return np.stack(outputs, axis=1)
+    return [np.stack(outputs, axis=1), h]

@@ -5,18 +5,46 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from tsbatch.errors import InputError
+from tsbatch.model.graph.graph import Graph
 from tsbatch.model.network import Network
 from tsbatch.model.spec import Spec
 
-Predicts: TypeAlias = Literal["next", "horizon", "other"]
+Predicts: TypeAlias = Literal["next", "horizon", "window", "other"]
 
 # Each series keeps a whole window, however short it is.
 _LONGEST_WINDOW = 100_000
 _MOST_VALUES_IN_A_WINDOW = 10_000_000
 
 
+@dataclass(frozen=True, kw_only=True)
+class InputsSpec(Spec):
+    """What any model that was trained elsewhere may say of its inputs."""
+
+    codes: tuple[int, ...] = ()
+    """For each input that an embedding reads, its number of categories, and 0 for the others."""
+    series: tuple[str, ...] = ()
+    """The ids, if each series has its own scaler. That is applied before any other scaling."""
+    series_centers: tuple[float, ...] = ()
+    series_scales: tuple[float, ...] = ()
+    """One for each input, series by series."""
+
+    @property
+    def format(self) -> int:
+        return 2 if self.series else 1
+
+    def check_inputs(self, inputs: int) -> None:
+        _check_scaling("scaler", self.series_centers, self.series_scales)
+        if min(self.series_scales, default=1) < 0:
+            raise InputError("A series' scaler must have a scale above 0.")
+        if (
+            len(self.codes) not in (0, inputs)
+            or len(self.series_scales) != len(self.series) * inputs
+        ):
+            raise InputError("The model's columns do not fit its network. Import it again.")
+
+
 @dataclass(frozen=True)
-class ImportedSpec(Spec):
+class ImportedSpec(InputsSpec):
     """How a user's own network meets a table. An empty tuple stands for "not given"."""
 
     kind = "imported"
@@ -25,7 +53,8 @@ class ImportedSpec(Spec):
     outputs: tuple[str, ...] = ()
     predicts: Predicts = "other"
     targets: tuple[int, ...] = ()
-    """The inputs that are predicted. The outputs give all of them for one step after another."""
+    """The inputs that are predicted. The outputs give all of them for one step after another.
+    Under "window" they are for the window's last step, and are followed by its mean error."""
     window: int | None = None
     """The network sees at most this many rows, from a zero state."""
     input_center: tuple[float, ...] = ()
@@ -38,21 +67,32 @@ class ImportedSpec(Spec):
     def __post_init__(self) -> None:
         if self.predicts not in get_args(Predicts):
             raise InputError(
-                f"predicts must be 'next', 'horizon' or 'other', and not {self.predicts!r}."
+                "predicts must be 'next', 'horizon', 'window' or 'other', and not "
+                f"{self.predicts!r}."
             )
         if (self.predicts == "other") == bool(self.targets):
             raise InputError("A model has target columns if it predicts them, and only then.")
         if self.window is not None and (type(self.window) is not int or self.window < 1):
             raise InputError(f"window must be a whole number of steps, and not {self.window!r}.")
-        _check_names("inputs", self.inputs)
-        _check_names("outputs", self.outputs)
+        check_names("inputs", self.inputs)
+        check_names("outputs", self.outputs)
         _check_scaling("scaler", self.input_center, self.input_scale)
         _check_scaling("output_scaler", self.output_center, self.output_scale)
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for at, name in enumerate(self.inputs) if at not in self.targets)
+
     def check(self, network: Network) -> None:
-        check_window(self.window or 1, network.inputs)
-        inputs, outputs = network.inputs, network.outputs
-        leads, spare = divmod(outputs, len(self.targets) or outputs)
+        self._check_widths(network.inputs, network.outputs)
+
+    def check_graph(self, graph: Graph) -> None:
+        self._check_widths(graph.shape[1], graph.width)
+
+    def _check_widths(self, inputs: int, outputs: int) -> None:
+        check_window(self.window or 1, inputs)
+        self.check_inputs(inputs)
+        leads, spare = divmod(outputs - (self.predicts == "window"), len(self.targets) or outputs)
         if not (
             {len(self.inputs), len(self.input_center)} <= {0, inputs}
             and {len(self.outputs), len(self.output_center)} <= {0, outputs}
@@ -71,7 +111,7 @@ def check_window(steps: int, inputs: int) -> None:
         )
 
 
-def _check_names(argument: str, names: tuple[str, ...]) -> None:
+def check_names(argument: str, names: tuple[str, ...]) -> None:
     seen = set()
     for name in names:
         if not isinstance(name, str) or not name:

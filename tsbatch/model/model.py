@@ -3,18 +3,17 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
 from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.bundled import WEIGHTS
-from tsbatch.model.file import fingerprint, read_model, write_model
+from tsbatch.model.file import Parts, fingerprint, read_model, write_model
+from tsbatch.model.graph.graph import Graph
 from tsbatch.model.imported_spec import Predicts
 from tsbatch.model.network import Network
 from tsbatch.model.spec import Spec
-
-_WARNINGS = Notices(on_warning=lambda text: warnings.warn(text, InputWarning, stacklevel=8))
 
 
 class Model:
@@ -24,9 +23,10 @@ class Model:
     private.
     """
 
-    def __init__(self, network: Network, spec: Spec) -> None:
-        self._network = network
-        self._spec = spec
+    _graph: Graph | None = None  # also for models that were pickled without one
+
+    def __init__(self, network: Network, spec: Spec, graph: Graph | None = None) -> None:
+        self._network, self._spec, self._graph = network, spec, graph
 
     @staticmethod
     def load(path: str | os.PathLike[str] | None = None) -> "Model":
@@ -62,17 +62,19 @@ class Model:
         Args:
             inputs: The columns that the network reads, in its order.
             outputs: Names for its outputs. One that predicts an input takes that input's name.
-            scaler: How the inputs were scaled: a fitted scikit-learn scaler or `(mean, std)`.
+            scaler: How the inputs were scaled: a fitted scikit-learn scaler or `(mean, std)`, or a
+                mapping from each series' id to its own.
             output_scaler: How the targets were scaled. Predicted inputs use `scaler` by default.
             window: The length of the windows it was trained on, each from a zero state.
-            predicts: "next" for the next value, "horizon" for several steps at once, or "other".
-                The default is "next" with one input and one output, and otherwise "other".
+            predicts: "next" for the next value, "horizon" for several steps at once, "window" for
+                an autoencoder, or "other". The default is "next" with one input and one output,
+                and otherwise "other".
         """
         from tsbatch.model.importers.entry import import_torch
         from tsbatch.model.importers.usage import Usage
 
         usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
-        return Model(*import_torch(module, head, usage, _WARNINGS))
+        return _imported(import_torch, module, head, usage)
 
     @staticmethod
     def from_onnx(
@@ -90,7 +92,7 @@ class Model:
         from tsbatch.model.importers.usage import Usage
 
         usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
-        return Model(*import_onnx(source, usage, _WARNINGS))
+        return _imported(import_onnx, source, usage)
 
     @staticmethod
     def from_keras(
@@ -103,7 +105,7 @@ class Model:
         window: int | None = None,
         predicts: Predicts | None = None,
     ) -> "Model":
-        """Import a Keras 3 model or `.keras` file. The other arguments are as in `from_torch`.
+        """Import a Keras 3 model, or a `.keras` or `.h5` file. The rest is as in `from_torch`.
 
         A fixed number of steps in the model's input is its window, unless `window` is 0.
         """
@@ -111,14 +113,64 @@ class Model:
         from tsbatch.model.importers.usage import Usage
 
         usage = Usage.of(inputs, outputs, scaler, output_scaler, window, predicts)
-        return Model(*import_keras(source, usage, _WARNINGS))
+        return _imported(import_keras, source, usage)
+
+    @staticmethod
+    def from_darts(
+        model_or_path: object, scaler: object = None, *, inputs: str | Iterable[str] | None = None
+    ) -> "Model":
+        """Import a darts `RNNModel` or `BlockRNNModel`, or the `.pt.ckpt` file that it saves.
+
+        Args:
+            scaler: How the targets were scaled: a darts `Scaler`, or as in `from_torch`.
+            inputs: The names of the targets, and then of the past, future and static covariates.
+        """
+        from tsbatch.model.importers.entry import import_darts
+
+        return _imported(import_darts, model_or_path, scaler, inputs)
+
+    @staticmethod
+    def from_neuralforecast(model_or_folder: object, name: str | None = None) -> "Model":
+        """Import an `LSTM`, `GRU` or `DeepAR`, a `NeuralForecast`, or the folder that it saves.
+
+        Args:
+            name: Which model, if there are several. It is the name of its forecast column.
+        """
+        from tsbatch.model.importers.entry import import_neuralforecast
+
+        return _imported(import_neuralforecast, model_or_folder, name)
+
+    @staticmethod
+    def from_gluonts(
+        predictor_or_folder: object, *, inputs: str | Iterable[str] | None = None
+    ) -> "Model":
+        """Import the predictor of GluonTS's PyTorch DeepAR, or the folder that it serializes to.
+
+        Args:
+            inputs: The names of the target, and then of the dynamic real, static categorical and
+                static real features.
+        """
+        from tsbatch.model.importers.entry import import_gluonts
+
+        return Model(*import_gluonts(predictor_or_folder, inputs))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. An earlier file stays intact if this fails."""
-        write_model(Path(path), self._network, self._spec)
+        write_model(Path(path), self._network, self._spec, self._graph)
 
     def __repr__(self) -> str:
-        return f"<tsbatch.Model: {self._network}>"
+        spec = self._spec
+        covariates = f"; covariates {', '.join(spec.columns)}" if spec.columns else ""
+        return f"<tsbatch.Model: {spec.name}; {self._graph or self._network}{covariates}>"
+
+
+def _imported(importer: Callable[..., Parts], *arguments: object) -> Model:
+    """The warnings are given from here, so that they point at the user's line."""
+    messages: list[str] = []
+    parts = importer(*arguments, Notices(on_warning=messages.append))
+    for message in messages:
+        warnings.warn(message, InputWarning, stacklevel=3)
+    return Model(*parts)
 
 
 def named_model(name: Path | None) -> Model:
@@ -129,7 +181,20 @@ def named_model(name: Path | None) -> Model:
 
 
 def fingerprint_of(model: Model) -> str:
-    return fingerprint(model._network, model._spec)
+    return fingerprint(model._network, model._spec, model._graph)
+
+
+def later_stages(model: Model) -> list[Model]:
+    """The networks after the first, each as a model that only an engine can run."""
+    return [Model(stage, model._spec) for stage in model._graph.stages[1:]] if model._graph else []
+
+
+def require_one_network(model: Model) -> None:
+    if model._graph:
+        raise InputError(
+            "This model runs in stages, so it has no one network to give arrays to. Use it with "
+            "forecast, score or run."
+        )
 
 
 @cache

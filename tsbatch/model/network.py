@@ -26,6 +26,17 @@ ActivationName: TypeAlias = Literal[
     "softmax",
     "log_softmax",
 ]
+DrawnFrom: TypeAlias = Literal[
+    "point",  # the value itself
+    "normal",  # location, softplus scale
+    "laplace",  # the same
+    "student_t",  # 2 + softplus degrees of freedom, location, softplus scale
+    "poisson",  # softplus rate
+    "negative_binomial",  # softplus mean, softplus dispersion
+    "negative_binomial_by_logits",  # softplus count, log odds
+    "quantiles",  # joined by straight lines
+]
+_PARAMETERS = {"point": 1, "poisson": 1, "student_t": 3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +116,46 @@ class GRU:
         return self.units
 
 
-Layer: TypeAlias = Dense | Activation | LSTM | GRU
+@dataclass(frozen=True, eq=False)
+class Feedback:
+    """A decoder's last layer. It draws a value for each predicted column, which later steps read.
+
+    The state is the size of one unit of a count, a random key as two 24-bit numbers, and the
+    latest draws. Those start as zeros, so an input row holds what is known, and zero elsewhere.
+    """
+
+    distribution: DrawnFrom
+    columns: int = 1
+    lags: tuple[int, ...] = (1,)
+    """The inputs begin with `columns` for each lag. They are added the draws of so many steps
+    before, or nothing if the lag is 0."""
+    probabilities: tuple[float, ...] = ()
+    """Of the quantiles."""
+
+    @property
+    def parameters(self) -> int:
+        """For each column."""
+        if self.distribution == "quantiles":
+            return len(self.probabilities)
+        return _PARAMETERS.get(self.distribution, 2)
+
+    @property
+    def draws(self) -> int:
+        return max(1, *self.lags) * self.columns
+
+    @property
+    def state_widths(self) -> tuple[int, ...]:
+        return (3 + self.draws,)
+
+    def output_width(self, inputs: int) -> int:
+        _expect_one_of(self.distribution, get_args(DrawnFrom))
+        rises = (np.diff(self.probabilities) > 0).all() and len(self.probabilities) != 1
+        if inputs != self.columns * self.parameters or min(self.lags) < 0 or not rises:
+            raise InputError("The layers do not fit together: the head is not its distribution's.")
+        return self.columns
+
+
+Layer: TypeAlias = Dense | Activation | LSTM | GRU | Feedback
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +170,9 @@ class Network:
             raise InputError("A model needs at least one LSTM or GRU layer.")
         if min(self.widths) < 1:
             raise InputError("Every layer of a model needs at least one input and one output.")
+        lagged = len(self.feedback.lags) * self.feedback.columns if self.feedback else 0
+        if lagged > self.inputs or any(isinstance(each, Feedback) for each in self.layers[:-1]):
+            raise InputError("The layers do not fit together: only the last can feed the inputs.")
 
     def __str__(self) -> str:
         layers = zip(self.layers, self.widths[1:], strict=True)
@@ -142,17 +195,33 @@ class Network:
     def can_feed_back(self) -> bool:
         return self.inputs == self.outputs
 
+    @property
+    def feedback(self) -> Feedback | None:
+        return last if isinstance(last := self.layers[-1], Feedback) else None
+
+    @cached_property
+    def cell_state_size(self) -> int:
+        return sum(sum(cell.state_widths) for cell in self.layers if isinstance(cell, LSTM | GRU))
+
     @cached_property
     def state_size(self) -> int:
         """Floats in a state row: each layer's state, then the last output if it can be fed back."""
-        cells = [layer for layer in self.layers if isinstance(layer, LSTM | GRU)]
-        return sum(sum(cell.state_widths) for cell in cells) + self.outputs * self.can_feed_back
+        draws = sum(self.feedback.state_widths) if self.feedback else 0
+        return self.cell_state_size + draws + self.outputs * self.can_feed_back
 
     @cached_property
     def weight_count(self) -> int:
         """Also the number of multiply-adds in one step."""
         fields = (value for layer in self.layers for value in vars(layer).values())
         return sum(value.size for value in fields if isinstance(value, np.ndarray))
+
+    def is_same(self, other: "Network") -> bool:
+        kinds, others = ([*map(type, network.layers)] for network in (self, other))
+        return kinds == others and all(
+            np.array_equal(value, vars(theirs)[name])
+            for own, theirs in zip(self.layers, other.layers, strict=True)
+            for name, value in vars(own).items()
+        )
 
 
 def _expect(layer: Layer, **shapes: tuple[int, ...]) -> None:

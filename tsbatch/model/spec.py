@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tsbatch.errors import InputError
+from tsbatch.model.graph.graph import Graph
 from tsbatch.model.network import Network
 
 
@@ -20,6 +22,24 @@ class Spec:
     def version(self) -> int:
         """With `kind`, this chooses the family that runs the model."""
         return 1
+
+    @property
+    def format(self) -> int:
+        """The oldest format of model file that holds it."""
+        return 1
+
+    @property
+    def name(self) -> str:
+        return self.kind
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The covariates that the model needs."""
+        return getattr(self, "covariates", ())
+
+    def check_graph(self, graph: Graph) -> None:
+        """`check`, for a model in stages."""
+        raise InputError(f"A {self.kind} model cannot have stages. Save it again.")
 
     def check(self, network: Network) -> None:
         """Raise an `InputError` if this does not fit the network."""

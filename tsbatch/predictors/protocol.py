@@ -37,7 +37,7 @@ class Predictor(Protocol[State]):
     that is remembered of some series. A series' results must not depend on the other series, nor
     on the pieces in which it is read. Levels are percentages.
 
-    A predictor holds no weights, since it is sent to other processes with each request.
+    A predictor holds no network's weights, since it is sent to other processes with each request.
     """
 
     # What it can do, as /v1/models lists it.
@@ -50,8 +50,10 @@ class Predictor(Protocol[State]):
     _state_size: int
     coalesces: ClassVar[bool] = False
     """Whether its steps are so cheap that short requests gain by sharing a task."""
-    draws_paths: ClassVar[bool] = False
+    draws_paths: bool = False
     """Whether it gives `Prediction.distributions`, and can `draw` from them."""
+    decoded_paths: int = 0
+    """The paths behind each forecast, if every step of a path is a step of the network."""
     most_series: int = GROUP_SERIES
     """How many series' state may be in memory at once."""
     slots: int = USUAL_SLOTS
@@ -64,11 +66,19 @@ class Predictor(Protocol[State]):
     """The columns of `Panel.covariates`."""
     needs_future: bool = False
     """Whether it needs the covariates for the steps that it forecasts."""
+    past_only: tuple[str, ...] = ()
+    """Those of them that it does not need there."""
     holidays: str | None = None
     """The region whose holidays are among those columns."""
     uses_seasons: ClassVar[bool] = False
     uses_calendar: ClassVar[bool] = False
     """Whether the covariates are followed by the columns of `tasks.calendar`."""
+    uses_times: bool = False
+    """Whether they are followed by each step's wall-clock time, in seconds since 1970."""
+    id_width: int = 0
+    """The number of `id_columns`, which come last."""
+    known_ids: tuple[str, ...] = ()
+    """The only series that it can take, if it cannot take any."""
     learns_covariates: ClassVar[bool] = False
     """Whether it can `take` any, as numbers or as categories."""
     step_cost: int = 0
@@ -120,6 +130,10 @@ class Predictor(Protocol[State]):
             wanted = "holidays" if holidays else "covariates that it was not trained with"
             raise InputError(f"This model cannot use {wanted}. {USE_THE_DEFAULT}")
 
+    def id_columns(self, ids: Sequence[str]) -> Float64s:
+        """(series, `id_width`): what it needs to know of the series' ids."""
+        return np.empty((len(ids), 0))
+
     def draw(self, distributions: Records, normals: Float64s, shared: Float64s) -> Float64s:
         """(steps, paths) of one series, from (steps, 2, paths) standard normals.
 
@@ -142,7 +156,7 @@ class Predictor(Protocol[State]):
         return self.start(self.find_seasons(panel.values, offsets[:-1], offsets[1:], panel.seasons))
 
     def fast_forward(self, state: State, panel: Panel) -> Task[None]:
-        """`advance`, where the predictions are not wanted."""
+        """`advance`, where the predictions are not wanted. Only `look_ahead` will follow."""
         yield from self.advance(state, panel, ())
 
     def forecast(self, panel: Panel, wanted: Statistics) -> Task[Prediction]:
@@ -174,6 +188,10 @@ class Predictor(Protocol[State]):
             raise InputError(
                 f"{task} is not for {self.kind} models: use {' or '.join(self.tasks)}."
             )
+
+    def check_levels(self, levels: Sequence[float], notices: Notices) -> None:
+        """Called with those of a forecast's intervals."""
+        return
 
     def check_history(self, panel: Panel, notices: Notices) -> None:
         """Called with the steps that are about to be scored, or forecast from."""

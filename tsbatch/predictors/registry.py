@@ -4,18 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from tsbatch.errors import InputError
+from tsbatch.model.imported_spec import InputsSpec
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
+from tsbatch.predictors.forecaster.predictor import ForecasterPredictor
 from tsbatch.predictors.imported.predictor import ImportedPredictor
+from tsbatch.predictors.inputs import InputsPredictor
 from tsbatch.predictors.native_v1.predictor import NativeV1Predictor
 from tsbatch.predictors.native_v2.features import VERSION
 from tsbatch.predictors.native_v2.predictor import NativeV2Predictor
 from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.scaled import ScaledBySeries
 
 FAMILIES: dict[tuple[str, int], type[Predictor[Any]]] = {
     ("native", 1): NativeV1Predictor,
     ("native", 2): NativeV2Predictor,
     ("imported", 1): ImportedPredictor,
+    ("forecaster", 1): ForecasterPredictor,
 }
 """By the kind and version in a model's spec."""
 
@@ -34,7 +39,10 @@ def trainable_spec(model: Model) -> NativeSpec:
 def predictor_for(model: Model, targets: Sequence[str] = (), threads: int = 1) -> Predictor[Any]:
     spec = model._spec
     if family := FAMILIES.get((spec.kind, spec.version)):
-        return family(model, targets, threads)
+        predictor = family(model, targets, threads)
+        if isinstance(spec, InputsSpec) and spec.series and isinstance(predictor, InputsPredictor):
+            return ScaledBySeries(predictor, spec)
+        return predictor
     raise InputError(
         f"This is a {spec.kind} model of version {spec.version}, which this tsbatch cannot run. "
         "Upgrade tsbatch, or train the model again."

@@ -20,7 +20,9 @@ class Statistics:
     mean: bool = False
     bounds: tuple[float, float] = UNBOUNDED
     """The caller clips the prediction to these. A predictor needs them only to weigh the mean."""
-    distributions: bool = False
+    paths: int = 0
+    """How many will be drawn. Any call for `Prediction.distributions`."""
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,19 @@ class Prediction:
     def __getitem__(self, steps: slice | Ints) -> "Prediction":
         fields = vars(self).values()
         return Prediction(*(None if own is None else own[..., steps] for own in fields))  # type: ignore[arg-type]
+
+    def with_paths(self, paths: Float64s) -> "Prediction":
+        """With (steps, paths) as its distributions."""
+        records = np.ascontiguousarray(paths).view([("paths", np.float64, paths.shape[1:])])
+        return replace(self, distributions=records[:, 0])
+
+    def rescaled(self, center: Float64s, scale: Float64s) -> "Prediction":
+        """`value * scale + center`, with one of each for every step. Distributions are paths."""
+        *values, records = vars(self).values()
+        scaled = Prediction(*(own if own is None else own * scale + center for own in values))  # type: ignore[arg-type]
+        if records is None:
+            return scaled
+        return scaled.with_paths(records["paths"] * scale[:, None] + center[:, None])
 
     def clipped(self, bounds: tuple[float, float]) -> "Prediction":
         if bounds == UNBOUNDED:

@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -30,6 +31,7 @@ from tsbatch.tables.options import TableOptions
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks import joint
 from tsbatch.tasks.score import Score
+from tsbatch.tasks.step_columns import StepColumns
 
 CHUNK_STREAMS = 512
 """Streams whose state is in memory at once."""
@@ -145,9 +147,8 @@ class Append:
         if predictor.learns_covariates and predictor.covariates:
             note_values(self._store, predictor.covariates, panel.covariates[:, width:])
         given_words = 1 + panel.covariates.shape[1]
-        if predictor.uses_calendar:
-            calendar = placement.calendar(predictor.holidays, score.notices)
-            panel = replace(panel, covariates=calendar.with_history(panel.covariates))
+        calendar = partial(placement.calendar, predictor.holidays, score.notices)
+        panel = StepColumns(predictor, calendar, lambda: batch.ids).with_history(panel)
         threshold = DEFAULT_THRESHOLD if score.threshold is None else score.threshold
         log = Log.of_rows(panel, placement.grid, placement.rows["time"], threshold)
         logged = Log.of([record.log for record in records], panel.covariates.shape[1])

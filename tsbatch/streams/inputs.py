@@ -75,7 +75,8 @@ class Inputs:
         own = copy(operation)
         own.predictor = copy(operation.predictor)
         own.predictor.take(self.covariates, self.holidays)
-        own.requirements = replace(own.requirements, covariates=own.predictor.covariates)
+        names, past_only = own.predictor.covariates, own.predictor.past_only
+        own.requirements = replace(own.requirements, covariates=names, past_only=past_only)
         return own
 
     def __str__(self) -> str:

@@ -1,6 +1,6 @@
 """The covariates that are known for the steps to be forecast."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,10 +48,15 @@ class FutureTable:
     """
 
     def __init__(
-        self, source: object, options: TableOptions, notices: Notices, categories: bool = False
+        self,
+        source: object,
+        options: TableOptions,
+        notices: Notices,
+        categories: bool = False,
+        past_only: Sequence[str] = (),
     ) -> None:
         self._source, self._options, self._notices = source, options, notices
-        self._categories = categories
+        self._categories, self._past_only = categories, {*map(key, past_only)}
         self._known: _FutureRows | None = None
 
     def align(self, table: SeriesTable, horizon: int) -> Float64s:
@@ -77,19 +82,23 @@ class FutureTable:
                 f"{_NAME} has {problem} for {describe_step(table, step, horizon)}. "
                 f"It needs one row for each of the {horizon} steps after each series' end."
             )
-        aligned = np.empty((len(found), len(table.covariate_names)))
-        for at, name in enumerate(table.covariate_names):
-            aligned[places, at] = known.rows[f"covariate{at}"][rows]
+        aligned = np.full((len(found), len(table.covariate_names)), np.nan)
+        for own, (at, name) in enumerate(self._needed(table).items()):
+            aligned[places, at] = known.rows[f"covariate{own}"][rows]
             if not self._categories and (missing := np.isnan(aligned[:, at])).any():
                 where = describe_step(table, int(missing.argmax()), horizon)
                 raise InputError(f"{_NAME} has no value of {quoted(name)} for {where}. Fill it in.")
         return aligned
 
+    def _needed(self, table: SeriesTable) -> dict[int, str]:
+        names = enumerate(table.covariate_names)
+        return {at: name for at, name in names if key(name) not in self._past_only}
+
     def _read(self, table: SeriesTable) -> _FutureRows:
         with self._sources() as sources:
             first = next(sources[0].batches(Notices()), None)
             names = first.table.column_names if first is not None else []
-            layout = _layout_among(names, table.layout)
+            layout = _layout_among(names, table.layout, tuple(self._needed(table).values()))
             requirements = Requirements(dialect=table.dialect, categories=self._categories)
             reader = RowReader(sources, self._options, requirements, self._notices, layout)
             reader.times.expect(table.time_format)
@@ -128,13 +137,13 @@ class FutureTable:
         return np.asarray(owners).astype(np.int64)
 
 
-def _layout_among(names: list[str], history: Layout) -> Layout:
+def _layout_among(names: list[str], history: Layout, covariates: tuple[str, ...]) -> Layout:
     present = set(map(key, names))
 
     def has(*columns: str) -> bool:
         return bool(columns) and all(key(column) in present for column in columns)
 
-    find_columns(history.covariates, names, "a covariate", _NAME)
+    find_columns(covariates, names, "a covariate", _NAME)
     ids = next((ids for ids in (history.ids, (history.id_name,)) if has(*ids)), ())
     if not ids and any(map(has, history.ids)):
         ids = history.ids  # reading it names the column that is missing
@@ -144,7 +153,7 @@ def _layout_among(names: list[str], history: Layout) -> Layout:
     for role, own, theirs in (("time", time, history.time), ("id", ids, history.ids)):
         if strangers and theirs and not own:  # perhaps it is there under another name
             find_columns(theirs[:1], names, f"the {role}", _NAME)
-    return Layout(ids, time, (), history.covariates, tuple(names))
+    return Layout(ids, time, (), covariates, tuple(names))
 
 
 def describe_step(table: SeriesTable, step: int, horizon: int) -> str:

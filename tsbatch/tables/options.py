@@ -207,6 +207,8 @@ class Requirements:
     """The series will be continued, so it matters where they end."""
     future: bool = False
     """The covariates are needed for the steps ahead too. Only JSON holds those itself."""
+    past_only: Sequence[str] = ()
+    """The covariates that are not needed for those steps, and are NaN there."""
     continued: bool = False
     """The rows continue stored series, so alone they say nothing about those series. Each row
     is then one step."""

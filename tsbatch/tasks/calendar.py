@@ -14,6 +14,9 @@ from tsbatch.series.time.times import Times
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat, in_zone
 
+_SECOND = DAY // 86_400
+_GIVE_DATES = "Set time_col or time_format, or in JSON give start and freq."
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -46,16 +49,35 @@ class Calendar:
         columns = self._added(future.reshape(series * horizon, width), *steps, is_past=False)
         return columns.reshape(series, horizon, columns.shape[1])
 
+    def seconds(self, horizon: int = 0) -> Float64s:
+        """The wall-clock time since 1970 of the grid's steps, or of a horizon after each series."""
+        if not self._has_dates:
+            raise InputError(
+                "This model reads the hour, the weekday and the like, but these series have no "
+                f"dates. {_GIVE_DATES}"
+            )
+        lengths = np.diff(self.grid.offsets)
+        starts, counts = (
+            (lengths, np.full_like(lengths, horizon)) if horizon else (0 * lengths, lengths)
+        )
+        series = np.arange(len(counts)).repeat(counts)
+        times = self.grid.calendars.times(series, ranges(starts, counts))
+        wall = times.wall
+        if times.utc_offsets is not None:
+            elapses = (self.grid.calendars.records["unit"] == ELAPSED)[series]
+            wall = np.where(elapses, self._local(times, series, not horizon).wall, wall)
+        return (wall // _SECOND).astype(np.float64)
+
+    @property
+    def _has_dates(self) -> bool:
+        return self.time_format.dated and self.time_format.kind != "duration"
+
     def _added(self, covariates: Float64s, starts: Ints, lengths: Ints, is_past: bool) -> Float64s:
         calendars, own = self.grid.calendars, np.full((len(covariates), 2), np.nan)
-        has_dates = self.time_format.dated and self.time_format.kind != "duration"
-        if self.holidays and not has_dates:
-            raise InputError(
-                "holidays needs dates, and these series have none. Set time_col or time_format, "
-                "or in JSON give start and freq."
-            )
+        if self.holidays and not self._has_dates:
+            raise InputError(f"holidays needs dates, and these series have none. {_GIVE_DATES}")
         spans, parts = calendars.spans, [covariates, own]
-        if has_dates and (self.holidays or (spans <= DAY).any()):
+        if self._has_dates and (self.holidays or (spans <= DAY).any()):
             series = np.arange(len(lengths)).repeat(lengths)
             times = calendars.times(series, ranges(starts, lengths))
             wall = times.wall

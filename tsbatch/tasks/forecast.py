@@ -14,18 +14,20 @@ from tsbatch.predictors.protocol import USE_THE_DEFAULT, Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
+from tsbatch.series.seeds import seeds_of
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
-from tsbatch.tasks.calendar import Calendar
 from tsbatch.tasks.covariates import check_future
 from tsbatch.tasks.operation import Context, Operation, Work, most_result_rows
 from tsbatch.tasks.outputs import Outputs
-from tsbatch.tasks.paths import PATHS_OF_A_TOTAL, finished, seeds_of
+from tsbatch.tasks.paths import finished
+from tsbatch.tasks.step_columns import StepColumns
 
 _FEW_POINTS = 3
 _MOST_ROWS = 200_000_000
 _DRAWS_IN_A_STEP = 64  # what costs as much as a step of the network
 _DISTRIBUTIONS_AT_ONCE = 1 << 16
+_PATHS_OF_A_DISTRIBUTION = 64  # that take as much memory
 
 
 class Forecasting(Operation[Prediction]):
@@ -41,11 +43,13 @@ class Forecasting(Operation[Prediction]):
                 f"This model cannot give {wanted}, since it does not say how the errors of its "
                 f"steps go together. {USE_THE_DEFAULT}"
             )
+        self.predictor.check_levels(outputs.all_levels, self.notices)
 
     def steps_of_paths(self, forecasts: int) -> int:
         """What drawing the paths of so many forecasts costs."""
-        paths = self.outputs.samples or PATHS_OF_A_TOTAL * self.outputs.total
-        return forecasts * self.horizon * paths // _DRAWS_IN_A_STEP
+        if decoded := self.predictor.decoded_paths:
+            return forecasts * self.horizon * (self.outputs.paths or decoded)
+        return forecasts * self.horizon * self.outputs.paths // _DRAWS_IN_A_STEP
 
 
 class Forecast(Forecasting):
@@ -83,9 +87,7 @@ class Forecast(Forecasting):
         ahead = self._covariates_ahead(table, future)
         if self.predictor.learns_covariates:
             check_future(self.predictor.covariates, table, ahead, self.notices)
-        if not self.predictor.uses_calendar:
-            return ahead
-        return Calendar.of(table, self.predictor.holidays, self.notices).with_future(ahead)
+        return StepColumns.of(self.predictor, table, self.notices).with_future(ahead)
 
     def _covariates_ahead(self, table: SeriesTable, future: FutureSource | None) -> Float64s:
         covariates = self.predictor.covariates
@@ -99,8 +101,9 @@ class Forecast(Forecasting):
         if len(table.panel.future):
             return table.panel.future
         if future is None:
+            needed = (name for name in covariates if name not in self.predictor.past_only)
             raise InputError(
-                f"This model needs {', '.join(map(repr, covariates))} for every step that it "
+                f"This model needs {', '.join(map(repr, needed))} for every step that it "
                 "forecasts. Give them in a table, as future (--future)."
             )
         return future(table, self.horizon).reshape(len(table), self.horizon, len(covariates))
@@ -139,4 +142,5 @@ def most_at_once(predictor: Predictor[Any], horizon: int, outputs: Outputs) -> i
     """Series in a group. Whole distributions take memory, and drawing from them takes time."""
     if not outputs.draws_paths:
         return predictor.most_series
-    return min(predictor.most_series, _DISTRIBUTIONS_AT_ONCE // horizon + 1)
+    each = -(-outputs.paths // _PATHS_OF_A_DISTRIBUTION) if predictor.decoded_paths else 1
+    return min(predictor.most_series, _DISTRIBUTIONS_AT_ONCE // (horizon * each) + 1)

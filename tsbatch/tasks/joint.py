@@ -19,6 +19,8 @@ def check_model(predictor: Predictor[Any]) -> None:
             "joint runs the model on each column alone, but this one reads several columns and "
             "already judges each by the others. Leave joint out, and choose one with target_col."
         )
+    if predictor.known_ids:
+        raise InputError("joint would give every column of an id one scaler. Leave joint out.")
 
 
 def check_columns(names: Sequence[str], notices: Notices, is_continued: bool = False) -> None:

@@ -23,7 +23,7 @@ from tsbatch.tables.future import FutureSource, FutureTable
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks import covariates
-from tsbatch.tasks.calendar import Calendar
+from tsbatch.tasks.step_columns import StepColumns
 
 _CELLS_FROM_ANY_INPUT = 100_000_000
 _CELLS_FOR_EACH_VALUE = 2000
@@ -103,6 +103,7 @@ class Operation(ABC, Generic[Result]):
             predictor.covariates,
             forecast=is_forecast,
             future=future,
+            past_only=predictor.past_only,
             chosen=bool(options.covariates),
             categories=predictor.learns_covariates,
             joint=joint,
@@ -112,17 +113,13 @@ class Operation(ABC, Generic[Result]):
     def future_source(self, data: object) -> FutureSource | None:
         if data is None:
             return None
-        categories = self.requirements.categories
-        return FutureTable(data, self.context.options, self.notices, categories).align
+        kinds = self.requirements.categories, self.requirements.past_only
+        return FutureTable(data, self.context.options, self.notices, *kinds).align
 
     def history(self, table: SeriesTable) -> Panel:
         """A table's panel as the predictor reads it, once it has been checked."""
-        panel, predictor = table.panel, self.predictor
-        self.check_history(panel)
-        if not predictor.uses_calendar:
-            return panel
-        calendar = Calendar.of(table, predictor.holidays, self.notices)
-        return replace(panel, covariates=calendar.with_history(panel.covariates))
+        self.check_history(table.panel)
+        return StepColumns.of(self.predictor, table, self.notices).with_history(table.panel)
 
     def check_history(self, panel: Panel) -> None:
         self.predictor.check_history(panel, self.notices)

@@ -11,6 +11,7 @@ from tsbatch.errors import InputError
 from tsbatch.series.prediction import UNBOUNDED, Prediction, Statistics
 
 MOST_SAMPLES = 100_000
+PATHS_OF_A_TOTAL = 2048
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Outputs:
         if not (seed is None or (isinstance(seed, Integral) and 0 <= int(seed) < 2**63)):
             raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
         if samples is None:
-            return Outputs(levels, bool(mean), probabilities, bool(total))
+            return Outputs(levels, bool(mean), probabilities, bool(total), seed=int(seed or 0))
         if mean or probabilities:
             raise InputError(
                 "samples gives paths alone. Ask for mean or quantiles in another call."
@@ -50,6 +51,10 @@ class Outputs:
     @property
     def draws_paths(self) -> bool:
         return self.total or self.samples > 0
+
+    @property
+    def paths(self) -> int:
+        return self.samples or PATHS_OF_A_TOTAL * self.total
 
     @property
     def numbers_in_a_row(self) -> int:
@@ -69,7 +74,7 @@ class Outputs:
     def statistics(self) -> Statistics:
         """What the predictor is asked for."""
         levels = () if self.draws_paths else self.all_levels
-        return Statistics(levels, self.mean, self.bounds, self.draws_paths)
+        return Statistics(levels, self.mean, self.bounds, self.paths, self.seed)
 
     def empty(self, rows: int) -> Prediction:
         return Prediction.empty(rows, len(self.all_levels), self.mean)

@@ -4,28 +4,20 @@ Neighbouring steps err together, so a total's quantiles follow from neither the 
 nor their variances. They are read off drawn paths.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from hashlib import blake2b
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from tsbatch.arrays import Float64s, Ints, Records
+from tsbatch.arrays import Float64s, Records
 from tsbatch.predictors.normal import quantiles_of
 from tsbatch.predictors.protocol import Predictor
 from tsbatch.series.prediction import Prediction
-from tsbatch.tasks.outputs import Outputs
+from tsbatch.tasks.outputs import PATHS_OF_A_TOTAL, Outputs
 
-PATHS_OF_A_TOTAL = 2048
 _STEPS_AT_ONCE = 32
-
-
-def seeds_of(ids: Sequence[str]) -> Ints:
-    """From the ids, so that a series has the same samples whatever comes with it."""
-    digests = (blake2b(name.encode(errors="replace"), digest_size=7).digest() for name in ids)
-    return np.array(list(map(int.from_bytes, digests)), np.int64)
 
 
 def finished(
@@ -76,7 +68,7 @@ def _paths(
     predictor: Predictor[Any], steps: Records, normals: Callable[[int], Float64s], outputs: Outputs
 ) -> Iterator[Float64s]:
     """(steps, paths) for one block of steps after another."""
-    shared = np.full(outputs.samples or PATHS_OF_A_TOTAL, np.nan)
+    shared = np.full(outputs.paths, np.nan)
     for block, first in enumerate(range(0, len(steps), _STEPS_AT_ONCE)):
         own = steps[first : first + _STEPS_AT_ONCE]
         yield predictor.draw(own, normals(block), shared).clip(*outputs.bounds)

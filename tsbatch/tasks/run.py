@@ -16,6 +16,7 @@ from tsbatch.tables.future import FutureSource
 from tsbatch.tables.options import Requirements, as_names
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.operation import Context, Operation, Work
+from tsbatch.tasks.step_columns import StepColumns
 
 
 class Run(Operation[Float64s]):
@@ -42,7 +43,13 @@ class Run(Operation[Float64s]):
                 f"{', '.join(map(repr, found))}. Name them in the network's order, as target_col "
                 "here or as inputs when importing."
             )
-        return run_work(self.predictor, replace(panel, covariates=rows), self.last, self.notices)
+        columns = StepColumns.of(self.predictor, table, self.notices)
+        return run_work(
+            self.predictor,
+            columns.with_history(replace(panel, covariates=rows)),
+            self.last,
+            self.notices,
+        )
 
     def to_table(self, table: SeriesTable, result: Float64s) -> pa.Table:
         columns = dict(zip(self.predictor.output_names, result.T, strict=True))

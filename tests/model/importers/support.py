@@ -1,10 +1,22 @@
 """Small networks, and a comparison with the library they came from."""
 
 import numpy as np
+import pandas as pd
+import pytest
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 import tsbatch
+
+NAMES, WINDOW = ["a", "b", "c"], 8
+EXPORT_WARNINGS = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning",
+    "ignore::FutureWarning",
+    "ignore::torch.jit.TracerWarning",
+    "ignore:Exporting a model to ONNX",
+    "ignore:The tensor attributes",
+)
 
 
 class Net(nn.Module):
@@ -48,3 +60,30 @@ def assert_gives(model, x, expected):
         with tsbatch.Engine(model, backend=backend, device="cpu") as engine:
             outputs = np.stack(engine.run(list(x)))
         assert_close(outputs if expected.ndim == 3 else outputs[:, -1], expected)
+
+
+def export(module, path, example=None, **options):
+    example = (torch.tensor(noise()),) if example is None else example
+    free = {"input_names": ["x"], "dynamic_axes": {"x": {0: "first", 1: "second"}}, "dynamo": False}
+    torch.onnx.export(module.eval(), example, path, **(options or free), verbose=False)
+
+
+def frame(series, names=NAMES):
+    parts = (
+        pd.DataFrame(np.float64(rows), columns=names).reset_index(names="ds") for rows in series
+    )
+    return pd.concat(
+        [part.assign(unique_id=f"s{n}") for n, part in enumerate(parts)], ignore_index=True
+    )
+
+
+def outputs(df, model, **options):
+    return tsbatch.run(df, model, **options).iloc[:, 2:].to_numpy()
+
+
+def assert_runs_on_windows(model, original, x=None, names=NAMES):
+    x = noise() if x is None else x
+    windows = sliding_window_view(x, WINDOW, axis=1).swapaxes(2, 3).reshape(-1, WINDOW, len(names))
+    given = outputs(frame(x, names), model).reshape(*x.shape[:2], -1)
+    assert np.isnan(given[:, : WINDOW - 1]).all()
+    assert_close(given[:, WINDOW - 1 :].ravel(), original(windows.copy()).ravel())

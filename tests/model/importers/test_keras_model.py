@@ -50,26 +50,16 @@ def test_a_stateful_model_has_no_window_and_keeps_its_state():
 @pytest.mark.parametrize(
     ("stack", "reason"),
     [
-        (lambda: [layers.Bidirectional(layers.LSTM(4))], "Bidirectional.*later steps"),
-        (lambda: [layers.GRU(4, go_backwards=True)], "go_backwards"),
-        (lambda: [layers.SimpleRNN(4)], "SimpleRNN"),
+        (lambda: [layers.Masking(), layers.GRU(4)], "Masking"),
+        (lambda: [layers.UpSampling1D(), layers.GRU(4)], "UpSampling1D"),
         (lambda: [layers.GRU(4, dtype="mixed_float16")], "computes in float16"),
         (lambda: [layers.LSTM(4, recurrent_activation="hard_sigmoid")], "hard_sigmoid"),
         (lambda: [layers.LSTM(4), layers.Dense(2, "selu")], "selu"),
-        (lambda: [layers.LSTM(4), layers.RepeatVector(2), layers.LSTM(4)], "RepeatVector"),
-        (lambda: [layers.LSTM(4, return_sequences=True), layers.Flatten()], "Flatten"),
     ],
 )
 def test_unsupported_layers_are_refused_by_name(stack, reason):
     with pytest.raises(InputError, match=reason):
         Model.from_keras(sequential(stack(), steps=3))
-
-
-def test_attention_is_refused():
-    inputs = keras.Input((None, 3))
-    y = layers.LSTM(4, return_sequences=True)(inputs)
-    with pytest.raises(InputError, match=r"Attention layer.*looks back"):
-        Model.from_keras(keras.Model(inputs, layers.Attention()([y, y])))
 
 
 def test_arithmetic_between_layers_is_refused_though_random_input_would_not_show_it():
@@ -95,7 +85,7 @@ def test_files_are_loaded_in_safe_mode_only(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="safe mode"):
         Model.from_keras(tmp_path / "net.keras")
     (tmp_path / "net.h5").write_bytes(b"\x89HDF")
-    with pytest.raises(InputError, match=r"not a \.keras file"):
+    with pytest.raises(InputError, match=r"not a \.keras or \.h5 file"):
         Model.from_keras(tmp_path / "net.h5")
     monkeypatch.setattr(keras, "__version__", "3.9.2")
     with pytest.raises(InputError, match="cannot load a file safely"):

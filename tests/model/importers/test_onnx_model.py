@@ -7,28 +7,24 @@ import pytest
 import torch
 from torch import nn
 
-from tests.model.importers.support import Net, assert_gives, gru, lstm, noise
+from tests.model.importers.support import (
+    EXPORT_WARNINGS,
+    Net,
+    assert_gives,
+    export,
+    gru,
+    lstm,
+    noise,
+)
 from tests.model.importers.with_keras import STACKS, layers, sequential
 from tsbatch import InputError, InputWarning, Model
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning",
-    "ignore::FutureWarning",
-    "ignore::torch.jit.TracerWarning",
-    "ignore:Exporting a model to ONNX",
-    "ignore:The tensor attributes",
-)
+pytestmark = EXPORT_WARNINGS
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "net.onnx"
-
-
-def export(module, path, example=None, **options):
-    example = (torch.tensor(noise()),) if example is None else example
-    free = {"input_names": ["x"], "dynamic_axes": {"x": {0: "first", 1: "second"}}, "dynamo": False}
-    torch.onnx.export(module.eval(), example, path, **(options or free), verbose=False)
 
 
 def runtime_output(path, *inputs):
@@ -133,24 +129,22 @@ def test_the_operators_variants(rnn, attributes, path):
     assert_gives(Model.from_onnx(path), noise(), runtime_output(path, noise()))
 
 
-@pytest.mark.parametrize(
-    "attributes", [{"clip": 3.0}, {"input_forget": 1}, {"direction": "reverse"}], ids=str
-)
+@pytest.mark.parametrize("attributes", [{"clip": 3.0}, {"input_forget": 1}], ids=str)
 def test_other_variants_are_refused(attributes, path):
     export(lstm(), path)
     with_attributes(path, **attributes)
-    with pytest.raises(InputError, match=r"clip|input_forget|reverse"):
+    with pytest.raises(InputError, match=r"clip|input_forget"):
         Model.from_onnx(path)
 
 
 @pytest.mark.parametrize(
     ("net", "reason"),
     [
-        (lstm(bidirectional=True), "bidirectional LSTM"),
-        (Net(lambda n, x: (y := n.rnn(x)[0]) @ y.transpose(1, 2), rnn=lstm()), "attention"),
-        (Net(lambda n, x: n.rnn(x)[0].mean(1), rnn=lstm()), "ReduceMean"),
-        (Net(lambda n, x: n.rnn(x[:, -50:])[0][:, -1], rnn=lstm()), "one forward pass"),
-        (nn.RNN(3, 4), "RNN"),
+        (
+            Net(lambda n, x: n.rnn(x[:, -50:])[0][:, -1], rnn=lstm()),
+            "changes with the number of steps",
+        ),
+        (Net(lambda n, x: n.rnn(x)[0].cumsum(1), rnn=lstm()), "CumSum"),
         (nn.Linear(3, 4), "at least one LSTM or GRU"),
     ],
 )

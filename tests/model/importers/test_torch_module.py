@@ -205,27 +205,17 @@ def test_a_model_survives_its_file_and_pickle(tmp_path):
         assert_gives(copy, noise(), torch_output(rnn, noise()))
 
 
-def attention(net, x):
-    y = net.rnn(x)[0]
-    return (F.softmax(net.fc(y)[..., :1], dim=1) * y).sum(1)
-
-
 REFUSED = [
-    (attention, "softmax across steps.*attention"),
-    (lambda n, x: (y := n.rnn(x)[0]) @ y.mT, "attention"),
-    (lambda n, x: n.rnn(x)[0].mean(1), "operation mean"),
-    (lambda n, x: n.rnn(x + n.embed(x))[0], "residual"),
-    (lambda n, x: torch.cat([n.rnn(x)[0], x], -1), "concatenation"),
-    (lambda n, x: n.rnn(x.flip(1))[0], "steps in order"),
-    (lambda n, x: n.rnn(x)[0][:, -4:], "some of the steps"),
+    (lambda n, x: n.rnn(x)[0].cumsum(1), "operation cumsum"),
+    (lambda n, x: n.rnn(x - x.mean(0))[0], "mixes the series"),
+    (lambda n, x: torch.einsum("btu->bu", n.rnn(x)[0]), "einsum: write it with matmul"),
+    (lambda n, x: n.rnn(x)[0][:, -4:], "changes with the number of steps"),
     (lambda n, x: n.rnn(x, (torch.ones(2, len(x), 6),) * 2)[0], "initial state"),
-    (lambda n, x: n.fc(n.rnn(x)[1][1][-1]), "cell state"),
     (lambda n, x: n.rnn(x)[0].clamp(0, 125), "clamp"),
-    (lambda n, x: F.layer_norm(n.rnn(x)[0], [6]), "layer_norm"),
     (lambda n, x: (n.fc(y := n.rnn(x)[0]), y.relu()), "several outputs"),
     (lambda n, x: F.dropout(n.rnn(x)[0], training=True), "failed its check"),
     (lambda n, x: n.rnn(x)[0] * torch.linspace(0, 1, x.shape[1])[:, None], "failed its check"),
-    (lambda n, x: n.rnn(x[:, -50:])[0][:, -1], "starts within a series|steps in order"),
+    (lambda n, x: n.rnn(x[:, -50:])[0][:, -1], "changes with the number of steps"),
     (lambda n, x: n.rnn(x)[0] / x.shape[1], "changes with the number of steps"),
     (lambda n, x: n.rnn(x - x[0, 0, 0].item())[0], "with item"),
     (lambda n, x: n.fc(n.rnn(x)[0].flatten(1)), "failed on a random input of shape"),
@@ -242,9 +232,6 @@ def test_what_a_forward_may_not_do(forward, reason):
 @pytest.mark.parametrize(
     ("module", "reason"),
     [
-        (lstm(bidirectional=True), "bidirectional LSTM.*later steps"),
-        (Net(None, rnn=lstm(), look=nn.MultiheadAttention(6, 2)), "MultiheadAttention 'look'"),
-        (nn.RNN(3, 4), "RNN: .*LSTM and GRU cells only"),
         (nn.Linear(3, 4), "holds no nn.LSTM"),
         (lstm().state_dict(), "tsbatch import"),
     ],

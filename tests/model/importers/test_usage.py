@@ -115,7 +115,7 @@ def test_one_input_and_one_output_predict_the_next_value():
         ({"inputs": {"a", "b", "c"}}, "network's order"),
         ({"inputs": [0, 1, 2]}, "as text"),
         ({"outputs": ["a", "b"]}, "1 outputs, and outputs names 2"),
-        ({"predicts": "future"}, "'next', 'horizon' or 'other'"),
+        ({"predicts": "future"}, "'next', 'horizon', 'window' or 'other'"),
         ({"predicts": "next"}, "Say which"),
         ({"predicts": "next", "heads": 5}, "set predicts to 'horizon'"),
         ({"predicts": "next", "heads": 3, "inputs": [*"abc"], "outputs": [*"bax"]}, "Say which"),

@@ -184,7 +184,8 @@ def _claim_ticks(signals: Ints, tick: int, shortest: int, block: int) -> Any:
 
 @inline
 def _load_state(row: Pointer, columns: Ints, address: int) -> None:
-    for index in range(len(columns)):
+    # Backwards, since the last output may be a cell's own h, and need not have been filled in.
+    for index in range(len(columns) - 1, -1, -1):
         row[columns[index]] = 0.0 if address == ZERO else floats_at(address)[index]
 
 

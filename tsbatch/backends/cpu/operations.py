@@ -17,6 +17,7 @@ from tsbatch.backends.cpu.llvm.intrinsics import (
     store,
     word_at,
 )
+from tsbatch.backends.cpu.llvm.ir import call
 from tsbatch.backends.cpu.pairing import copy_for_pairing
 from tsbatch.backends.cpu.products import multiply
 from tsbatch.backends.cpu.quantising import quantise
@@ -41,6 +42,9 @@ def apply(operations: Records, table: int, live: int, ticks: int, handoffs: Reco
                 reading = rows - 8 * live if operation.looks_back else rows
                 if operation.code == packing.AFFINE:
                     multiply(operations, index, reading, rows, count, tick % 2 == 1, handoffs)
+                    continue
+                if operation.code == packing.CALL:
+                    call(operation.routine, operation, reading, rows, count)
                     continue
                 for entry in range(count):
                     old, row = floats_at(word_at(reading, entry)), floats_at(word_at(rows, entry))

@@ -15,7 +15,8 @@ from tsbatch.arrays import Float32s, Ints, Records
 from tsbatch.backends.cpu import pairing, quantising
 from tsbatch.backends.cpu.host import INTEGER_BITS, LANES, TILE_VECTORS
 from tsbatch.backends.cpu.panels import panel_routine
-from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, Network
+from tsbatch.backends.cpu.sampling import DISTRIBUTIONS, feedback_routines
+from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, Feedback, Network
 
 OPERATION = np.dtype(
     [
@@ -29,7 +30,7 @@ OPERATION = np.dtype(
         ("bits", np.int64),  # of the integers that QUANTISE writes
         ("quads", np.int64),  # how many groups of four words begin with a Winograd pair
         ("width", np.int64),  # words written; whole vectors, except by ACTIVATE and QUANTISE
-        ("routine", np.int64),  # the address of the code for an AFFINE
+        ("routine", np.int64),  # the address of the code for an AFFINE or a CALL
         ("panels", np.int64),
         ("panel_vectors", np.int64),
         ("wider_panels", np.int64),  # how many of the first panels have one vector more
@@ -40,7 +41,7 @@ OPERATION = np.dtype(
     ]
 )
 AFFINE, DOT, COPY_FOR_PAIRING, QUANTISE, ACTIVATE = range(5)
-LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET = range(5, 9)
+LSTM_CELL, GRU_CELL, GRU_RESET, GRU_CELL_ALREADY_RESET, CALL = range(5, 10)
 ACTIVATIONS: tuple[ActivationName, ...] = get_args(ActivationName)
 _CACHE_LINE = 16  # floats
 _FEWEST_WEIGHTS_TO_QUANTISE = 2048
@@ -92,6 +93,8 @@ class PackedWeights:
                     column, body = self._lstm(layer, column), len(self._operations)
                 case GRU():
                     column, body = self._gru(layer, column), len(self._operations)
+                case Feedback():
+                    column, body = self._feedback(layer, column), len(self._operations)
         if network.can_feed_back:
             self._state_columns += range(column, column + network.outputs)
 
@@ -175,6 +178,23 @@ class PackedWeights:
             self._affine(source, self._gates + 3 * units, weight, bias)
             self._cell(GRU_CELL if layer.reset_after else GRU_CELL_ALREADY_RESET, layer, h, h)
         return h
+
+    def _feedback(self, layer: Feedback, x: int) -> int:
+        """`sampling.py` says what the fields mean. All of a step now depends on the one before."""
+        y, state = self._reserve(layer.columns), self._reserve_state(*layer.state_widths)
+        read, draw = (routine.address for routine in feedback_routines(OPERATION))
+        lags = np.array(layer.lags)[:, None]
+        places = np.where(lags, (lags - 1) * layer.columns + np.arange(layer.columns), -1).ravel()
+        shared = {"looks_back": True, "state": state}
+        sizes = {"width": layer.columns, "depth": layer.parameters, "panels": layer.draws}
+        levels = self._keep(np.array(layer.probabilities, np.float32))
+        kind = DISTRIBUTIONS.index(layer.distribution)
+        self._emit(CALL, x, y, routine=draw, activation=kind, weights=levels, **sizes, **shared)
+        weights = self._keep(places.astype(np.float32))
+        self._emit(CALL, 0, 0, routine=read, width=len(places), weights=weights, **shared)
+        self._operations.insert(0, self._operations.pop())
+        self._operations[0]["recurrence"] = len(self._operations)
+        return y
 
     def _cell(self, code: int, layer: LSTM | GRU, target: int, state: int) -> None:
         units, function = _padded(layer.units), ACTIVATIONS.index(layer.activation)

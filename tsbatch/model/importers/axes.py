@@ -1,14 +1,17 @@
 """Finding out the shapes of input that a network takes, by trying."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tsbatch.errors import InputError
 from tsbatch.model.file import fingerprint
+from tsbatch.model.graph.graph import Graph
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.importers.conversion import CHECK_STEPS, Conversion, Unsupported
 from tsbatch.model.importers.layers import Array
+from tsbatch.model.importers.staged import runs_on_one_step
 from tsbatch.model.importers.trace import OutOfOrder
 
 _MANY_STEPS = 400
@@ -25,20 +28,26 @@ def first_that_fits(
     """Try each number of inputs with its layouts, which differ only in where the batch is.
 
     The search ends at the first shape that runs. A module may also run on a later one that it was
-    not written for, and mean something else by it.
+    not written for, and mean something else by it. A graph runs with its axes mistaken too, so one
+    whose recurrent layers follow the steps is preferred.
     """
     first_crash = None
     for width, layouts in shapes:
         failures: list[InputError] = []
+        doubtful: list[Conversion] = []
         for layout in layouts:
             try:
-                return read(width, layout)
+                doubtful.append(read(width, layout))
+                if doubtful[-1].is_along_time:
+                    return doubtful[-1]
             except OutOfOrder as error:
                 failures.append(error)
             except Unsupported:
                 raise
             except InputError as crash:
                 failures.append(crash)
+        if doubtful:
+            return doubtful[0]
         # A wrong layout alone puts the steps out of order, so report any other failure first.
         failure = min(failures, key=lambda failure: isinstance(failure, OutOfOrder))
         if any(isinstance(each, OutOfOrder) for each in failures):
@@ -51,9 +60,16 @@ def first_that_fits(
 def at_any_length(read: Callable[[int], Conversion]) -> Conversion:
     """Read at two lengths, to catch a network that crops its input or divides by its length."""
     short, long = read(CHECK_STEPS), read(_MANY_STEPS)
-    if len({fingerprint(each.network, ImportedSpec()) for each in (short, long)}) > 1:
+    prints = {fingerprint(each.network, ImportedSpec(), each.graph) for each in (short, long)}
+    if len(prints) > 1 or (short.graph and not _fits_any_length(short.graph, long.graph)):
         raise Unsupported(
             "a network that changes with the number of steps",
             "if it was trained on windows, give their length as window",
         )
-    return short
+    return replace(short, is_any_length=True)
+
+
+def _fits_any_length(short: Graph, long: Graph | None) -> bool:
+    """Attention of every step to every other would take too much memory for a long series."""
+    is_linear = long is not None and long.size * CHECK_STEPS <= short.size * _MANY_STEPS
+    return is_linear and runs_on_one_step(short)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tsbatch.arrays import Float32s, Float64s
 from tsbatch.errors import InputError
+from tsbatch.model.graph.graph import Graph
 from tsbatch.model.imported_spec import check_window
 from tsbatch.model.network import Network
 
@@ -34,11 +35,27 @@ class ReferenceRun:
 class Conversion:
     network: Network
     reference: ReferenceRun | None = None
-    """None if the original cannot be run."""
+    """None if the original cannot be run, and for a graph, which is checked as it is made."""
     window: int | None = None
     """The length of the windows that it was built for."""
     example_steps: int | None = None
     """A fixed length from the export's example, which need not be a training window."""
+    graph: Graph | None = None
+    codes: tuple[int, ...] = ()
+    arrangement: tuple[int, ...] = ()
+    """For a graph, as in `ReferenceRun`."""
+    is_any_length: bool = False
+    """Whether it was seen to be the same at different numbers of steps."""
+    is_along_time: bool = True
+    """False if no recurrent layer is seen to take the steps in turn."""
+
+    @property
+    def inputs(self) -> int:
+        return self.graph.shape[1] if self.graph else self.network.inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.graph.width if self.graph else self.network.outputs
 
     @property
     def only_last_step(self) -> bool:
@@ -49,9 +66,9 @@ class Conversion:
     @property
     def head_shape(self) -> tuple[int, ...]:
         """Such as (steps, columns), without the axes of length 1."""
-        sizes = self.reference.arrangement if self.reference else ()
+        sizes = self.reference.arrangement if self.reference else self.arrangement
         long = tuple(size for size in sizes if size > 1)
-        return long if len(long) > 1 else (self.network.outputs,)
+        return long if len(long) > 1 else (self.outputs,)
 
 
 class Unsupported(InputError):
@@ -62,15 +79,26 @@ class Unsupported(InputError):
 
     def __str__(self) -> str:
         part, reason = self.args
-        return f"Cannot import {part}: {reason or _CHAINS_ONLY}."
+        return f"Cannot import {part}: {reason or _NOT_LISTED}."
 
 
-_CHAINS_ONLY = (
-    "tsbatch runs a chain of LSTM, GRU and linear layers and their activations, and nothing else"
-)
-BIDIRECTIONAL = "it needs a series' later steps first, and tsbatch runs forwards, a step at a time"
-ATTENTION = "attention looks back at every earlier step, and tsbatch keeps only the latest state"
-PLAIN_RNN = "tsbatch has LSTM and GRU cells only"
+_NOT_LISTED = "it is not among the layers and operations that docs/importing.md lists"
+SEVERAL_OUTPUTS = "a network with several outputs", "make it return only the one to serve"
+DIVERGED = "The network's weights hold NaN or infinity: its training diverged."
+
+
+def compare(
+    outputs: Float32s, expected: Float64s, model: object, scope: Float32s | None = None
+) -> None:
+    """`scope` holds the outputs that set the tolerance, if there are more than those compared."""
+    error, scope = np.abs(outputs - expected).max(), outputs if scope is None else scope
+    # The tolerance follows mainly the outputs' range, since a large offset would hide a mistake.
+    if not error <= 1e-4 * np.ptp(scope) + 1e-5 * np.abs(scope).max() + 1e-7:
+        raise InputError(
+            f"The import failed its check: on random input it differs from the original by "
+            f"{error:.2g}. The original does something besides what <tsbatch.Model: {model}> "
+            "does, such as dropout left switched on, or a layer that changes from step to step."
+        )
 
 
 def random_input(series: int, steps: int, inputs: int) -> Float32s:

@@ -5,8 +5,8 @@ from typing import Any, get_args
 import keras
 import numpy as np
 
-from tsbatch.model.importers.conversion import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
-from tsbatch.model.importers.layers import bias_of, dense, floats, reordered, rescaled
+from tsbatch.model.importers.conversion import Unsupported
+from tsbatch.model.importers.layers import bias_of, dense, floats, plain_cell, reordered, rescaled
 from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, CellActivation, Layer
 
 OutputShape = tuple[Any, ...]
@@ -14,14 +14,8 @@ OutputShape = tuple[Any, ...]
 _TRAINING_ONLY = ("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise", "SpatialDropout1D")
 _PASSIVE = (*_TRAINING_ONLY, "ActivityRegularization", "Identity", "InputLayer")
 _REASONS = {
-    "AdditiveAttention": ATTENTION,
-    "Attention": ATTENTION,
-    "Bidirectional": BIDIRECTIONAL,
-    "GroupedQueryAttention": ATTENTION,
     "Masking": "tsbatch does not pad series, so rebuild the model without it",
-    "MultiHeadAttention": ATTENTION,
-    "RepeatVector": "tsbatch makes one pass over a series, which rules out encoder-decoders",
-    "SimpleRNN": PLAIN_RNN,
+    "Lambda": "its code cannot be followed. Use Keras's layers, or keras.ops",
 }
 _DEFAULT_ALPHAS = {"leaky_relu": 0.2, "elu": 1.0}
 
@@ -35,19 +29,19 @@ def extended(layers: list[Layer], layer: Any, shape: OutputShape) -> list[Layer]
             return layers
         case "TimeDistributed":
             return extended(layers, layer.layer, (shape[0], *shape[2:]))
-        case "LSTM" | "GRU" | "RNN":
-            return [*layers, *_cells(layer, part)]
+        case "LSTM" | "GRU" | "SimpleRNN" | "RNN" if _is_forward_from_zero(layer):
+            return [*layers, *cells_of(layer, part)]
         case "Dense":
-            linear = dense(_values(layer.kernel).T, _values(layer.bias))
-            return _activated([*layers, linear], layer.activation, shape, part)
+            linear = dense(values_of(layer.kernel).T, values_of(layer.bias))
+            return activated([*layers, linear], layer.activation, shape, part)
         case "Activation":
-            return _activated(layers, layer.activation, shape, part)
+            return activated(layers, layer.activation, shape, part)
         case "ReLU" | "LeakyReLU" if not _is_clipped(layer):
             slope = float(layer.negative_slope)
             return [*layers, Activation("leaky_relu", slope) if slope else Activation("relu")]
         case "ELU":
             return [*layers, Activation("elu", float(layer.alpha))]
-        case "Softmax":
+        case "Softmax" if _is_per_feature(layer, len(shape)):
             return [*layers, Activation("softmax")]
         case "Rescaling":
             return rescaled(layers, shape[-1], layer.scale, layer.offset)
@@ -58,25 +52,28 @@ def extended(layers: list[Layer], layer: Any, shape: OutputShape) -> list[Layer]
     raise Unsupported(part, _REASONS.get(kind, ""))
 
 
-def _cells(layer: Any, part: str) -> list[LSTM | GRU]:
-    if layer.go_backwards:
-        raise Unsupported(f"{part} with go_backwards", BIDIRECTIONAL)
-    if len(layer.input.shape if hasattr(layer.input, "shape") else ()) != 3:
-        raise Unsupported(f"{part} with an initial_state", "every series starts at zero")
+def _is_forward_from_zero(layer: Any) -> bool:
+    return not layer.go_backwards and len(getattr(layer.input, "shape", ())) == 3
+
+
+def cells_of(layer: Any, part: str) -> list[LSTM | GRU]:
     return [_cell(cell, part) for cell in getattr(layer.cell, "cells", [layer.cell])]
 
 
 def _cell(cell: Any, part: str) -> LSTM | GRU:
     kind = type(cell).__name__
-    if kind not in ("LSTMCell", "GRUCell"):
-        raise Unsupported(f"{part} with a {kind}", PLAIN_RNN)
-    gates, activation = _name(cell.recurrent_activation), _name(cell.activation)
+    if kind not in ("LSTMCell", "GRUCell", "SimpleRNNCell"):
+        raise Unsupported(f"{part} with a {kind}")
+    gates = _name(getattr(cell, "recurrent_activation", keras.activations.sigmoid))
+    activation = _name(cell.activation)
     if gates != "sigmoid" or activation not in get_args(CellActivation):
         raise Unsupported(
             f"{part} with the activations {gates} and {activation}",
             "gates must use sigmoid, and the cell tanh or relu",
         )
-    kernel, recurrent, bias = map(_values, (cell.kernel, cell.recurrent_kernel, cell.bias))
+    kernel, recurrent, bias = map(values_of, (cell.kernel, cell.recurrent_kernel, cell.bias))
+    if kind == "SimpleRNNCell":
+        return plain_cell(kernel.T, recurrent.T, bias_of(kernel.T, bias), activation)
     if kind == "LSTMCell":
         weights = floats(kernel.T), floats(recurrent.T)
         return LSTM(*weights, bias_of(kernel.T, bias), None, activation)
@@ -87,7 +84,7 @@ def _cell(cell: Any, part: str) -> LSTM | GRU:
     return GRU(w, u, b, c, bool(cell.reset_after), activation)
 
 
-def _activated(layers: list[Layer], function: Any, shape: OutputShape, part: str) -> list[Layer]:
+def activated(layers: list[Layer], function: Any, shape: OutputShape, part: str) -> list[Layer]:
     if isinstance(function, keras.Layer):  # as in Dense(8, activation=LeakyReLU(0.1))
         return extended(layers, function, shape)
     name = _name(function)
@@ -99,7 +96,7 @@ def _activated(layers: list[Layer], function: Any, shape: OutputShape, part: str
     return [*layers, Activation(name, _DEFAULT_ALPHAS.get(name, 0.0))]
 
 
-def _values(tensor: Any, default: float | None = None) -> Any:
+def values_of(tensor: Any, default: float | None = None) -> Any:
     return default if tensor is None else keras.ops.convert_to_numpy(tensor)
 
 
@@ -118,12 +115,14 @@ def _is_per_feature(layer: Any, rank: int) -> bool:
 
 def _normalised(layers: list[Layer], layer: Any, width: int) -> list[Layer]:
     if type(layer).__name__ == "Normalization":
-        mean, variance = _values(layer.mean).ravel(), _values(layer.variance).ravel()
+        mean, variance = values_of(layer.mean).ravel(), values_of(layer.variance).ravel()
         deviation = np.maximum(np.sqrt(variance), keras.config.epsilon())
         if layer.invert:
             return rescaled(layers, width, deviation, mean)
         scale, shift = 1 / deviation, 0.0
     else:
-        mean, shift = _values(layer.moving_mean), _values(layer.beta, 0.0)
-        scale = _values(layer.gamma, 1.0) / np.sqrt(_values(layer.moving_variance) + layer.epsilon)
+        mean, shift = values_of(layer.moving_mean), values_of(layer.beta, 0.0)
+        scale = values_of(layer.gamma, 1.0) / np.sqrt(
+            values_of(layer.moving_variance) + layer.epsilon
+        )
     return rescaled(rescaled(layers, width, 1, -mean), width, scale, shift)

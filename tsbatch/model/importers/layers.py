@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tsbatch.arrays import Float32s
-from tsbatch.model.importers.conversion import PLAIN_RNN, Unsupported
-from tsbatch.model.network import GRU, LSTM, Dense, Layer
+from tsbatch.model.importers.conversion import Unsupported
+from tsbatch.model.network import GRU, LSTM, CellActivation, Dense, Layer
 
 Array = NDArray[Any]
+
+_SHUT = 40.0  # a gate's bias at which it is 0 or 1, as far as float32 can tell
 
 
 def floats(values: ArrayLike) -> Float32s:
@@ -38,8 +40,13 @@ def torch_cell(
     bias_ih: Array | None = None,
     bias_hh: Array | None = None,
     weight_hr: Array | None = None,
+    *,
+    plain: CellActivation | None = None,
 ) -> LSTM | GRU:
-    """One layer from PyTorch's parameters, whose shapes tell the kind of cell."""
+    """One layer from PyTorch's parameters, whose shapes tell the kind of cell.
+
+    They do not tell a plain RNN's activation, which `plain` gives.
+    """
     weights = floats(weight_ih), floats(weight_hh)
     biases = bias_of(weight_ih, bias_ih), bias_of(weight_ih, bias_hh)
     gates = len(weight_hh) / (weight_hh if weight_hr is None else weight_hr).shape[1]
@@ -47,7 +54,16 @@ def torch_cell(
         return LSTM(*weights, np.add(*biases), None if weight_hr is None else floats(weight_hr))
     if gates == 3:
         return GRU(*weights, *biases)
-    raise Unsupported("a plain RNN layer", PLAIN_RNN)
+    if plain:
+        return plain_cell(weight_ih, weight_hh, np.add(*biases), plain)
+    raise Unsupported("a plain RNN's weights", "they do not show its activation. Use from_torch")
+
+
+def plain_cell(weight: Array, hidden: Array, bias: Array, activation: CellActivation) -> GRU:
+    """A plain RNN cell is a GRU that never resets and always updates, so every backend runs it."""
+    w, u = (floats(np.pad(own, [(2 * len(own), 0), (0, 0)])) for own in (weight, hidden))
+    biases = floats(np.concatenate([np.repeat([_SHUT, -_SHUT], len(bias)), bias]))
+    return GRU(w, u, biases, np.zeros_like(biases), activation=activation)
 
 
 def rescaled(

@@ -11,6 +11,7 @@ import onnx
 import onnx.inliner
 import onnxruntime
 
+from tsbatch.arrays import Float32s
 from tsbatch.errors import InputError
 from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits
 from tsbatch.model.importers.conversion import (
@@ -19,28 +20,31 @@ from tsbatch.model.importers.conversion import (
     Conversion,
     Unsupported,
     first_line,
-    random_input,
     require_file,
 )
+from tsbatch.model.importers.further_inputs import FurtherInput, split_inputs, width_of
 from tsbatch.model.importers.layers import Array
+from tsbatch.model.importers.onnx_layout import with_steps_first
 from tsbatch.model.importers.onnx_trace import OnnxTracer, Traced
-from tsbatch.model.importers.recover import recover, reference_run
-from tsbatch.model.importers.trace import Dataflow
+from tsbatch.model.importers.routes import Route, chain_or_graph
+from tsbatch.model.importers.usage import Usage
 
-_LAYOUTS = {3: ("btf", "tbf"), 2: ("bt", "tf"), 1: ("t",)}
+_LAYOUTS = {3: ("btf", "tbf", "bft"), 2: ("bt", "tf"), 1: ("t",)}
 
 
-def read_onnx(source: object, inputs: int) -> Conversion:
-    model = _load(source)
+def read_onnx(source: object, usage: Usage) -> Conversion:
+    model = with_steps_first(_load(source))
     weights = {tensor.name for tensor in model.graph.initializer}
     feeds = [feed for feed in model.graph.input if feed.name not in weights]
     rank = len(_shape(feeds[0])) if feeds else 0
     if rank not in _LAYOUTS:
         raise Unsupported(f"an input of {rank} dimensions", "it must be (batch, steps, inputs)")
-    for feed in feeds[1:]:
-        if _type(feed).kind != "f":
-            raise Unsupported(f"the second input {feed.name!r}", "a model has one input")
-    return first_that_fits(partial(_read_as, model, feeds), [(inputs, _LAYOUTS[rank])])
+
+    def read(route: Route) -> Conversion:
+        shapes = [(len(usage.inputs), _LAYOUTS[rank])]
+        return first_that_fits(partial(_read_as, model, feeds, route), shapes)
+
+    return chain_or_graph(read, usage)
 
 
 def _load(source: object) -> onnx.ModelProto:
@@ -59,49 +63,75 @@ def _load(source: object) -> onnx.ModelProto:
 
 
 def _read_as(
-    model: onnx.ModelProto, feeds: list[onnx.ValueInfoProto], width: int, layout: str
+    model: onnx.ModelProto, feeds: list[onnx.ValueInfoProto], route: Route, width: int, layout: str
 ) -> Conversion:
     sizes = {"b": 1, "f": 1} | dict(zip(layout, _shape(feeds[0]), strict=True))
+    states = [feed for feed in feeds[1:] if _is_state(feed, feeds[0], route)]
+    further = {
+        feed.name: FurtherInput.of(feed.name, _shape(feed)[1:], sizes["t"])
+        for feed in feeds[1:]
+        if feed not in states
+    }
     # Initial states are (layers, batch, units), and may fix a batch size that the input does not.
-    batches = (size for feed in feeds[1:] for size in _shape(feed)[1:2] if size)
-    series = sizes["b"] or next(batches, CHECK_SERIES)
-    steps, width = sizes["t"], sizes["f"] or width
+    batches = (size for feed in states for size in _shape(feed)[1:2] if size)
+    series, steps = sizes["b"] or next(batches, CHECK_SERIES), sizes["t"]
+    width = sizes["f"] + width_of([*further.values()]) if sizes["f"] else width
     if not width:
         raise InputError("The ONNX model does not say how many inputs it has. Name them in inputs.")
-    for_steps = partial(_read, model, feeds, layout, series, width)
-    fused = any(node.op_type in ("LSTM", "GRU") for node in model.graph.node)
+    for_steps = partial(_read, model, feeds, further, route, layout, series, width)
+    fused = any(node.op_type in ("LSTM", "GRU", "RNN") for node in model.graph.node)
+    if not route.is_chain:
+        steps = steps or route.usage.window or 0
+        return for_steps(steps) if steps else at_any_length(for_steps)
     if not (fused and model.producer_name == "pytorch"):  # in Keras, a fixed length is a window
         return replace(for_steps(steps or CHECK_STEPS), window=steps or None)
     return replace(for_steps(steps), example_steps=steps) if steps else at_any_length(for_steps)
 
 
+def _is_state(feed: onnx.ValueInfoProto, first: onnx.ValueInfoProto, route: Route) -> bool:
+    """A chain's trace shows what reads it. For a graph, its shape must tell."""
+    shape = _shape(feed)
+    is_like_one = len(shape) == 3 and shape[0] > 0 and shape[:2] != _shape(first)[:2]
+    return _type(feed).kind == "f" and (route.is_chain or is_like_one)
+
+
 def _read(
     model: onnx.ModelProto,
     feeds: list[onnx.ValueInfoProto],
+    further: dict[str, FurtherInput],
+    route: Route,
     layout: str,
     series: int,
     width: int,
     steps: int,
 ) -> Conversion:
-    inputs, trace = random_input(series, steps, width), Dataflow(series, steps, width)
-    arrays = {feeds[0].name: arranged(inputs, layout)}
-    traced = {feeds[0].name: Traced(arranged(trace.input, layout))}
-    for feed in feeds[1:]:  # these may be initial states, and nothing else
-        zeros = arrays[feed.name] = np.zeros([n or series for n in _shape(feed)], np.int64)
-        traced[feed.name] = Traced(trace.state(f"the second input {feed.name!r}", zeros))
+    def by_name(values: Array) -> dict[str, Array]:
+        first, *others = split_inputs(values, [*further.values()])
+        return {feeds[0].name: arranged(first, layout), **dict(zip(further, others, strict=True))}
+
+    def original(inputs: Float32s) -> Array:
+        arrays = by_name(inputs) | zeros
+        return np.asarray(_run(model, {f.name: arrays[f.name].astype(_type(f)) for f in feeds}))
+
+    trace = route.trace(series, steps, width)
+    ids = by_name(trace.input)
+    zeros = {
+        feed.name: np.zeros([n or series for n in _shape(feed)], np.int64)
+        for feed in feeds
+        if feed.name not in ids
+    }
+    ids |= {name: trace.state(f"the second input {name!r}", own) for name, own in zeros.items()}
     tracer = OnnxTracer(trace, model)
     try:
-        ids = [tracer.ids(output) for output in tracer.run(model.graph, traced)]
-        network = recover(trace, ids)
-        output = _run(model, {feed.name: arrays[feed.name].astype(_type(feed)) for feed in feeds})
+        outputs = tracer.run(model.graph, {name: Traced(own) for name, own in ids.items()})
+        return route.convert(trace, list(map(tracer.ids, outputs)), original)
     except InputError:
         raise
     except Exception as error:
         raise InputError(
-            f"The ONNX model fails on a random input of shape {arrays[feeds[0].name].shape}: "
+            f"The ONNX model fails on a random input of shape {ids[feeds[0].name].shape}: "
             f"{first_line(error)}."
         ) from error
-    return Conversion(network, reference_run(trace, inputs, ids[0], output))
 
 
 def _run(model: onnx.ModelProto, arrays: dict[str, Array]) -> Any:

@@ -11,10 +11,12 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from tsbatch.arrays import Ints
-from tsbatch.model.importers.conversion import ATTENTION, PLAIN_RNN, Unsupported
+from tsbatch.model.graph.operations import FORMULAS
+from tsbatch.model.importers.composites import Trace, recurred, with_constant
+from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import Array, dense
-from tsbatch.model.importers.onnx_cells import onnx_cell
-from tsbatch.model.importers.trace import FORMULAS, Dataflow
+from tsbatch.model.importers.onnx_cells import onnx_cells
+from tsbatch.model.importers.onnx_layers import composite
 from tsbatch.model.network import Activation
 
 
@@ -37,12 +39,11 @@ _MOVES = {
     "ScatterND": slice(0, 3, 2),
     "Where": slice(1, 3),
 }
-_REASONS = {"Attention": ATTENTION, "Einsum": ATTENTION, "RNN": PLAIN_RNN}
-_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+_NUMBERS = tuple(getattr(onnx.TensorProto, name) for name in ("FLOAT", "DOUBLE", "INT32", "INT64"))
 
 
 class OnnxTracer:
-    def __init__(self, trace: Dataflow, model: onnx.ModelProto) -> None:
+    def __init__(self, trace: Trace, model: onnx.ModelProto) -> None:
         self._trace = trace
         self._opsets = {opset.domain: opset.version for opset in model.opset_import}
 
@@ -70,6 +71,9 @@ class OnnxTracer:
             return self._evaluate(node, [values[0].ids])
         if kind == "CastLike" and not traced[0]:
             return [values[0].astype(np.float32)]
+        is_lookup = kind == "Gather" and traced == [False, True] and not settings.get("axis")
+        if is_lookup and values[0].ndim == 2:
+            return [Traced(self._trace.embed(values[0], values[1].ids))]
         if kind in _MOVES and sum(traced[_MOVES[kind]]) == sum(traced):
             values[_MOVES[kind]] = map(self.ids, values[_MOVES[kind]])
             return [Traced(ids) for ids in self._evaluate(node, values)]
@@ -110,10 +114,14 @@ class OnnxTracer:
         match kind:
             case "Dropout" | "CastLike":
                 return [x]
-            case "Cast" if settings["to"] in _FLOATS:
+            case "Cast" if settings["to"] in _NUMBERS:  # integers are an embedding's codes
                 return [x]
-            case "LSTM" | "GRU":
+            case "LSTM" | "GRU" | "RNN":
                 return self._recur(kind, x, values, settings)
+            case "MatMul" if isinstance(values[1], Traced) or values[1].ndim > 2:
+                return [trace.product(x, self.ids(values[1]))]
+            case "Reciprocal":
+                return [with_constant(trace, "pow", x, -1)]
             case "MatMul":
                 weight = _weight(values[1])
                 product = trace.rowwise(dense(np.atleast_2d(weight.T)), x)
@@ -151,25 +159,30 @@ class OnnxTracer:
                 return [trace.elementwise("max", x, self.ids(values[1]))]
             case _ if kind.lower() in FORMULAS:
                 return [trace.elementwise(kind.lower(), x, *map(self.ids, values[1:]))]
-        raise Unsupported(f"the ONNX operator {kind}", _REASONS.get(kind, ""))
+        if not any(isinstance(value, Traced) for value in values[1:]):
+            result = composite(trace, kind, x, values[1:], settings)
+            if result is not None:
+                return [result]
+        raise Unsupported(f"the ONNX operator {kind}")
 
     def _recur(
         self, kind: str, x: Ints, values: list[Value], settings: dict[str, Any]
     ) -> list[Ints]:
         _, weight, recurrence, bias, lengths, *initial, peepholes = (values + [None] * 8)[:8]
-        cell = onnx_cell(kind, settings, *map(_weight, (weight, recurrence, bias, peepholes)))
-        batch_first = settings.get("layout", 0)
-        sequence = x.swapaxes(0, 1) if batch_first else x
-        if lengths is not None and (_weight(lengths) != len(sequence)).any():
+        cells = onnx_cells(kind, settings, *map(_weight, (weight, recurrence, bias, peepholes)))
+        if lengths is not None and (_weight(lengths) != len(x)).any():
             raise Unsupported(f"an {kind} with its own sequence_lens")
         states = [self.ids(state) for state in initial if state is not None]
-        outputs, *finals = self._trace.recur(cell, sequence, states)
-        if batch_first:
-            return [outputs.swapaxes(0, 1)[:, :, None], *(final[:, None] for final in finals)]
-        return [outputs[:, None], *(final[None] for final in finals)]
+        is_reverse = settings.get("direction") == b"reverse"
+        directions = (
+            recurred(self._trace, cell, x, [own[at] for own in states], is_reverse or at == 1)
+            for at, cell in enumerate(cells)
+        )
+        outputs, *finals = map(np.stack, zip(*directions, strict=True))
+        return [outputs.swapaxes(0, 1), *finals]
 
 
 def _weight(value: Value) -> Value:
     if isinstance(value, Traced):
-        raise Unsupported("a product of two layers' outputs", ATTENTION)
+        raise Unsupported("a layer whose weights depend on the input")
     return value

@@ -8,11 +8,12 @@ import numpy as np
 
 from tsbatch.arrays import Float32s, Ints
 from tsbatch.model.forward import activate
-from tsbatch.model.importers.conversion import ReferenceRun, Unsupported
+from tsbatch.model.graph.operations import FORMULAS
+from tsbatch.model.importers.conversion import SEVERAL_OUTPUTS, ReferenceRun, Unsupported
 from tsbatch.model.importers.layers import Array, dense, rescaled
 from tsbatch.model.importers.spelled_cells import spelled_cell
 from tsbatch.model.importers.trace import (
-    FORMULAS,
+    ONLY_A_CHAIN,
     Dataflow,
     Elementwise,
     GraphInput,
@@ -27,7 +28,7 @@ from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Netw
 def recover(trace: Dataflow, outputs: list[Ints]) -> Network:
     """The network behind the first output. Any others must be recurrent state."""
     if not all(map(trace.holds_only_state, outputs[1:])):
-        raise Unsupported("a network with several outputs", "make it return only the one to serve")
+        raise Unsupported(*SEVERAL_OUTPUTS)
     last_step = _by_step(trace, outputs[0], outputs[0])[-1, -1]
     return Network(trace.input.shape[-1], tuple(_layers(Vector(trace, last_step))))
 
@@ -89,7 +90,8 @@ def _arithmetic(vector: Vector) -> list[Layer]:
     if _common_input(vector) is None or vector.name in ("add", "sub"):
         raise Unsupported(
             f"the {vector.name} of two layers' outputs, as in a residual connection, or in a "
-            "plain or backward RNN that is written out step by step"
+            "plain or backward RNN that is written out step by step",
+            ONLY_A_CHAIN,
         )
     raise Unsupported(
         f"an activation made with {vector.name}",

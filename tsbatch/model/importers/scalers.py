@@ -1,14 +1,18 @@
 """Scaling, given as numbers or as a fitted scikit-learn scaler."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError
+from tsbatch.model.imported_spec import InputsSpec
 
+AnySpec = TypeVar("AnySpec", bound=InputsSpec)
+
+_KEYS = "mean", "std", "scale", "min", "max"
 _FORMS = (
     "Give a fitted StandardScaler, MinMaxScaler, RobustScaler or MaxAbsScaler, a pair (mean, std), "
     'or a mapping of "mean" and "std" or of "min" and "max".'
@@ -42,6 +46,32 @@ class Scaling:
                 f"{argument} has {len(self.center)} columns, and the network has {width}."
             )
         return tuple(self.center[chosen].tolist()), tuple(self.scale[chosen].tolist())
+
+
+def is_by_series(scaler: object) -> bool:
+    """Whether it maps ids to scalers, rather than "mean" and the like to numbers."""
+    return isinstance(scaler, Mapping) and bool(scaler) and not {*scaler} & {*_KEYS}
+
+
+def scaled_by_series(
+    spec: AnySpec,
+    scalers: Mapping[Any, object],
+    numbers: Callable[[object], tuple[tuple[float, ...], tuple[float, ...]]],
+    width: int,
+) -> AnySpec:
+    """`numbers` gives a scaler's centers and scales, for the first of the `width` inputs."""
+    centers, scales = list[float](), list[float]()
+    for name, scaler in scalers.items():
+        try:
+            center, scale = numbers(scaler)
+        except InputError as error:
+            raise InputError(f"For series {name!r}, {error}") from None
+        centers += [*center, *[0.0] * (width - len(center))]
+        scales += [*scale, *[1.0] * (width - len(scale))]
+    series = tuple(map(str, scalers))
+    spec = replace(spec, series=series, series_centers=(*centers,), series_scales=(*scales,))
+    spec.check_inputs(width)
+    return spec
 
 
 def read_scaler(scaler: object, argument: str) -> Scaling:

@@ -4,31 +4,24 @@ Weights show neither activations nor connections, so only the plainest network i
 stands. For any other, the user lists the layers.
 """
 
-import pickle
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, get_args
 
-import safetensors.torch
 import torch
 
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.importers.conversion import (
-    ATTENTION,
-    BIDIRECTIONAL,
     Conversion,
     Unsupported,
-    first_line,
-    require_file,
-    require_safe_loader,
 )
 from tsbatch.model.importers.layers import Array, dense, torch_cell
-from tsbatch.model.importers.library_weights import check_origin
+from tsbatch.model.importers.libraries.origin import check_origin
+from tsbatch.model.importers.torch_files import load_weights
 from tsbatch.model.importers.torch_trace import to_numpy
-from tsbatch.model.network import Activation, ActivationName, Dense, Layer, Network
+from tsbatch.model.network import GRU, LSTM, Activation, ActivationName, Dense, Layer, Network
 
 Parameters = dict[str, Array]
 
@@ -36,23 +29,14 @@ _CELL_PARAMETER = re.compile(r"((?:weight|bias)_(?:ih|hh|hr))(?:_l(\d+))?")
 _DEFAULT_ALPHAS = {"leaky_relu": 0.01, "elu": 1.0}
 _DEEPEST, _MOST_ENTRIES = 100, 2_000_000
 _ROOT = "self"  # the name of the module whose parameters have no prefix
-# What training loops keep beside the weights: losses, the command line, folders.
-_SKIPPED_TYPES = (
-    "argparse.Namespace",
-    "numpy.dtype",
-    "numpy.ndarray",
-    *(f"numpy.{core}.multiarray.scalar" for core in ("core", "_core")),
-    *(f"numpy.{core}.multiarray._reconstruct" for core in ("core", "_core")),
-    "pathlib.PosixPath",
-    "pathlib.WindowsPath",
-)
+_NOT_IN_WEIGHTS = "weights do not show how it is joined up. Use Model.from_torch(model) in Python"
 
 
 def read_checkpoint(
     path: Path, listed: Sequence[str], notices: Notices
 ) -> tuple[Conversion, list[str]]:
     """The network, and the names of the layers that it was made from."""
-    found = dict(_state_dicts(_load(path)))
+    found = dict(_state_dicts(load_weights(path)))
     modules: dict[str, Parameters] = {}
     for prefix, state_dict in found.items():
         if not listed:
@@ -64,48 +48,16 @@ def read_checkpoint(
         raise InputError(f"{path} holds no weights of an nn.LSTM or nn.GRU.")
     for name, parameters in modules.items():
         if any(key.endswith("_reverse") for key in parameters):
-            raise Unsupported(f"the bidirectional layer {name!r}", BIDIRECTIONAL)
+            raise Unsupported(f"the bidirectional layer {name!r}", _NOT_IN_WEIGHTS)
         if "in_proj_weight" in parameters or re.search("attn|attention", name, re.IGNORECASE):
-            raise Unsupported(f"the attention layer {name!r}", ATTENTION)
+            raise Unsupported(f"the attention layer {name!r}", _NOT_IN_WEIGHTS)
     names = list(listed) or _plain_order(modules)
     layers = [layer for name in names for layer in _layers(name, modules)]
-    weighted = next((layer for layer in layers if not isinstance(layer, Activation)), None)
+    weighted = next((layer for layer in layers if isinstance(layer, Dense | LSTM | GRU)), None)
     if weighted is None:
         raise InputError(f"--layers names none of the layers {', '.join(modules)}.")
     first = weighted.weight if isinstance(weighted, Dense) else weighted.input_weight
     return Conversion(Network(first.shape[1], tuple(layers))), names
-
-
-class _Skipped:
-    """Takes the place of an object that is not needed, so that none of its own code is run."""
-
-    def __init__(self, *arguments: object) -> None: ...
-
-    def __setstate__(self, state: object) -> None: ...
-
-
-def _load(path: Path) -> object:
-    require_file(path)
-    pickled = path.suffix.lower() != ".safetensors"
-    if pickled:
-        require_safe_loader(torch, "2.10")  # CVE-2025-32434, CVE-2026-24747
-    try:
-        if not pickled:
-            return safetensors.torch.load_file(path)
-        stand_ins = torch.serialization.safe_globals([(_Skipped, name) for name in _SKIPPED_TYPES])
-        with stand_ins, warnings.catch_warnings(action="ignore"):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        culprit = re.search(r"GLOBAL ([\w.]+)", str(error))
-        holds = f"a pickled {culprit[1]}" if culprit else "something other than PyTorch weights"
-        raise InputError(
-            f"{path} holds {holds}, and loading that could run code. Save the weights alone with "
-            "torch.save(model.state_dict(), path), or use Model.from_torch(model) in Python."
-        ) from error
-    except Exception as error:
-        if "TorchScript" in str(error):  # torch's own advice is to load it unsafely
-            raise Unsupported("a TorchScript file", "save the module's state_dict") from error
-        raise InputError(f"Cannot read {path} as PyTorch weights: {first_line(error)}.") from error
 
 
 def _state_dicts(saved: object) -> Iterator[tuple[str, Mapping[Any, object]]]:
@@ -179,7 +131,7 @@ def _layers(name: str, modules: dict[str, Parameters]) -> list[Layer]:
             "it is not an LSTM, GRU or Linear layer. If the output does not depend on it, list "
             "the other layers in --layers; otherwise try Model.from_torch(model) in Python",
         )
-    return [torch_cell(**cell) for cell in stack]
+    return [torch_cell(**cell, plain=None) for cell in stack]
 
 
 def _activation(word: str, modules: dict[str, Parameters]) -> Activation:

@@ -1,6 +1,6 @@
 """Tracing what a PyTorch module's `forward` does, while it really runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,30 +8,26 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tsbatch.arrays import Ints
-from tsbatch.model.importers.conversion import ATTENTION, BIDIRECTIONAL, PLAIN_RNN, Unsupported
+from tsbatch.model.graph.operations import FORMULAS
+from tsbatch.model.importers.composites import Trace, recurred, with_constant
+from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import Array, dense, torch_cell
-from tsbatch.model.importers.trace import FORMULAS, Dataflow
-from tsbatch.model.network import Activation
+from tsbatch.model.importers.torch_layers import TorchLayers
+from tsbatch.model.network import Activation, CellActivation
 
 _MOVES = frozenset(
-    "T _pack_padded_sequence _pad_packed_sequence cat chunk concat copy expand flatten flip gather "  # noqa: SIM905
-    "getitem index_select mT movedim narrow permute repeat reshape scatter select setitem split "
-    "squeeze stack swapaxes t transpose unbind unflatten unsqueeze view view_as".split()
+    "T _pack_padded_sequence _pad_packed_sequence cat chunk concat concatenate copy expand "  # noqa: SIM905
+    "expand_as flatten flip gather getitem hstack index_select mT movedim narrow permute repeat "
+    "repeat_interleave reshape scatter select setitem split squeeze stack swapaxes t tile "
+    "transpose unbind unflatten unsqueeze view view_as".split()
 )
 _UNCHANGED = frozenset(
     "alpha_dropout clone contiguous cpu cuda data detach double dropout dropout1d dropout2d "  # noqa: SIM905
-    "float to type type_as".split()
+    "float int long to type type_as".split()
 )
-_SHAPE_ONLY = frozenset({"new", "new_empty", "new_zeros", "zeros_like"})
+_SHAPE_ONLY = frozenset({"new", "new_empty", "new_ones", "new_zeros", "ones_like", "zeros_like"})
 _TO_PYTHON = frozenset({"array", "bool", "float", "int", "item", "numpy", "tolist"})
-_REASONS = {
-    "bmm": ATTENTION,
-    "einsum": ATTENTION,
-    "multi_head_attention_forward": ATTENTION,
-    "scaled_dot_product_attention": ATTENTION,
-    "rnn_relu": PLAIN_RNN,
-    "rnn_tanh": PLAIN_RNN,
-}
+_CELLS = "lstm", "gru", "rnn_tanh", "rnn_relu"
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:
@@ -60,10 +56,13 @@ class _TracedTensor(NamedTuple):
 class TorchTracer(TorchFunctionMode):
     """Keeps a tensor of ids beside each tensor that depends on the input."""
 
-    def __init__(self, trace: Dataflow, tensor: torch.Tensor, ids: Ints) -> None:
+    def __init__(self, trace: Trace, tensors: Sequence[torch.Tensor], ids: Sequence[Ints]) -> None:
         super().__init__()
-        self._trace = trace
-        self._traced = {id(tensor): _TracedTensor(tensor, torch.tensor(ids))}
+        self._trace, self._layers = trace, TorchLayers(trace, self.ids, self._weight)
+        self._traced = {
+            id(tensor): _TracedTensor(tensor, torch.tensor(own))
+            for tensor, own in zip(tensors, ids, strict=True)
+        }
 
     def follows(self, value: object) -> bool:
         return id(value) in self._traced
@@ -86,23 +85,32 @@ class TorchTracer(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in ("setitem", "copy") and not self.follows(args[0]):
             self._traced[id(args[0])] = _TracedTensor(args[0], torch.tensor(self.ids(args[0])))
-        if name in _TO_PYTHON and func.__name__ != "float":
+        if name in _TO_PYTHON and func.__name__ not in ("float", "int"):
             raise Unsupported(f"a forward that takes values out of a tensor with {name}")
-        result = func(*args, **kwargs)
+        if name == "embedding":  # the random input holds no valid codes
+            result = func(torch.zeros_like(args[0]), *args[1:], **kwargs)
+        elif name in _MOVES and any(map(self._is_traced_index, tensors_in((args[1:], kwargs)))):
+            raise Unsupported(f"a {name} whose index depends on the input", "use an nn.Embedding")
+        else:
+            result = func(*args, **kwargs)
         if name in _MOVES:
+            kind = next(filter(self.follows, tensors_in((args, kwargs)))).dtype
             move = torch.Tensor.reshape if name == "view" else func  # strides may differ
             moved = move(*self._with_ids(args), **{k: self._with_ids(v) for k, v in kwargs.items()})
             for tensor, ids in zip(tensors_in(result), tensors_in(moved), strict=True):
-                if tensor.is_floating_point():
+                if tensor.is_floating_point() or tensor.dtype == kind:
                     self._traced[id(tensor)] = _TracedTensor(tensor, ids)
         elif outputs := list(tensors_in(result)):
-            for tensor, made in zip(outputs, self._compute(name, args, kwargs), strict=True):
+            for tensor, made in zip(outputs, self._compute(name, args, kwargs), strict=False):
                 if self.follows(tensor):  # changed in place, and its views with it
                     self._traced[id(tensor)].ids.copy_(torch.tensor(made))
                 else:
                     ids = torch.tensor(made).reshape(tensor.shape)
                     self._traced[id(tensor)] = _TracedTensor(tensor, ids)
         return result
+
+    def _is_traced_index(self, tensor: torch.Tensor) -> bool:
+        return self.follows(tensor) and not tensor.is_floating_point()
 
     def _with_ids(self, value: Any) -> Any:
         """Arguments with ids in the place of data. Indices stay as they are."""
@@ -118,15 +126,33 @@ class TorchTracer(TorchFunctionMode):
         def argument(position: int, keyword: str, default: Any = None) -> Any:
             return args[position] if position < len(args) else kwargs.get(keyword, default)
 
+        if name == "einsum":
+            raise Unsupported("the operation einsum", "write it with matmul")
         trace, x = self._trace, self.ids(argument(0, "input"))
         match name:
             case _ if name in _UNCHANGED:
                 return [x]
-            case "lstm" | "gru":
-                return self._stack(*args)
-            case "lstm_cell" | "gru_cell":
-                cell = torch_cell(*map(self._weight, args[2:]))
+            case _ if name in _CELLS:
+                return self._stack(name, *args)
+            case _ if name.removesuffix("_cell") in _CELLS:
+                cell = torch_cell(*map(self._weight, args[2:]), plain=_plain_activation(name))
                 return trace.recur(cell, x[None], [*map(self.ids, tensors_in(args[1]))])[1:]
+            case _ if hasattr(TorchLayers, name):
+                return list(getattr(self._layers, name)(*args, **kwargs))
+            case "max" | "min" if not isinstance(argument(1, "other"), torch.Tensor):
+                (values,) = getattr(self._layers, f"a{name}")(*args, **kwargs)
+                return [values, trace.constant(np.full(values.shape, np.nan))]  # and no indices
+            case "max" | "min" | "maximum" | "minimum":
+                return [trace.elementwise(name[:3], x, self.ids(argument(1, "other")))]
+            case "embedding" if kwargs.get("max_norm") is None:
+                return [trace.embed(self._weight(args[1]), x)]
+            case "matmul" | "bmm" if self.follows(args[1]) and min(x.ndim, args[1].ndim) > 1:
+                return [trace.product(x, self.ids(args[1]))]
+            case "matmul" | "bmm" if args[1].ndim > 2:
+                return [trace.product(x, self.ids(args[1]))]
+            case "square" | "rsqrt" | "reciprocal":
+                power = {"square": 2, "rsqrt": -0.5, "reciprocal": -1}[name]
+                return [with_constant(trace, "pow", x, power)]
             case "linear":
                 weight, bias = (self._weight(argument(*at)) for at in ((1, "weight"), (2, "bias")))
                 return [trace.rowwise(dense(weight, bias), x)]
@@ -136,8 +162,6 @@ class TorchTracer(TorchFunctionMode):
                 axis = argument(1, "dim")
                 legacy = 0 if x.ndim in (1, 3) else 1  # PyTorch's choice when dim is left out
                 return [trace.rowwise(Activation(name), x, legacy if axis is None else axis)]
-            case "batch_norm" if not kwargs.get("training"):
-                return [self._batch_norm(x, *args[1:], **kwargs)]
             case "leaky_relu":
                 return [trace.elementwise(name, x, alpha=argument(1, "negative_slope", 0.01))]
             case "prelu" if args[1].numel() == 1:
@@ -156,43 +180,42 @@ class TorchTracer(TorchFunctionMode):
                 return [trace.elementwise("max", x, self.ids(argument(1, "min")))]
             case "rsub":
                 return [trace.elementwise("sub", self.ids(args[1]), x)]
-            case _ if name in FORMULAS.keys() - {"max", "min"} and not kwargs:
+            case _ if name in FORMULAS and not kwargs:
                 return [trace.elementwise(name, x, *map(self.ids, args[1:]))]
-        raise Unsupported(f"the operation {name}", _REASONS.get(name, ""))
+        raise Unsupported(f"the operation {name}")
 
     def _weight(self, tensor: torch.Tensor | None) -> Any:
         if self.follows(tensor):
-            raise Unsupported("a product of two layers' outputs", ATTENTION)
+            raise Unsupported("a layer whose weights depend on the input")
         return None if tensor is None else to_numpy(tensor)
 
-    def _stack(self, data: torch.Tensor, *args: Any) -> list[Ints]:
-        """`torch.lstm` and `torch.gru`. A packed sequence has series of equal length here."""
+    def _stack(self, name: str, data: torch.Tensor, *args: Any) -> list[Ints]:
+        """`torch.lstm` and the like. A packed sequence has series of equal length here."""
         sequence = self.ids(data)
         if isinstance(args[2], bool):
             initial, weights, biased, depth, _, _, bidirectional, batch_first = args
         else:
             batch_sizes, initial, weights, biased, depth, _, _, bidirectional = args
             sequence, batch_first = sequence.reshape(len(batch_sizes), -1, data.shape[-1]), False
-        if bidirectional:
-            raise Unsupported("a bidirectional layer", BIDIRECTIONAL)
         sequence = sequence.swapaxes(0, 1) if batch_first else sequence
-        states, finals = [self.ids(state) for state in tensors_in(initial)], []
-        each = len(weights) // depth
-        for index in range(depth):
-            own = [self._weight(weight) for weight in weights[index * each : (index + 1) * each]]
-            cell = torch_cell(*(own if biased else [*own[:2], None, None, *own[2:]]))
-            sequence, *final = self._trace.recur(cell, sequence, [ids[index] for ids in states])
-            finals.append(final)
+        states, finals = [self.ids(state) for state in tensors_in(initial)], list[list[Ints]]()
+        each = len(weights) // (depth * (1 + bidirectional))
+        for _ in range(depth):
+            directions = []
+            for backwards in [False, True][: 1 + bidirectional]:
+                own = list(map(self._weight, weights[len(finals) * each :][:each]))
+                own = own if biased else [*own[:2], None, None, *own[2:]]
+                cell, state = (
+                    torch_cell(*own, plain=_plain_activation(name)),
+                    [s[len(finals)] for s in states],
+                )
+                outputs, *final = recurred(self._trace, cell, sequence, state, backwards)
+                directions.append(outputs)
+                finals.append(final)
+            sequence = np.concatenate(directions, axis=-1)
         outputs = sequence.swapaxes(0, 1) if batch_first else sequence
         return [outputs, *map(np.stack, zip(*finals, strict=True))]
 
-    def _batch_norm(
-        self, x: Ints, mean: torch.Tensor, variance: torch.Tensor, **settings: Any
-    ) -> Ints:
-        deviation = (variance + settings["eps"]).sqrt()
-        weight, bias = settings["weight"], settings["bias"]
-        x = np.moveaxis(x, 1, -1)
-        for name, by in ("sub", mean), ("div", deviation), ("mul", weight), ("add", bias):
-            if by is not None:
-                x = self._trace.elementwise(name, x, self.ids(by))
-        return np.moveaxis(x, -1, 1)
+
+def _plain_activation(name: str) -> CellActivation:
+    return "relu" if "relu" in name else "tanh"

@@ -9,34 +9,17 @@ An id also tells the latest input row that its element depends on: `id % rows`, 
 """
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
 
 from tsbatch.arrays import Ints
-from tsbatch.model.forward import activate
-from tsbatch.model.importers.conversion import ATTENTION, Unsupported
+from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import Array
-from tsbatch.model.network import GRU, LSTM, Activation, Layer
-
-FORMULAS: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "pow": np.power,
-    "erf": special.erf,
-    "max": np.maximum,
-    "min": np.minimum,
-    "greater": np.greater,
-    "where": np.where,
-    **{name: partial(activate, name) for name in ("tanh", "sigmoid", "softplus", "relu")},
-}
+from tsbatch.model.network import GRU, LSTM, Layer
 
 
 @dataclass(frozen=True)
@@ -98,9 +81,7 @@ class Dataflow:
         operand = np.moveaxis(operand, axis, -1).copy()
         rows = operand % self.rows
         if (rows != rows[..., :1]).any():
-            if isinstance(layer, Activation):
-                raise Unsupported(f"a {layer.name} across steps or series", ATTENTION)
-            raise Unsupported("a layer that reads several steps at once", _ONE_STEP)
+            raise Unsupported("a layer that reads several steps at once", ONLY_A_CHAIN)
         width = layer.output_width(operand.shape[-1])
         op = Rowwise(layer, operand.reshape(-1, operand.shape[-1]), width)
         return np.moveaxis(self._record(op, rows[..., :1].repeat(width, axis=-1)), -1, axis)
@@ -110,17 +91,28 @@ class Dataflow:
         steps = (sequence % self.rows).max(axis=-1) % self.steps
         first = int(steps[0, 0])
         if (first + np.arange(len(steps)) != steps.T).any() or (first and not initial):
-            raise OutOfOrder("a recurrent layer that does not take the steps in order", _ONE_PASS)
+            raise OutOfOrder(
+                "a recurrent layer that does not take the steps in order", ONLY_A_CHAIN
+            )
         for ids in initial:
             state = Vector(self, ids.ravel())
             if first and state.step != first - 1:
-                raise OutOfOrder("a recurrent layer that starts within a series", _ONE_PASS)
+                raise OutOfOrder("a recurrent layer that starts within a series", ONLY_A_CHAIN)
             if not first and not state.is_zero and not isinstance(state.op, StateInput):
-                raise Unsupported("an initial state other than zero", _FROM_ZERO)
+                raise Unsupported("an initial state other than zero", FROM_ZERO)
         outputs = self.rowwise(cell, sequence)
         last = outputs[-1]
         memory = [last[:, :1].repeat(width, axis=1) for width in cell.state_widths[1:]]
         return [outputs, last, *(self.state("an LSTM's cell state", like) for like in memory)]
+
+    def reduce(self, name: str, operand: Ints, axes: Sequence[int]) -> Ints:
+        raise Unsupported(f"the {name} of several values", ONLY_A_CHAIN)
+
+    def product(self, left: Ints, right: Ints) -> Ints:
+        raise Unsupported("a product of two layers' outputs", ONLY_A_CHAIN)
+
+    def embed(self, table: Array, codes: Ints) -> Ints:
+        raise Unsupported("an embedding", ONLY_A_CHAIN)
 
     def holds_only_state(self, ids: Ints) -> bool:
         """Whether these are recurrent layers' own values, as returned beside a prediction."""
@@ -136,7 +128,9 @@ class Dataflow:
         serials = ids // self.rows
         position = bisect_right(self._starts, int(serials.min())) - 1
         if serials.max() >= self._starts[position + 1]:
-            raise Unsupported("a concatenation, as in a bidirectional layer or a skip connection")
+            raise Unsupported(
+                "a concatenation, as in a bidirectional layer or a skip connection", ONLY_A_CHAIN
+            )
         return self._ops[position], serials - self._starts[position]
 
     def _record(self, op: Op, rows: Ints) -> Ints:
@@ -203,13 +197,13 @@ class Vector:
     def _row(self, width: int) -> int:
         rows = self.positions // width
         if (rows != rows[0]).any():
-            raise Unsupported("a layer that reads several steps at once", _ONE_STEP)
+            raise Unsupported("a layer that reads several steps at once", ONLY_A_CHAIN)
         return int(rows[0])
 
 
-_ONE_STEP = "tsbatch keeps only the latest step, so flattening or pooling over time cannot be run"
-_FROM_ZERO = "every series starts at zero. If it is left over from the last call, reset it first"
-_ONE_PASS = (
-    "tsbatch makes one forward pass over a series, which rules out reversed input and "
-    "encoder-decoder networks"
+FROM_ZERO = "every series starts at zero. If it is left over from the last call, reset it first"
+# Users see this only if a graph could not be made either.
+ONLY_A_CHAIN = (
+    "the network has no LSTM, GRU or RNN operation. Cells that are written out as arithmetic can "
+    "be read only in a plain chain of layers, so import the original model instead of its export"
 )

@@ -1,7 +1,7 @@
 """What the user says about a network, checked against it and turned into a spec."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +10,9 @@ import numpy as np
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.imported_spec import ImportedSpec, Predicts
 from tsbatch.model.importers.conversion import Conversion
-from tsbatch.model.importers.scalers import Scaling, read_scaler
+from tsbatch.model.importers.scalers import Scaling, is_by_series, read_scaler, scaled_by_series
+
+_ERROR = "reconstruction_error"
 
 
 @dataclass(frozen=True)
@@ -36,28 +38,43 @@ class Usage:
             isinstance(window, bool) or not isinstance(window, Integral) or int(window) < 0
         ):
             raise InputError(f"window must be a whole number of steps, and not {window!r}.")
-        names = _names("inputs", inputs), _names("outputs", outputs)
+        names = as_names("inputs", inputs), as_names("outputs", outputs)
         steps = None if window is None else int(window)
         return Usage(*names, scaler, output_scaler, steps, predicts)
 
 
 def spec_for(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
-    width, outputs = conversion.network.inputs, conversion.network.outputs
+    scalers: Any = usage.scaler
+    if not is_by_series(scalers):
+        return _spec(conversion, usage, notices)
+    spec = _spec(conversion, replace(usage, scaler=None), notices)
+    if spec.targets and usage.output_scaler is not None:
+        raise InputError("Each series' own scaler unscales its forecast. Leave output_scaler out.")
+
+    def numbers(scaler: object) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return _input_scaling(read_scaler(scaler, "scaler"), spec.inputs, conversion)
+
+    return scaled_by_series(spec, scalers, numbers, conversion.inputs)
+
+
+def _spec(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
+    width, outputs = conversion.inputs, conversion.outputs
     scaling = None if usage.scaler is None else read_scaler(usage.scaler, "scaler")
     inputs = usage.inputs or (scaling.columns if scaling and len(scaling.columns) == width else ())
     _check_count("inputs", inputs, width)
     predicts = usage.predicts
     if predicts is None:
         predicts = _assumed(usage, inputs, width, outputs, notices)
-    names = usage.outputs
+    names, is_autoencoder = usage.outputs, predicts == "window"
+    outputs -= is_autoencoder  # its error comes last, and is not unscaled
     columns = _predicted_columns(predicts, conversion, inputs, names)
-    targets = _targets(columns, inputs, names, width) if columns else ()
+    targets = predicted_inputs(columns, inputs, names, width) if columns else ()
     leads = outputs // (columns or outputs)
     if len(names) == columns and leads > 1:
         names = tuple(f"{name}+{lead}" for lead in range(1, leads + 1) for name in names)
     _check_count("outputs", names, outputs)
 
-    center, scale = scaling.pick(inputs, width, "scaler") if scaling else ((), ())
+    center, scale = _input_scaling(scaling, inputs, conversion) if scaling else ((), ())
     predicted = targets * leads
     if usage.output_scaler is not None:
         unscaling = read_scaler(usage.output_scaler, "output_scaler")
@@ -70,12 +87,29 @@ def spec_for(conversion: Conversion, usage: Usage, notices: Notices) -> Imported
         output_center = tuple(center[at] for at in predicted if center)
         output_scale = tuple(scale[at] for at in predicted if scale)
     window = _window(conversion, usage.window, predicts, notices)
-    return ImportedSpec(
-        inputs, names, predicts, targets, window, center, scale, output_center, output_scale
-    )
+    if is_autoencoder:
+        numbered = [f"output_{n}" for n in range(1, outputs + 1)] if outputs > 1 else ["output"]
+        names = *(names or [inputs[at] for at in targets if inputs] or numbered), _ERROR
+        if output_center:
+            output_center, output_scale = (*output_center, 0.0), (*output_scale, 1.0)
+    scalings = center, scale, output_center, output_scale
+    return ImportedSpec(inputs, names, predicts, targets, window, *scalings, codes=conversion.codes)
 
 
-def _names(argument: str, names: str | Iterable[str] | None) -> tuple[str, ...]:
+def _input_scaling(
+    scaling: Scaling, inputs: tuple[str, ...], conversion: Conversion
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The codes of categories are never scaled, so a scaler may have them or not."""
+    numeric = np.flatnonzero(np.array(conversion.codes or [0] * conversion.inputs) == 0)
+    names = [inputs[at] for at in numeric if inputs]
+    if len(scaling.center) == conversion.inputs and not (names and scaling.columns):
+        scaling = Scaling(scaling.center[numeric], scaling.scale[numeric])
+    center, scale = np.zeros(conversion.inputs), np.ones(conversion.inputs)
+    center[numeric], scale[numeric] = scaling.pick(names, len(numeric), "scaler")
+    return tuple(center.tolist()), tuple(scale.tolist())
+
+
+def as_names(argument: str, names: str | Iterable[str] | None) -> tuple[str, ...]:
     if names is None or isinstance(names, str):
         return () if names is None else (names,)
     if isinstance(names, set | frozenset) or not isinstance(names, Iterable):
@@ -111,7 +145,7 @@ def _predicted_columns(
     predicts: str, conversion: Conversion, inputs: tuple[str, ...], names: tuple[str, ...]
 ) -> int:
     """How many of the inputs the outputs predict."""
-    width, outputs = conversion.network.inputs, conversion.network.outputs
+    width, outputs = conversion.inputs, conversion.outputs
     head = conversion.head_shape
     if predicts == "next":
         if outputs > width:
@@ -120,6 +154,8 @@ def _predicted_columns(
                 "values. If they are several steps ahead, set predicts to 'horizon'."
             )
         return outputs
+    if predicts == "window":
+        return outputs - 1
     if predicts != "horizon":
         return 0
     if len(head) == 1:
@@ -139,7 +175,7 @@ def _predicted_columns(
     return head[1]
 
 
-def _targets(
+def predicted_inputs(
     wanted: int, inputs: tuple[str, ...], names: tuple[str, ...], width: int
 ) -> tuple[int, ...]:
     """Which inputs the outputs predict."""
@@ -157,6 +193,8 @@ def _targets(
 def _window(
     conversion: Conversion, asked: int | None, predicts: str, notices: Notices
 ) -> int | None:
+    if conversion.graph:
+        return _window_of_a_graph(conversion, conversion.graph.shape[0], asked, predicts, notices)
     if asked is not None:
         if asked and conversion.window not in (None, asked):
             notices.warn(
@@ -179,3 +217,25 @@ def _window(
             "set it to 0."
         )
     return conversion.window
+
+
+def _window_of_a_graph(
+    conversion: Conversion, steps: int, asked: int | None, predicts: str, notices: Notices
+) -> int | None:
+    """A graph keeps no state. It reads windows of one length, or each series whole."""
+    if not conversion.is_any_length:
+        if asked not in (None, steps):
+            raise InputError(f"The network takes {steps} steps, so window cannot be {asked}.")
+        notices.inform(f"It takes {steps} steps, so it will be run on windows of as many.")
+        return steps
+    if predicts != "other":
+        raise InputError(
+            "This network is more than a chain of layers, so it predicts from windows. Give their "
+            "length as window. To run it on whole series instead, set predicts to 'other'."
+        )
+    if asked is None:
+        notices.warn(
+            "The network will read each series whole. If it was trained on windows, set window to "
+            "their length; otherwise set it to 0."
+        )
+    return None

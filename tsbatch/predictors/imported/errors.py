@@ -6,12 +6,15 @@ model's predictions for only the end of a series, yet has the bits of a pass ove
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from tsbatch.arrays import Float64s, Ints, Records
 from tsbatch.jit import inline, jit
+from tsbatch.series.panel import Panel
+from tsbatch.series.prediction import Prediction
 
 EXPECTED, SPREAD, COUNT = range(3)
 """The rows of what is known before each step: its prediction, and the size and number of errors."""
@@ -61,6 +64,23 @@ def reaches(levels: tuple[float, ...], leads: int) -> Float64s:
 
     counts = np.arange(2 * block_steps(leads) + 1)
     return np.asarray(stdtrit(counts, 0.5 + np.array(levels)[:, None] / 200), np.float64)
+
+
+def prediction(known: Float64s, levels: Sequence[float], leads: int, mean: bool) -> Prediction:
+    median, spread, count = known.reshape(3, -1)
+    reach = np.empty((0, len(median)))
+    if levels:
+        reach = reaches(tuple(levels), leads)[:, count.astype(np.int64)] * spread
+    return Prediction(median, median - reach, median + reach, median if mean else None)
+
+
+def learn_from(histories: Records, panel: Panel, expected: Float64s) -> Float64s:
+    """`learn`, where each step's prediction is at hand."""
+    starts, lengths = panel.offsets[:-1], panel.lengths
+    pieces = np.array([np.arange(len(panel)), starts, lengths, starts, lengths])
+    known = learn(histories, panel.values - expected, np.zeros((len(expected), 1)), 0, pieces)
+    known[EXPECTED] = expected
+    return known
 
 
 def learn(

@@ -1,7 +1,7 @@
 """The predictor of an imported model. Its intervals come from its recent errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.model import Model
 from tsbatch.predictors.imported import errors
 from tsbatch.predictors.imported.runner import Memory, Runner
-from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.imported.staged_runner import StagedRunner
+from tsbatch.predictors.inputs import InputsPredictor, warn_of_gaps
 from tsbatch.predictors.rounds import LENGTH, START, rounds
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction, Statistics
@@ -23,6 +24,13 @@ from tsbatch.series.prediction import Prediction, Statistics
 ROUND_STEPS = 65_536
 """Input rows in memory at once."""
 _WINDOW_VALUES_AT_ONCE = 1 << 24
+_TASKS = {
+    "next": ("forecast", "score", "run"),
+    "horizon": ("forecast", "score", "run"),
+    "window": ("score", "run"),
+    "other": ("run",),
+}
+_NO_FORECAST = "This model reconstructs its window, so it cannot forecast. Use score or run."
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,39 +39,47 @@ class ImportedState:
     histories: Records
 
 
-class ImportedPredictor(Predictor[ImportedState]):
-    """A panel's values are the `target` column, and its covariates the model's other inputs."""
+class ImportedPredictor(InputsPredictor[ImportedState]):
+    _spec: ImportedSpec
 
     def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
         super().__init__(model)
-        spec = model._spec
-        assert isinstance(spec, ImportedSpec)
-        self._spec, self._runner, self._wanted = spec, Runner(spec, model._network), targets
+        assert isinstance(model._spec, ImportedSpec)
+        self._spec = spec = model._spec
+        if model._graph:
+            self._runner: Runner = StagedRunner(spec, model._graph)
+        else:
+            self._runner = Runner(spec, self.input_width, self.output_width, self._state_size)
+        self.input_width, self.output_width = self._runner.inputs, self._runner.outputs
         numbered = tuple(f"output_{n}" for n in range(1, self.output_width + 1))
         self.input_names = spec.inputs
         self.output_names = spec.outputs or (numbered if len(numbered) > 1 else ("output",))
-        self.tasks = ("forecast", "score", "run") if spec.targets else ("run",)
+        self.tasks = _TASKS[spec.predicts]
         self.most_series = _WINDOW_VALUES_AT_ONCE // ((spec.window or 1) * self.input_width) + 1
         if not spec.targets:
             return
-        self._predicted = predicted = tuple(spec.inputs[at] for at in spec.targets if spec.inputs)
-        self.target = next(iter([*targets, *predicted]), None)
-        self._output = predicted.index(self.target) if self.target in predicted else 0
-        self._input = spec.targets[self._output]
-        self._leads = self.output_width // len(spec.targets)
-        self.covariates = spec.inputs[: self._input] + spec.inputs[self._input + 1 :]
+        self._choose_target(spec.inputs, spec.targets, targets)
+        self._leads = self.output_width // len(spec.targets) if spec.predicts == "horizon" else 1
+        self.predicted_inputs = spec.targets * self._leads
+        self.past_only = tuple(name for name in self._predicted if name != self.target)
         self.needs_future = spec.predicts == "next" and len(spec.targets) < self.input_width
 
     def start(self, seasons: Float64s) -> ImportedState:
-        histories = errors.new_histories(len(seasons), self._leads, self.output_width)
+        histories = errors.new_histories(len(seasons), self._leads, len(self.predicted_inputs))
         return ImportedState(self._runner.start(len(seasons)), histories)
 
     def advance(
         self, state: ImportedState, panel: Panel, levels: Sequence[float]
     ) -> Task[Residuals]:
-        known = np.empty((3, len(panel.values)))
-        yield from self._read(state, panel, known)
-        return Residuals(self._prediction(known, levels, False), *errors.judge(panel.values, known))
+        if self._spec.predicts == "window":
+            rows = replace(panel, covariates=self.in_model_order(panel.values, panel.covariates))
+            outputs = yield from self.run(rows, False, state.memory)
+            known = errors.learn_from(state.histories, panel, outputs[:, self._output])
+        else:
+            known = np.empty((3, len(panel.values)))
+            yield from self._read(state, panel, known)
+        expected = errors.prediction(known, levels, self._leads, False)
+        return Residuals(expected, *errors.judge(panel.values, known))
 
     def fast_forward(self, state: ImportedState, panel: Panel) -> Task[None]:
         return self._read(state, panel, None)
@@ -73,7 +89,7 @@ class ImportedPredictor(Predictor[ImportedState]):
     ) -> Task[Prediction]:
         horizon, ahead = future.shape[1], self._ahead(future)
         known = yield from self._forecast(state, series, horizon, wanted.levels, ahead)
-        return self._prediction(known, wanted.levels, wanted.mean)
+        return errors.prediction(known, wanted.levels, self._leads, wanted.mean)
 
     def arrays(self, state: ImportedState) -> list[NDArray[Any]]:
         return [state.memory.network, state.histories, state.memory.recent]
@@ -83,6 +99,12 @@ class ImportedPredictor(Predictor[ImportedState]):
 
     def run(self, panel: Panel, last: bool, memory: Memory | None = None) -> Task[Float64s]:
         """With the model's scaling and its window."""
+        if whole := self._whole:
+            outputs = yield from whole.whole_series(panel.covariates, panel.offsets)
+            ends = np.where(panel.lengths, panel.offsets[1:] - 1, -1)
+            return (
+                np.vstack([outputs, np.full(self.output_width, np.nan)])[ends] if last else outputs
+            )
         columns, memory = panel.covariates, memory or self.start_run(len(panel))
         results = np.full((len(panel) if last else len(columns), self.output_width), np.nan)
         tail = 1 if last else len(columns)
@@ -97,6 +119,8 @@ class ImportedPredictor(Predictor[ImportedState]):
         return self._runner.scaled(rows)
 
     def require(self, task: str) -> None:
+        if task == "forecast" and self._spec.predicts == "window":
+            raise InputError(_NO_FORECAST)
         if task not in self.tasks:
             raise InputError(
                 "This model does not predict its own input, so it cannot forecast or score; use "
@@ -106,47 +130,62 @@ class ImportedPredictor(Predictor[ImportedState]):
             return
         if not self.input_names:
             raise InputError("This model's columns have no names. Import it again with inputs.")
-        if self.target not in self._predicted:
-            predicted = ", ".join(self._predicted)
-            raise InputError(f"This model predicts {predicted}, and not {self.target!r}.")
-        if len(self._wanted) > 1:
-            raise InputError("A model with several inputs takes one target_col in each call.")
+        self._check_target()
 
     def check_history(self, panel: Panel, notices: Notices) -> None:
-        _warn_of_gaps(notices, panel.values, panel.covariates)
+        warn_of_gaps(notices, panel.values, panel.covariates)
+        if self._spec.codes:
+            self._check_codes(self.in_model_order(panel.values, panel.covariates), self.input_names)
 
     def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
-        horizon = future.shape[1]
+        horizon, ahead = future.shape[1], self._ahead(future[..., : len(self.covariates)])
+        if self._spec.predicts == "window":
+            raise InputError(_NO_FORECAST)
         if self._spec.predicts == "horizon" and horizon > self._leads:
             raise InputError(
                 f"This model predicts {self._leads} steps at once, so horizon cannot be {horizon}."
             )
         self._warn_if_short(lengths, notices)
         # A step is predicted from the one before it, so the last is never read.
-        _warn_of_gaps(notices, np.delete(self._ahead(future)[:, :-1], self._spec.targets, axis=2))
+        warn_of_gaps(notices, np.delete(ahead[:, :-1], self._spec.targets, axis=2))
+        self._check_codes(ahead, self.input_names)
 
     def check_run(self, panel: Panel, notices: Notices, is_piece: bool) -> None:
-        _warn_of_gaps(notices, panel.covariates)
+        warn_of_gaps(notices, panel.covariates)
+        self._check_codes(panel.covariates, self.input_names)
+        if whole := self._whole:
+            if is_piece:
+                raise InputError("This model reads each series whole, so it cannot take pieces.")
+            whole.check_whole(panel.lengths)
         if not is_piece:
             self._warn_if_short(panel.lengths, notices)
+
+    @property
+    def _whole(self) -> StagedRunner | None:
+        """The runner, if it must see all of a series at once."""
+        runner = self._runner
+        return runner if isinstance(runner, StagedRunner) and not self._spec.window else None
 
     def _warn_if_short(self, lengths: Ints, notices: Notices) -> None:
         window = self._spec.window
         if window and (short := np.count_nonzero(lengths < window)):
+            outcome = "The network is run on the steps that there are."
+            if isinstance(self._runner, StagedRunner):
+                outcome = "This model needs a full window, so it gives nothing for them."
             notices.warn(
                 f"In {short:,} of {len(lengths):,} cases a series is shorter than the model's "
-                f"window of {window} steps. The network is run on the steps that there are."
+                f"window of {window} steps. {outcome}"
             )
 
     def _ahead(self, future: Float64s) -> Float64s:
         """(series, horizon, inputs), with room for the target; empty if nothing is needed."""
         if not self.needs_future:
             return np.empty((0, future.shape[1], self.input_width))
-        return np.insert(future, self._input, np.nan, axis=2)
+        return self.in_model_order(np.nan, future)
 
     def _read(self, state: ImportedState, panel: Panel, known: Float64s | None) -> Task[None]:
         """Move each series past its steps, noting in `known` what was known before each."""
-        columns = np.ascontiguousarray(np.insert(panel.covariates, self._input, panel.values, 1))
+        columns = self.in_model_order(panel.values, panel.covariates)
         tail = errors.steps_that_count(self._leads) if known is None else len(columns)
         for pieces in rounds(*panel.ranges, tail, ROUND_STEPS, self.slots):
             outputs = yield from self._runner.advance(state.memory, columns, pieces)
@@ -197,16 +236,3 @@ class ImportedPredictor(Predictor[ImportedState]):
             rows[:, self._spec.targets] = paths[:, lead - 1]
             paths[:, lead] = yield from self._runner.advance(memory, rows, one_step_each)
         return paths
-
-    def _prediction(self, known: Float64s, levels: Sequence[float], mean: bool) -> Prediction:
-        median, spread, count = known.reshape(3, -1)
-        reach = errors.reaches(tuple(levels), self._leads)[:, count.astype(np.int64)] * spread
-        return Prediction(median, median - reach, median + reach, median if mean else None)
-
-
-def _warn_of_gaps(notices: Notices, *inputs: Float64s) -> None:
-    if missing := sum(each.size - np.count_nonzero(np.isfinite(each)) for each in inputs):
-        notices.warn(
-            f"{missing:,} of the model's input values are missing. An imported network cannot "
-            "take a gap, so each is replaced by the last value before it."
-        )

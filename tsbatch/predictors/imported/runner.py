@@ -10,7 +10,6 @@ from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.task import Task
 from tsbatch.jit import jit
 from tsbatch.model.imported_spec import ImportedSpec
-from tsbatch.model.network import Network
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +26,9 @@ class Memory:
 
 
 class Runner:
-    def __init__(self, spec: ImportedSpec, network: Network) -> None:
-        self.spec, self.inputs, self.outputs = spec, network.inputs, network.outputs
-        self._state_size = 0 if spec.window else network.state_size
+    def __init__(self, spec: ImportedSpec, inputs: int, outputs: int, state_size: int) -> None:
+        self.spec, self.inputs, self.outputs = spec, inputs, outputs
+        self._state_size = 0 if spec.window else state_size
         self._scaling = _scaling(spec.input_center, spec.input_scale, self.inputs)
         self._unscaling = _scaling(spec.output_center, spec.output_scale, self.outputs)
         self.can_feed_back = (
@@ -48,25 +47,21 @@ class Runner:
         They are NaN until each column has had a value.
         """
         series, starts, lengths, _, keep = pieces
-        recent = memory.recent
-        offsets = offsets_of(lengths + recent.shape[1])
-        rows = np.empty((offsets[-1], self.inputs), np.float32)
-        firsts, ends = offsets[:-1].copy(), offsets[1:]
-        _scale_and_fill(columns, self._scaling, recent, series, starts, offsets, rows, firsts)
+        rows, firsts, ends = self._lay_out(memory, columns, series, starts, lengths)
         kept = ranges(ends - keep, keep)
         ready = kept >= np.repeat(firsts, keep)
+        outputs = np.full((len(kept), self.outputs), np.nan)
         if window := self.spec.window:
             stops = kept[ready] + 1
             begins = np.maximum(stops - window, np.repeat(firsts, keep)[ready])
-            jobs = Jobs(rows, begins, stops - begins, keep=np.ones_like(stops))
-        else:
-            begins = np.maximum(ends - lengths, firsts)
-            live = begins < ends
+            if len(stops):
+                outputs[ready] = self._unscaled((yield from self._windows(rows, begins, stops)))
+            return outputs
+        begins = np.maximum(ends - lengths, firsts)
+        if (live := begins < ends).any():
             steps, own = (ends - begins)[live], series[live]
             wanted = np.minimum(keep[live], steps)
             jobs = Jobs(rows, begins[live], steps, None, wanted, memory.network, own, own)
-        outputs = np.full((len(kept), self.outputs), np.nan)
-        if len(jobs.starts):
             outputs[ready] = self._unscaled((yield jobs))
         return outputs
 
@@ -80,6 +75,19 @@ class Runner:
     def scaled(self, rows: Float64s) -> Float32s:
         center, scale = self._scaling
         return np.asarray((rows - center) / scale, np.float32)
+
+    def _lay_out(
+        self, memory: Memory, columns: Float64s, series: Ints, starts: Ints, lengths: Ints
+    ) -> tuple[Float32s, Ints, Ints]:
+        """The scaled rows, and each series' first whole row and end among them."""
+        recent = memory.recent
+        offsets = offsets_of(lengths + recent.shape[1])
+        rows, firsts = np.empty((offsets[-1], self.inputs), np.float32), offsets[:-1].copy()
+        _scale_and_fill(columns, self._scaling, recent, series, starts, offsets, rows, firsts)
+        return rows, firsts, offsets[1:]
+
+    def _windows(self, rows: Float32s, begins: Ints, stops: Ints) -> Task[Float32s]:
+        return (yield Jobs(rows, begins, stops - begins, keep=np.ones_like(stops)))
 
     def _unscaled(self, outputs: Float32s) -> Float64s:
         center, scale = self._unscaling

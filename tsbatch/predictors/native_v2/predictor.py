@@ -193,7 +193,7 @@ class NativeV2Predictor(Predictor[NativeState]):
         """Predict the last `horizon` steps of the `count` series that have any, with no restart."""
         quantiles = quantiles_of(*wanted.levels)
         results = np.empty((len(quantiles) + wanted.mean, count * horizon))
-        kept = np.empty(count * horizon, DISTRIBUTION) if wanted.distributions else None
+        kept = np.empty(count * horizon, DISTRIBUTION) if wanted.paths else None
 
         def write(distributions: Records, places: Ints, _: Records) -> None:
             outputs.write_quantiles(distributions, places, quantiles, wanted.bounds, results)

@@ -52,21 +52,25 @@ def _catalog(model: Model) -> Catalog:
 
 
 def _requests(predictor: Predictor[Any]) -> Iterator[tuple[Preparer[Any], dict[str, Any]]]:
+    name = next(iter(predictor.known_ids), "a")
     if "run" in predictor.tasks:
-        yield prepare_run, {"series": [{"values": [[0.0] * predictor.input_width]}]}
+        yield prepare_run, {"series": [{"id": name, "values": [[0.0] * predictor.input_width]}]}
     try:
-        predictor.require("forecast")
+        predictor.require("score")
     except InputError:
         return
+    forecasts = "forecast" in predictor.tasks
     covariates = dict.fromkeys(predictor.covariates, [0.0] * (len(_VALUES) + 1))
     dated = {"timestamps": [f"2026-01-{day + 1:02}" for day in range(len(_VALUES))]}
-    for times in [dated] if predictor.holidays else [{}, dated]:
-        series = [{"id": "a", "values": _VALUES, "covariates": covariates, **times}]
-        yield prepare_forecast, {"series": series, "horizon": 1, "mean": True}
+    for times in [dated] if predictor.holidays or predictor.uses_times else [{}, dated]:
+        series = [{"id": name, "values": _VALUES, "covariates": covariates, **times}]
+        if forecasts:
+            yield prepare_forecast, {"series": series, "horizon": 1, "mean": True}
         yield prepare_score, {"series": series}
-    if not (predictor.target and predictor.covariates):
+    if not ((predictor.target and predictor.covariates) or predictor.known_ids):
         columns = [series[0] | {"values": dict.fromkeys("ab", _VALUES)}]
         yield prepare_score, {"series": columns, "joint": True}
     yield prepare_append, {"series": series}
-    future = {"a": dict.fromkeys(predictor.covariates, (0.0,))}
-    yield prepare_stream_forecast, {"ids": ["a"], "horizon": 1, "covariates": future}
+    if forecasts:
+        future = {name: dict.fromkeys(predictor.covariates, (0.0,))}
+        yield prepare_stream_forecast, {"ids": [name], "horizon": 1, "covariates": future}

@@ -27,7 +27,7 @@ from tsbatch.server.v1.schemas import Series, SeriesRequest, Steps
 from tsbatch.server.v1.series import RequestSeries
 from tsbatch.tables.diagnostics import Diagnostics
 from tsbatch.tables.infer.layout import Layout
-from tsbatch.tables.options import ReadSettings, TableOptions
+from tsbatch.tables.options import ReadSettings, Requirements, TableOptions
 from tsbatch.tables.parse.categories import number_of
 from tsbatch.tables.placement import gather_panel, place_rows
 from tsbatch.tables.rows import Rows, by_series_and_time, joint_columns
@@ -142,7 +142,7 @@ class _PlacedSeries:
         settings: ReadSettings,
     ) -> None:
         self.places, self._time_format = {at: series[at] for at in times}, key.time_format
-        self._categories = settings.requirements.categories
+        self._requirements = settings.requirements
         self._options = options = _with(settings.options, key.freq, key.season)
         self._offsets = offsets = offsets_of(np.array([len(series[at].values) for at in times]))
         self._rows = rows = _sorted_rows([*times.values()], offsets) if key.has_timestamps else {}
@@ -164,7 +164,7 @@ class _PlacedSeries:
             layout = replace(LAYOUT, values=(), joint=joint)
         if names:
             given = [
-                _covariates(one, at, names, horizon, self._categories)
+                _covariates(one, at, names, horizon, self._requirements)
                 for at, one in self.places.items()
             ]
             given = list(map(self._present, given))
@@ -244,20 +244,22 @@ def _sorted_rows(times: list[Times], offsets: Ints) -> Rows:
 
 
 def _covariates(
-    series: Series, at: int, names: Sequence[str], horizon: int, categories: bool
+    series: Series, at: int, names: Sequence[str], horizon: int, requirements: Requirements
 ) -> Float64s:
     """(values + horizon, names). Without a horizon, any further items are left out."""
-    columns = np.empty((len(series.values) + horizon, len(names)))
+    columns = np.full((len(series.values) + horizon, len(names)), np.nan)
     for column, name in enumerate(names):
         given = (series.covariates or {}).get(name, [])
-        if not _fits(series, name, horizon):
+        ahead = 0 if name in requirements.past_only else horizon
+        needed = len(series.values) + ahead
+        if not _fits(series, name, ahead):
             raise InputError(
                 f"{label_of(series, at)} has {len(given):,} items of covariate {name!r}, and the "
-                f"model needs {len(columns):,}: one for each value"
-                + (" and for each step of the horizon." if horizon else ".")
+                f"model needs {needed:,}: one for each value"
+                + (" and for each step of the horizon." if ahead else ".")
             )
         what = f"{label_of(series, at)}'s covariate {name!r}"
-        columns[:, column] = covariate_numbers(given[: len(columns)], what, categories)
+        columns[:needed, column] = covariate_numbers(given[:needed], what, requirements.categories)
     return columns
 
 

@@ -94,7 +94,8 @@ def prepare_forecast(
     request = ParsedRequest(catalog, message, given)
     forecast = request.forecast()
     if message.is_table and forecast.requirements.future:
-        names = listed(forecast.predictor.covariates, shown=3)
+        predictor = forecast.predictor
+        names = listed([n for n in predictor.covariates if n not in predictor.past_only], shown=3)
         raise InputError(
             f"This model needs {names} for every step that it forecasts, which one table cannot "
             "hold. Send JSON, with covariates in each series."

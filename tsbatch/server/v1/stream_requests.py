@@ -30,6 +30,7 @@ from tsbatch.streams.notes import Notes
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import NOTHING_SAVED, SavedFormat
 from tsbatch.tables.future import FutureSource
+from tsbatch.tables.options import Requirements
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.forecast import Forecast
@@ -120,18 +121,18 @@ def _write_no_scores(
 
 
 def _read_future(
-    covariates: _Covariates, categories: bool, table: SeriesTable, horizon: int
+    covariates: _Covariates, requirements: Requirements, table: SeriesTable, horizon: int
 ) -> Float64s:
-    future = np.empty((len(table), horizon, len(table.covariate_names)))
+    future = np.full((len(table), horizon, len(table.covariate_names)), np.nan)
     for column, name in enumerate(table.covariate_names):
-        for at, stream in enumerate(table.id_texts):
+        for at, stream in enumerate([] if name in requirements.past_only else table.id_texts):
             if len(values := covariates.get(stream, {}).get(name, [])) != horizon:
                 raise InputError(
                     f"The model needs {horizon} values of {name!r} for stream {stream!r}. "
                     "Give them in covariates, by id and then by name."
                 )
             what = f"The covariate {name!r} of stream {stream!r}"
-            future[at, :, column] = covariate_numbers(values, what, categories)
+            future[at, :, column] = covariate_numbers(values, what, requirements.categories)
     return future
 
 
@@ -139,7 +140,7 @@ def _forecast(
     forecast: Forecast, ids: list[str], covariates: _Covariates, streams: StreamService
 ) -> Task[list[tuple[SeriesTable, Prediction]]]:
     def future_for(own: Forecast) -> FutureSource | None:
-        read = partial(_read_future, covariates, own.requirements.categories)
+        read = partial(_read_future, covariates, own.requirements)
         return read if own.predictor.needs_future or covariates else None
 
     results = []

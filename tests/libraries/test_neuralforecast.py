@@ -1,0 +1,136 @@
+import pytest
+import torch
+from neuralforecast import NeuralForecast
+from neuralforecast.losses.pytorch import DistributionLoss, IQLoss, MQLoss
+from neuralforecast.models import GRU, LSTM, MLP, DeepAR
+from scipy import stats
+
+import tsbatch
+from tests.libraries.support import (
+    HORIZON,
+    TRAINER,
+    assert_same,
+    assert_works_everywhere,
+    imported,
+    panel,
+)
+from tsbatch import InputError, InputWarning, Model
+
+COVARIATES = {"hist_exog_list": ["past"], "futr_exog_list": ["known"], "stat_exog_list": ["size"]}
+SMALL = {"encoder_hidden_size": 9, "decoder_hidden_size": 7}
+
+
+def fitted(kind, covariates=False, local=None, counts=False, input_size=12, **options):
+    """With a series that is shorter than the window, which the library pads."""
+    df, future = panel((70, 90, 50, 5), counts=counts)
+    static = df.groupby("unique_id", as_index=False)["size"].first() if covariates else None
+    options |= (SMALL if kind in (LSTM, GRU) else {}) | (COVARIATES if covariates else {})
+    source = kind(
+        HORIZON, input_size, max_steps=3, start_padding_enabled=True, **options, **TRAINER
+    )
+    nf = NeuralForecast([source], "h", local_scaler_type=local)
+    df = df.drop(columns="kind") if covariates else df[["unique_id", "ds", "y"]]
+    nf.fit(df.drop(columns="size", errors="ignore"), static)
+    with torch.no_grad():
+        for name, weights in nf.models[0].named_parameters():
+            weights *= 1 if "loss" in name else 2
+    future = future if covariates else None
+    theirs = nf.predict(df.drop(columns="size", errors="ignore"), static, future)
+    nf.save("saved")
+    return nf, df, future, theirs.iloc[:, 2:].to_numpy().T
+
+
+def assert_both_give(expected, nf, df, future, level=None):
+    for model in Model.from_neuralforecast(nf), imported("saved"):
+        result = tsbatch.forecast(df, HORIZON, level, model=model, future=future)
+        assert_same(result.iloc[:, 2:].T, expected)
+    long = df[df.unique_id != "s3"]
+    assert_works_everywhere(model, long, future)
+
+
+@pytest.mark.parametrize("covariates", [False, True])
+@pytest.mark.parametrize("recurrent", [False, True])
+@pytest.mark.parametrize("kind", [LSTM, GRU])
+def test_points(kind, recurrent, covariates):
+    *given, theirs = fitted(kind, covariates, recurrent=recurrent)
+    assert_both_give(theirs, *given)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"scaler_type": s} for s in ("identity", "standard", "minmax", "minmax1", "invariant")),
+        {"scaler_type": "revin", "learning_rate": 0.05},
+        {"counts": True},
+        {"local": "standard", "scaler_type": "identity"},
+        {"local": "minmax"},
+        {"input_size": 4, "decoder_layers": 3, "decoder_activation": "Tanh"},
+        {"input_size": -1, "decoder_layers": 1, "encoder_bias": False},
+        {"recurrent": True, "inference_input_size": 20, "scaler_type": "minmax1"},
+        {"exclude_insample_y": True},
+    ],
+    ids=str,
+)
+def test_settings(options):
+    *given, theirs = fitted(LSTM, True, **options)
+    assert_both_give(theirs, *given)
+
+
+def test_quantiles():
+    nf, df, future, theirs = fitted(GRU, True, loss=MQLoss(level=[80]))
+    assert_both_give(theirs, nf, df, future, level=80)
+    with pytest.warns(InputWarning, match=r"0\.1 to 0\.9, so the ends of a 95%"):
+        tsbatch.forecast(df, 1, model=Model.from_neuralforecast(nf), future=future)
+
+
+@pytest.mark.parametrize(
+    ("name", "law"),
+    [
+        ("StudentT", stats.t),
+        ("Normal", stats.norm),
+        ("Poisson", stats.poisson),
+        ("NegativeBinomial", lambda count, chance: stats.nbinom(count, 1 - chance)),
+    ],
+)
+@pytest.mark.parametrize(("kind", "covariates"), [(DeepAR, False), (DeepAR, True), (LSTM, True)])
+def test_distributions(kind, covariates, name, law):
+    loss = DistributionLoss(name, level=[80], return_params=True)
+    scaler = "robust" if covariates else "identity"
+    *given, theirs = fitted(kind, covariates, counts=True, loss=loss, scaler_type=scaler)
+    assert_both_give(law(*theirs[4:]).ppf([[0.5], [0.1], [0.9]]), *given, level=80)
+
+
+def test_choosing_among_several():
+    df = panel()[0][["unique_id", "ds", "y"]]
+    kinds = LSTM, LSTM, MLP
+    nf = NeuralForecast(
+        [k(HORIZON, 9 + n, max_steps=1, **TRAINER) for n, k in enumerate(kinds)], "h"
+    )
+    nf.fit(df)
+    nf.save("saved")
+    with pytest.warns(InputWarning, match="Give the NeuralForecast"):
+        alone = Model.from_neuralforecast(nf.models[1])
+    for model in (
+        Model.from_neuralforecast(nf, "LSTM1"),
+        imported("saved", "--name", "LSTM1"),
+        alone,
+    ):
+        assert_same(tsbatch.forecast(df, HORIZON, model=model)["forecast"], nf.predict()["LSTM1"])
+    with pytest.raises(InputError, match="LSTM, LSTM1, MLP"):
+        Model.from_neuralforecast("saved")
+    with pytest.raises(InputError, match="neuralforecast's MLP"):
+        Model.from_neuralforecast("saved", "MLP")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"loss": IQLoss(), "valid_loss": IQLoss()}, "IQLoss"),
+        ({"local": "robust"}, "local_scaler_type 'robust'"),
+        ({"loss": MQLoss(), "recurrent": True}, "MQLoss with recurrent"),
+    ],
+)
+def test_what_is_not_supported_is_named(options, reason):
+    fitted(GRU, **options)
+    with pytest.raises(InputError, match=reason):
+        Model.from_neuralforecast("saved")

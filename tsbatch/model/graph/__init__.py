@@ -1,0 +1,1 @@
+"""Models in stages: recurrent networks, with array operations between them."""

@@ -1,0 +1,219 @@
+"""neuralforecast's `LSTM`, `GRU` and `DeepAR`, as of neuralforecast 3.3."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tsbatch.errors import Notices
+from tsbatch.model.file import Parts
+from tsbatch.model.forecaster_spec import Distribution, ForecasterSpec
+from tsbatch.model.graph.builder import Value, join
+from tsbatch.model.graph.operations import ROWS
+from tsbatch.model.importers.conversion import Unsupported
+from tsbatch.model.importers.libraries import parts
+from tsbatch.model.importers.libraries.neuralforecast_files import Saved, find
+from tsbatch.model.importers.libraries.weights import Weights
+
+_POINT_LOSSES = "MAE MSE RMSE MAPE SMAPE MASE relMSE HuberLoss TukeyLoss QuantileLoss HuberQLoss"
+_LOSSES: dict[str, Distribution] = {
+    **dict.fromkeys(_POINT_LOSSES.split(), "point"),
+    "MQLoss": "quantiles",
+    "HuberMQLoss": "quantiles",
+    "Normal": "normal",
+    "StudentT": "student_t",
+    "Poisson": "poisson",
+    "NegativeBinomial": "negative_binomial",
+}
+_EPSILON = 1e-6
+_MAD_OF_A_NORMAL = 0.6744897501960817
+_LARGEST = 3e38
+
+
+def read_neuralforecast(source: object, name: str | None, notices: Notices) -> Parts:
+    with parts.reading("the neuralforecast model"):
+        saved = find(source, name, notices)
+        weights = Weights(saved.weights, f"this {saved.kind}")
+        spec = _spec(saved)
+        assert spec.head
+        past, future = parts.inputs_of(spec.window, spec.head, len(spec.inputs))
+        model = _Model(saved, spec, weights, past, future)
+        outputs = model.recurrent() if _is_recurrent(saved) else model.direct()
+        weights.check_all_used("loss.", "valid_loss.", "__hparams__")
+    graph = past.builder.finish(**outputs)
+    return Parts(graph.stages[0], spec, graph)
+
+
+def _is_recurrent(saved: Saved) -> bool:
+    return saved.kind == "DeepAR" or bool(saved.settings.get("recurrent"))
+
+
+def _spec(saved: Saved) -> ForecasterSpec:
+    settings, around = saved.settings, saved.around
+    if saved.kind not in ("LSTM", "GRU", "DeepAR"):
+        raise Unsupported(f"neuralforecast's {saved.kind}", "its LSTM, GRU and DeepAR can be")
+    if saved.loss not in _LOSSES:
+        raise Unsupported(f"a model with {saved.loss}", f"the known ones are {', '.join(_LOSSES)}")
+    if _LOSSES[saved.loss] == "quantiles" and _is_recurrent(saved):
+        raise Unsupported(f"{saved.loss} with recurrent", "the library averages those quantiles")
+    if settings.get("cat_exog_list"):
+        raise Unsupported("a model with cat_exog_list", "train it on numbers or dummy columns")
+    if around.get("local_static_scaler_type"):
+        raise Unsupported("local_static_scaler_type", "it makes a series depend on the others")
+    if (local := around.get("local_scaler_type") or "") not in ("", "standard", "minmax"):
+        raise Unsupported(f"the local_scaler_type {local!r}", "standard and minmax can be")
+    lists = [tuple(settings[f"{kind}_exog_list"] or ()) for kind in ("hist", "futr", "stat")]
+    target = around.get("target_col", "y") if any(lists) else ""
+    head, counts = settings["h"], (1, *map(len, lists))
+    probabilities = sorted(np.round(_probabilities(saved), 6).tolist())
+    distribution = _LOSSES[saved.loss] if len(probabilities) != 1 else "point"
+    return ForecasterSpec(
+        f"neuralforecast {saved.kind}",
+        (target, *lists[0], *lists[1], *lists[2]),
+        counts,
+        window=_window(saved),
+        takes_short=True,
+        head=head,
+        longest=head,
+        distribution=distribution,
+        probabilities=tuple(probabilities) if distribution == "quantiles" else (),
+        history_scaling=local,
+        scaled=sum(counts[:3]) if local else 0,
+    )
+
+
+def _probabilities(saved: Saved) -> list[float]:
+    is_quantiles = _LOSSES[saved.loss] == "quantiles"
+    return list(saved.weights["loss.quantiles"].tolist()) if is_quantiles else []
+
+
+def _window(saved: Saved) -> int:
+    """A recurrent model reads one step more. DeepAR's settings have that step already."""
+    settings = saved.settings
+    window = int(settings["input_size"] if settings["input_size"] > 0 else 3 * settings["h"])
+    if not _is_recurrent(saved):
+        return window
+    if saved.kind == "DeepAR":
+        return int(settings["inference_input_size"])
+    return (max(int(settings["inference_input_size"] or 0), 0) or window) + 1
+
+
+@dataclass(frozen=True)
+class _Scaler:
+    """Each window is scaled by its own values. The zeros that pad a short one do not count."""
+
+    kind: str
+    shift: Value
+    scale: Value
+
+    @staticmethod
+    def of(kind: str | None, x: Value) -> "_Scaler":
+        builder, width = x.builder, x.shape[1]
+        if kind in (None, "identity"):
+            return _Scaler("", builder.value(np.zeros(width)), builder.value(np.ones(width)))
+        count = x.apply("is_known").reduce("sum", ROWS)
+        shift = x.filled(0).reduce("sum", ROWS) / count
+        scale = ((x - shift).apply("pow", 2).filled(0).reduce("sum", ROWS) / count).apply("sqrt")
+        if kind in ("minmax", "minmax1"):
+            shift = x.filled(_LARGEST).reduce("min", ROWS)
+            scale = x.filled(-_LARGEST).reduce("max", ROWS) - shift
+        elif kind in ("robust", "invariant"):
+            shift = x.reduce("median", ROWS)
+            mad = (x - shift).apply("abs").reduce("median", ROWS)
+            scale = mad.apply("where", mad, scale * _MAD_OF_A_NORMAL)
+        elif kind not in ("standard", "revin"):
+            raise Unsupported(f"the scaler_type {kind!r}", "it is not one of the library's own")
+        return _Scaler(kind, shift, scale.apply("where", scale, 1) + _EPSILON)
+
+    def apply(self, x: Value) -> Value:
+        z = (x - self.shift) / self.scale
+        if self.kind == "invariant":
+            return z.apply("asinh")
+        return z * 2 - 1 if self.kind == "minmax1" else z
+
+    def undo(self, z: Value) -> Value:
+        if self.kind == "invariant":
+            z = z.apply("sinh")
+        return ((z + 1) / 2 if self.kind == "minmax1" else z) * self.scale + self.shift
+
+
+class _Model:
+    def __init__(
+        self, saved: Saved, spec: ForecasterSpec, weights: Weights, past: Value, future: Value
+    ) -> None:
+        self._saved, self._spec, self._weights = saved, spec, weights
+        temporal = sum(spec.counts[:3])
+        scaler = _Scaler.of(saved.settings["scaler_type"], past[:, :temporal])
+        self._target, self._historic, self._known = parts.split(
+            scaler.apply(past[:, :temporal].filled(0)), spec.counts[:3]
+        )
+        if saved.settings["exclude_insample_y"]:
+            self._target = self._target * 0
+        self._ahead = parts.split(scaler.apply(future[:, :temporal]), spec.counts[:3])[2]
+        self._static = past[-1:, temporal:]
+        self._scaler = replace(scaler, shift=scaler.shift[:, :1], scale=scaler.scale[:, :1])
+        if scaler.kind == "revin":  # its learned part acts on the outputs alone
+            bias, gain = (weights.take(f"scaler.revin_{n}").flat[0] for n in ("bias", "weight"))
+            scale = self._scaler.scale * (max(gain, 0) + _EPSILON)
+            self._scaler = replace(scaler, shift=self._scaler.shift + bias, scale=scale)
+
+    def direct(self) -> dict[str, Value]:
+        weights, steps = self._weights, self._ahead.shape[0]
+        rows = join([self._target, self._historic, self._static, self._known])
+        states = rows.builder.recur(weights.cells("hist_encoder"), rows)[0]
+        stretch = weights.dense("upsample_sequence") if steps > self._spec.window else None
+        states = parts.last_states(states, steps, stretch)
+        head = weights.sequential("mlp_decoder.layers", self._activation)
+        return {
+            name: self._parameters(join([states[rows], self._ahead[rows]]).through(head))[0]
+            for name, rows in (("next", slice(1)), ("steps", slice(None)))
+        }
+
+    def recurrent(self) -> dict[str, Value]:
+        """A step reads the covariates of the step that it predicts, and the mean is fed back."""
+        kind, weights, builder = self._saved.kind, self._weights, self._target.builder
+        layers = weights.cells("hist_encoder")
+        if kind == "DeepAR":
+            layers += weights.sequential("decoder.layers", self._activation)
+        elif kind == "GRU":
+            layers.append(weights.dense("proj"))
+
+        def row(target: Value, historic: Value, known: Value) -> Value:
+            rest = [known, self._static] if kind == "DeepAR" else [self._static, known]
+            return join([target, historic, *rest])
+
+        zeros = builder.value(np.zeros((1, self._historic.shape[1])))
+        known = parts.followed_by(self._known[1:], self._ahead[:1])
+        rows = row(self._target, parts.followed_by(self._historic[1:], zeros), known)
+        steps, state = list[Value](), None
+        for step in range(1, self._ahead.shape[0] + 1):
+            outputs, state = builder.recur(layers, rows, state)
+            parameters, mean = self._parameters(outputs[-1:])
+            steps.append(parameters)
+            fed = outputs[-1:] if mean is None else self._scaler.apply(mean)
+            rows = row(fed, zeros, self._ahead[step : step + 1])
+        return {"next": steps[0], "steps": join(steps, ROWS)}
+
+    @property
+    def _activation(self) -> Any:
+        return self._saved.settings.get("decoder_activation") or "ReLU"
+
+    def _parameters(self, raw: Value) -> tuple[Value, Value | None]:
+        """In the series' units, and a distribution's mean. The small numbers are the library's."""
+        shift, scale, columns = self._scaler.shift, self._scaler.scale, parts.columns_of(raw)
+        positive = [column.apply("softplus") for column in columns]
+        match self._spec.distribution:
+            case "normal":
+                mean = columns[0] * scale + shift
+                return join([mean, (positive[1] + 0.2) * scale]), mean
+            case "student_t":
+                mean = columns[1] * scale + shift
+                return join([positive[0] + 3, mean, (positive[2] + 0.1) * scale]), mean
+            case "poisson":
+                rate = (raw * scale + shift).apply("softplus") + 1e-10
+                return rate, rate
+            case "negative_binomial":
+                mean = (positive[0] + 1e-8) * scale + shift
+                return join([(scale + 1) / (positive[1] + 1e-8), mean]), mean
+        order = np.argsort(_probabilities(self._saved) or [0])
+        return self._scaler.undo(join([columns[at] for at in order])), None

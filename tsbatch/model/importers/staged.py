@@ -1,0 +1,137 @@
+"""From a finished `GraphTrace` to a model: checking it, and choosing what a row of output is."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from tsbatch.arrays import Float32s, Ints
+from tsbatch.errors import InputError
+from tsbatch.model.forward import resume
+from tsbatch.model.graph.builder import Value, join
+from tsbatch.model.graph.evaluate import evaluate
+from tsbatch.model.graph.graph import Graph
+from tsbatch.model.graph.operations import COLUMNS, ROWS
+from tsbatch.model.importers.conversion import (
+    SEVERAL_OUTPUTS,
+    Conversion,
+    Unsupported,
+    compare,
+    random_input,
+)
+from tsbatch.model.importers.graph_trace import GraphTrace
+from tsbatch.model.importers.layers import Array
+from tsbatch.model.importers.usage import Usage, predicted_inputs
+
+
+class NoRecurrence(Unsupported):
+    """Any cells are written out as arithmetic, which only a chain can put on the engine."""
+
+
+def staged(
+    trace: GraphTrace, outputs: list[Ints], original: Callable[[Float32s], Array], usage: Usage
+) -> Conversion:
+    ids, *others = outputs
+    if not all(map(trace.holds_only_state, others)):
+        raise Unsupported(*SEVERAL_OUTPUTS)
+    series = np.maximum(trace.rows_of(ids), 0) // trace.steps
+    if np.ptp(np.bincount(series.ravel(), minlength=trace.series)):
+        raise trace.mixed()
+    own = _without_batch(ids, series == 0)
+    whole = trace.builder.finish(output=trace.value(own.reshape(-1, own.shape[-1])))
+    if not whole.stages:
+        raise NoRecurrence("this network", "its output comes from no LSTM, GRU or RNN layer")
+    _check(trace, whole, series, original)
+    output, head = _row_of_output(trace, own, usage)
+    graph = trace.builder.finish(output=output)
+    return Conversion(
+        graph.stages[0],
+        graph=graph,
+        codes=tuple(trace.codes) if any(trace.codes) else (),
+        arrangement=head,
+        is_along_time=len(trace.steps_read) > 1 or trace.steps == 1,
+    )
+
+
+def runs_on_one_step(graph: Graph) -> bool:
+    with suppress(ValueError, IndexError):
+        return len(_forward(graph, np.zeros((1, 1, graph.shape[1]), np.float32))[0]) == 1
+    return False
+
+
+def _without_batch(ids: Ints, own: Array) -> Ints:
+    """The first series' part, without the axes of length 1."""
+    spans = [int(own.any(tuple({*range(own.ndim)} - {axis})).sum()) for axis in range(own.ndim)]
+    shape = [span for span in spans if span > 1] if np.prod(spans) == own.sum() else [-1]
+    return ids[own].reshape(shape or [1])
+
+
+def _check(
+    trace: GraphTrace, graph: Graph, series: Ints, original: Callable[[Float32s], Array]
+) -> None:
+    inputs = random_input(trace.series, *graph.shape)
+    for column in np.flatnonzero(trace.codes):
+        shape = inputs.shape[:2]
+        inputs[..., column] = np.random.default_rng(column).integers(
+            trace.codes[column], size=shape
+        )
+    given = original(inputs)
+    if given.shape != series.shape:
+        raise Unsupported("this network", "the shape of its output depends on the values")
+    expected = given.ravel()[np.argsort(series.ravel(), kind="stable")]
+    compare(_forward(graph, inputs).ravel(), expected, graph)
+
+
+def _forward(graph: Graph, inputs: Float32s) -> Array:
+    """The graph in plain NumPy."""
+    steps = evaluate(graph, "output", [{"input": inputs}])
+    try:
+        wanted = next(steps)
+        while True:
+            stage, (x,) = graph.stages[wanted.stage], wanted.sequences
+            state = wanted.initial[0][:, 0] if wanted.initial else np.zeros((len(x), 0))
+            state = np.pad(state, [(0, 0), (0, stage.cell_state_size - state.shape[1])])
+            outputs, state = resume(stage, x, state.astype(np.float32))
+            wanted = steps.send(([outputs], [state[:, None]]))
+    except StopIteration as end:
+        return np.asarray(end.value[0])
+
+
+def _row_of_output(trace: GraphTrace, own: Ints, usage: Usage) -> tuple[Value, tuple[int, ...]]:
+    """A row for each step or else one row, and the shape in which the original gives a row."""
+    time = _axis_of_time(trace, own)
+    steps = None if time is None else np.moveaxis(own, time, 0)
+    if usage.predicts == "window":
+        return _reconstruction(trace, own if steps is None else steps, usage), ()
+    is_causal = steps is not None and bool(np.ptp(trace.rows_of(steps), axis=0).all())
+    if steps is not None and not is_causal and usage.predicts is None:
+        raise InputError(
+            "The network gives an output for each step, from all the steps at once. Say what that "
+            "is with predicts: 'window' if it reconstructs its input, 'horizon' if it is as many "
+            "steps ahead, and 'next' or 'other' if each output is for its own step."
+        )
+    if steps is None or (usage.predicts == "horizon" and not is_causal):
+        return trace.value(own.reshape(1, -1)), own.shape
+    return trace.value(steps.reshape(len(steps), -1)), steps.shape[1:]
+
+
+def _axis_of_time(trace: GraphTrace, own: Ints) -> int | None:
+    for axis in np.flatnonzero(np.array(own.shape) == trace.steps).tolist():
+        line = np.moveaxis(own, axis, -1).reshape(-1, trace.steps)[0]
+        if trace.steps > 1 and not trace.is_along_units(line):
+            return int(axis)
+    return None
+
+
+def _reconstruction(trace: GraphTrace, steps: Ints, usage: Usage) -> Value:
+    """The window's last step, and the mean absolute error of all of it."""
+    if steps.size % trace.steps or (steps.ndim > 1 and len(steps) != trace.steps):
+        raise InputError(
+            f"An autoencoder gives its window of {trace.steps} steps back, but the network's "
+            f"output has the shape {steps.shape}. Check window and predicts."
+        )
+    window = trace.value(steps.reshape(trace.steps, -1))
+    targets = predicted_inputs(window.shape[1], usage.inputs, usage.outputs, len(trace.codes))
+    given = join([trace.source[:, at : at + 1] for at in targets])
+    error = (window - given).apply("abs").reduce("mean", COLUMNS).reduce("mean", ROWS)
+    return join([window[-1:], error])

@@ -1,0 +1,1 @@
+"""The models of forecasting libraries: darts, neuralforecast and GluonTS."""
