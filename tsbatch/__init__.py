@@ -1,6 +1,7 @@
 """Forecast and score many time series with LSTM and GRU models.
 
-Only the names in `__all__` are public. The subpackages may change in any release.
+Only the names in `__all__`, and `__version__`, are public. The subpackages may change in any
+release.
 """
 
 from importlib import import_module
@@ -11,9 +12,12 @@ from tsbatch.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
     from tsbatch.library.functions import backtest, forecast, incidents, run, score
+    from tsbatch.library.results import evaluate, plot
     from tsbatch.library.streams import Streams
     from tsbatch.model.model import Model
     from tsbatch.training.train import train
+
+    __version__: str
 
 __all__ = [
     "Engine",
@@ -22,8 +26,10 @@ __all__ = [
     "Model",
     "Streams",
     "backtest",
+    "evaluate",
     "forecast",
     "incidents",
+    "plot",
     "run",
     "score",
     "train",
@@ -35,8 +41,10 @@ _HOMES = {
     "Model": "tsbatch.model.model",
     "Streams": "tsbatch.library.streams",
     "backtest": "tsbatch.library.functions",
+    "evaluate": "tsbatch.library.results",
     "forecast": "tsbatch.library.functions",
     "incidents": "tsbatch.library.functions",
+    "plot": "tsbatch.library.results",
     "run": "tsbatch.library.functions",
     "score": "tsbatch.library.functions",
     "train": "tsbatch.training.train",
@@ -45,9 +53,11 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("tsbatch")
         if name not in _HOMES:
             raise AttributeError(f"module 'tsbatch' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
-        return __all__
+        return [*__all__, "__version__"]

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+import tsbatch
 from tsbatch.cli.backtest import backtest
 from tsbatch.cli.compare import compare
 from tsbatch.cli.compile import compile_all
@@ -48,9 +49,7 @@ app.command("watch")(watch)  # a signal is its ordinary end
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"tsbatch {version('tsbatch')}")
+        print(f"tsbatch {tsbatch.__version__}")
         raise typer.Exit
 
 

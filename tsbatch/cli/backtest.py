@@ -1,6 +1,7 @@
 """`tsbatch backtest`"""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,35 +25,43 @@ def backtest(
     total: flags.Total = False,
     cutoff: flags.Cutoff = None,
     model: flags.ModelPath = None,
+    accuracy: Annotated[
+        Path | None, typer.Option(help="Write the errors to a file, instead of showing them.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(help="Give the errors for each unique_id, or each cutoff.")
+    ] = None,
+    plot: flags.PlotFlags,
     dask: flags.Dask = None,
     output: flags.OutputFlags,
     table: TableOptions,
     engine: flags.EngineFlags,
 ) -> None:
     """Forecast from past cutoffs, and measure the errors beside seasonal naive."""
-    import numpy as np
-
+    from tsbatch.cli.plots import ResultPicture
     from tsbatch.cli.session import Session
+    from tsbatch.tasks.accuracy import Accuracy
     from tsbatch.tasks.backtest import Backtest
-    from tsbatch.tasks.evaluate import Windows, average
     from tsbatch.tasks.outputs import Outputs
 
     outputs = Outputs.of(level or (80, 95), mean, flags.as_numbers("quantiles", quantiles), total)
+    plot.refuse_paths(outputs.draws_paths)
     with Session(
         inputs, model, replace(table, cutoff=cutoff), engine, output, dask=dask
     ) as session:
         backtest = Backtest(session.context(), horizon, n_windows, step_size, outputs)
-        results, levels = session.results(), outputs.levels
-        ours, naive = [], []
+        results, measured = session.results(), Accuracy(by or ())
+        report = session.writer(accuracy) if accuracy else None
+        picture = ResultPicture(session, plot) if plot.plot else None
         for series, prediction in session.complete_each(backtest):
-            results.write(backtest.to_table(series, prediction))
-            cuts = backtest.cuts(series.panel)
-            windows = Windows.of(series.panel, cuts.series, cuts.steps, backtest.horizon_of(cuts))
-            ours.append(windows.accuracy(outputs.intervals(prediction), levels, total))
-            naive.append(windows.accuracy(windows.seasonal_naive(levels, total), levels, total))
-    if not output.quiet:
-        rows = []
-        for name, parts in ("model", ours), ("seasonal naive", naive):
-            columns = (np.concatenate([part[metric] for part in parts]) for metric in ours[0])
-            rows.append([name, *map(average, columns)])
-        show_table(["", *ours[0]], rows, stderr=True)
+            measured.add(backtest.tested(series, prediction))
+            results.write(rows := backtest.to_table(series, prediction))
+            if picture:
+                picture.consider(series, rows)
+        metrics = measured.to_table()
+        if report:
+            report.write(metrics)
+        if picture:
+            picture.save()
+    if not (output.quiet or report):
+        show_table(metrics.column_names, (row.values() for row in metrics.to_pylist()), stderr=True)

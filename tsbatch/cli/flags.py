@@ -1,5 +1,6 @@
 """Options that several commands share. A command takes a whole group as one parameter."""
 
+import csv
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
@@ -98,6 +99,27 @@ class StateFlags:
     @property
     def policy(self) -> Policy:
         return Policy.of(self.lateness, self.stream_ttl)
+
+
+@dataclass(frozen=True)
+class PlotFlags:
+    plot: Plot = None
+    ids: Annotated[list[str] | None, 'The series to draw, as in a,b,"c,d".'] = None
+
+    def __post_init__(self) -> None:
+        if self.ids and not self.plot:
+            raise InputError("--ids chooses the series of a picture. Add --plot FILE.")
+
+    @property
+    def chosen(self) -> list[str] | None:
+        rows = csv.reader("\n".join(self.ids or ()).splitlines(), skipinitialspace=True)
+        return [name.strip() for row in rows for name in row] or None
+
+    def refuse_paths(self, draws_paths: bool) -> None:
+        if self.plot and draws_paths:
+            raise InputError(
+                "--plot draws each step's intervals, so it goes without --total and --samples."
+            )
 
 
 @dataclass(frozen=True)

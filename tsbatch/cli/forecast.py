@@ -25,7 +25,7 @@ def forecast(
     future: Annotated[Path | None, typer.Option(help="Covariates for the forecast steps.")] = None,
     cutoff: flags.Cutoff = None,
     model: flags.ModelPath = None,
-    plot: flags.Plot = None,
+    plot: flags.PlotFlags,
     dask: flags.Dask = None,
     state: flags.StateFlags,
     output: flags.OutputFlags,
@@ -37,7 +37,7 @@ def forecast(
     With --state, INPUT holds only new rows, which are appended first. Without INPUT, every stream
     in the state file is forecast.
     """
-    from tsbatch.cli.plots import ForecastPlot
+    from tsbatch.cli.plots import ResultPicture
     from tsbatch.cli.predictions import forecasts_of
     from tsbatch.cli.session import Session
     from tsbatch.tasks.forecast import Forecast
@@ -50,18 +50,15 @@ def forecast(
     flags.refuse_state_on_dask(state, dask)
     options, probabilities = replace(table, cutoff=cutoff), flags.as_numbers("quantiles", quantiles)
     outputs = Outputs.of(level or (80, 95), mean, probabilities, total, samples, seed)
-    if plot and outputs.draws_paths:
-        raise InputError(
-            "--plot draws each step's intervals, so it goes without --total and --samples."
-        )
+    plot.refuse_paths(outputs.draws_paths)
     with Session(inputs or [], model, options, engine, output, [future], dask) as session:
         build = partial(Forecast, horizon=horizon, outputs=outputs)
         forecast, streams = session.with_state(build, state, write=bool(inputs))
         results = session.results()
-        picture = ForecastPlot(session, plot, outputs.levels) if plot else None
-        for series, prediction, rows in forecasts_of(session, forecast, future, streams):
+        picture = ResultPicture(session, plot) if plot.plot else None
+        for series, rows in forecasts_of(session, forecast, future, streams):
             results.write(rows)
             if picture:
-                picture.consider(series, outputs.intervals(prediction))
+                picture.consider(series, rows)
         if picture:
             picture.save()

@@ -9,7 +9,6 @@ import pyarrow as pa
 from tsbatch.anomalies.scores import Scores
 from tsbatch.cli.session import Session
 from tsbatch.errors import InputError
-from tsbatch.series.prediction import Prediction
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.tables import ForecastRows
 from tsbatch.tables.source import NoRowsError
@@ -31,10 +30,10 @@ def scores_of(
 
 def forecasts_of(
     session: Session, forecast: Forecast, future: Path | None, streams: StreamService | None
-) -> Iterator[tuple[SeriesTable, Prediction, pa.Table]]:
+) -> Iterator[tuple[SeriesTable, pa.Table]]:
     if streams is None:
         for table, prediction in session.complete_each(forecast, forecast.future_source(future)):
-            yield table, prediction, forecast.to_table(table, prediction)
+            yield table, forecast.to_table(table, prediction)
         return
     ids, rows = [], ForecastRows(forecast)
     if session.inputs:
@@ -46,4 +45,4 @@ def forecasts_of(
         forecast, ids or streams.store.ids(), lambda own: own.future_source(future)
     ):
         table, prediction = session.complete(task)
-        yield table, prediction, rows(table, prediction)
+        yield table, rows(table, prediction)

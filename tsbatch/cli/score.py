@@ -33,7 +33,7 @@ def score(
         bool, typer.Option("--joint", help="Judge all the value columns of an id together.")
     ] = False,
     model: flags.ModelPath = None,
-    plot: flags.Plot = None,
+    plot: flags.PlotFlags,
     dask: flags.Dask = None,
     state: flags.StateFlags,
     output: flags.OutputFlags,
@@ -41,9 +41,10 @@ def score(
     engine: flags.EngineFlags,
 ) -> None:
     """Judge how unusual every value is, and flag anomalies."""
+    from tsbatch.anomalies.scale import DEFAULT_THRESHOLD
     from tsbatch.anomalies.summary import list_incidents
+    from tsbatch.cli.plots import ResultPicture
     from tsbatch.cli.predictions import scores_of
-    from tsbatch.cli.score_plot import ScorePlot
     from tsbatch.cli.session import Session
     from tsbatch.tasks.details import incident_table
     from tsbatch.tasks.score import Score, ranked, summary_table
@@ -54,10 +55,12 @@ def score(
             Score, level=level or 99, threshold=threshold, details=details, is_joint=joint
         )
         score, streams = session.with_state(build, state, write=True)
-        results = session.results()
+        results, detailed = session.results(), build(session.context(), details=True)
         ranking = session.writer(summary) if summary else None
         log = session.writer(incidents) if incidents else None
-        picture = ScorePlot(session, plot, score.levels, threshold) if plot else None
+        picture = (
+            ResultPicture(session, plot, threshold or DEFAULT_THRESHOLD) if plot.plot else None
+        )
         summaries, ids, count, alarms = [], [], 0, 0
         for series, scores in scores_of(session, score, streams):
             results.write(score.to_table(series, scores), series.positions)
@@ -69,7 +72,7 @@ def score(
             elif log:
                 log.write(incident_table(series, list_incidents(series.panel.offsets, scores)))
             if picture:
-                picture.consider(series, scores)
+                picture.consider(series, detailed.to_table(series, scores))
         if streams and not count:
             results.write(streams.saved_format().no_scores(score))
         if log and streams:

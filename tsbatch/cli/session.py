@@ -156,9 +156,13 @@ class Session(ExitStack):
                 raise InputError(f"There is no state file at {address}. Give INPUT to start one.")
             self.claim(address)
             self._protected.append(address)
+        is_new = isinstance(address, Path) and not os.path.lexists(address)
+        after_closing = self.enter_context(ExitStack())
         streams = self.enter_context(closing(StreamService.open(address, self.model, state.policy)))
         self.model = streams.model
         self.enter_context(streams.transaction(write))
+        if is_new and not streams.store.count():
+            after_closing.push(partial(_remove_after_error, Path(str(address))))
         self._shows_all = write  # rows that advanced the state cannot be asked for again
         return build(self.context()), streams
 
@@ -202,6 +206,12 @@ class Session(ExitStack):
 
     def _advance(self, steps: int, _: object = None) -> None:
         self._progress.advance(self._bar, steps)
+
+
+def _remove_after_error(state: Path, kind: object, error: object, traceback: object) -> None:
+    """For a state file that the command made. SQLite's log stays while another process uses it."""
+    if error is not None and not Path(f"{state}-wal").exists():
+        state.unlink(missing_ok=True)
 
 
 class Preview:

@@ -24,7 +24,7 @@ def say(message: str, style: str | None = None) -> None:
 
 
 def show_table(
-    header: Sequence[str], rows: Iterable[Sequence[object]], stderr: bool = False
+    header: Sequence[str], rows: Iterable[Iterable[object]], stderr: bool = False
 ) -> None:
     from rich import box
     from rich.table import Table

@@ -56,5 +56,5 @@ def train(
         with replacing(output) as scratch:  # so that a bad path shows now, not after the training
             reading = score.options, score.requirements, session.notices
             (series,) = read_files(inputs, *reading, max_rows=None)
-            train_on(score, score.history(series), settings, quiet).save(scratch)
+            train_on(score, series, score.history(series), settings, quiet).save(scratch)
         session.notices.inform(f"Saved {output}")

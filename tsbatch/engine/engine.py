@@ -1,9 +1,11 @@
 """The public `Engine`."""
 
+import os
 from collections.abc import Iterable
 from concurrent.futures import Future
 from itertools import pairwise
-from typing import Literal, NoReturn, Self, overload
+from pathlib import Path
+from typing import Literal, NoReturn, Self, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +16,16 @@ from tsbatch.engine.inputs import as_inputs, as_rows
 from tsbatch.engine.jobs import Jobs
 from tsbatch.engine.scheduler import Stats
 from tsbatch.errors import InputError
-from tsbatch.model.model import Model
+from tsbatch.model.model import Model, named_model
+
+ModelOrPath: TypeAlias = Model | str | os.PathLike[str]
 
 
 class Engine:
     """Runs a model over many series at once, one timestep of every active series per tick.
 
     Args:
-        model: The bundled model by default.
+        model: A model or its file; the bundled one by default.
         mode: When a series starts. `continuous`: as soon as a slot is free. `static`: when there
             are enough for every slot. `dynamic`: then, or after `max_wait` seconds.
         slots: How many series advance together. The backend chooses by default.
@@ -33,7 +37,7 @@ class Engine:
 
     def __init__(
         self,
-        model: Model | None = None,
+        model: ModelOrPath | None = None,
         mode: str = "continuous",
         slots: int | None = None,
         max_wait: float = 0.005,
@@ -119,9 +123,11 @@ def core_of(engine: object) -> EngineCore:
 
 
 def given_or_bundled(model: object) -> Model:
+    if isinstance(model, str | os.PathLike):
+        return named_model(Path(model))
     if not isinstance(model, Model | None):
         raise InputError(
-            f"model must be a tsbatch.Model, not {type(model).__name__}. "
+            f"model must be a tsbatch.Model or its file's path, not {type(model).__name__}. "
             "Get one from Model.load or Model.from_torch."
         )
     return model or Model.load()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tsbatch.backends.threads import usable_cores
 from tsbatch.engine.core import EngineCore, as_precision, open_for_one_call
-from tsbatch.engine.engine import Engine, core_of, given_or_bundled
+from tsbatch.engine.engine import Engine, ModelOrPath, core_of, given_or_bundled
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.model.model import Model
@@ -36,8 +36,7 @@ class Call(Context):
     def apply(self, operation: Operation[Any], data: object, future: Any = None) -> Any:
         """The operation's result as the kind of frame that `data` is; a lazy one for Dask."""
         if not _is_dask(data):
-            known = future.compute() if _is_dask(future) else future
-            return self.apply_here(operation, data, known)
+            return self.apply_here(operation, data, in_memory(future))
         from tsbatch.cluster.graph import lazy_result
 
         if self.engine is not None:
@@ -58,10 +57,7 @@ class Call(Context):
 @contextmanager
 def call(runtime: Runtime, arguments: Mapping[str, Any], cutoff: object = None) -> Iterator[Call]:
     """Enter this in the public function itself, so that warnings point at the user's line."""
-    if unknown := arguments.keys() - _OPTIONS.keys():
-        known = ", ".join(_OPTIONS)
-        raise TypeError(f"Unexpected argument {min(unknown)!r}. The table options are {known}.")
-    options, messages = TableOptions(**arguments, cutoff=cutoff), list[str]()
+    options, messages = table_options(arguments, cutoff), list[str]()
     notices = Notices(on_warning=messages.append, strict=bool(options.strict))
     model, engine, precision = runtime
     threads = engine.threads if engine else usable_cores()
@@ -70,7 +66,14 @@ def call(runtime: Runtime, arguments: Mapping[str, Any], cutoff: object = None) 
         warnings.warn(message, InputWarning, stacklevel=4)
 
 
-def runtime_of(model: Model | None, engine: Engine | None, precision: str | None) -> Runtime:
+def table_options(arguments: Mapping[str, Any], cutoff: object = None) -> TableOptions:
+    if unknown := arguments.keys() - _OPTIONS.keys():
+        known = ", ".join(_OPTIONS)
+        raise TypeError(f"Unexpected argument {min(unknown)!r}. The table options are {known}.")
+    return TableOptions(**arguments, cutoff=cutoff)
+
+
+def runtime_of(model: ModelOrPath | None, engine: Engine | None, precision: str | None) -> Runtime:
     if engine is None:
         chosen = "float32" if precision is None else as_precision(precision)
         return Runtime(given_or_bundled(model), None, chosen)
@@ -80,6 +83,10 @@ def runtime_of(model: Model | None, engine: Engine | None, precision: str | None
     if precision not in (None, core.precision, core.backend.precision):
         raise InputError("The engine has another precision. Give precision to the engine alone.")
     return Runtime(core.model, core, core.precision)
+
+
+def in_memory(data: Any) -> Any:
+    return data.compute() if _is_dask(data) else data
 
 
 def _is_dask(data: object) -> bool:

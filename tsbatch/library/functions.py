@@ -1,16 +1,17 @@
 """`forecast`, `score`, `incidents`, `backtest` and `run` on data frames.
 
-Each takes a pandas frame or Series, or a Polars or Arrow table, and leaves it unchanged. It runs
-on `engine`, or else opens one for `model`, which is the bundled model by default, in `precision`
-(see `Engine`). A Dask DataFrame gives a lazy one, which the cluster's workers compute.
+Each takes a pandas frame or Series, a Polars or Arrow table, or one series as an array or a list,
+and leaves it unchanged. It runs on `engine`, or else opens one in `precision` (see `Engine`) for
+`model`: a `Model` or its file, by default the bundled one. A Dask DataFrame gives a lazy one, which
+the cluster's workers compute.
 """
 
 from typing import Any, Unpack
 
 from tsbatch.arguments import Level
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.engine import Engine, ModelOrPath
 from tsbatch.library.calls import call, runtime_of
-from tsbatch.model.model import Model
+from tsbatch.library.signatures import Table, table_function
 from tsbatch.tables.options import TableArguments
 from tsbatch.tasks.backtest import Backtest
 from tsbatch.tasks.forecast import Forecast
@@ -19,23 +20,24 @@ from tsbatch.tasks.run import Run
 from tsbatch.tasks.score import Incidents, Score
 
 
+@table_function
 def forecast(
-    df: Any,
+    df: Table,
     horizon: int,
     level: Level = (80, 95),
     mean: bool = False,
-    future: Any = None,
+    future: Table | None = None,
     *,
     quantiles: Level = None,
     total: bool = False,
     samples: int | None = None,
     seed: int | None = None,
-    model: Model | None = None,
+    model: ModelOrPath | None = None,
     engine: Engine | None = None,
     precision: str | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
-) -> Any:
+) -> Table:
     """Forecast the next `horizon` steps of every series.
 
     Args:
@@ -60,19 +62,20 @@ def forecast(
         return this.apply(Forecast(this, horizon, outputs), df, future)
 
 
+@table_function
 def score(
-    df: Any,
+    df: Table,
     level: Level = 99,
     threshold: float | None = None,
     summary: bool = False,
     *,
     details: bool = False,
     joint: bool = False,
-    model: Model | None = None,
+    model: ModelOrPath | None = None,
     engine: Engine | None = None,
     precision: str | None = None,
     **options: Unpack[TableArguments],
-) -> Any:
+) -> Table:
     """Judge how unusual every value is, from the values before it alone.
 
     Args:
@@ -93,16 +96,17 @@ def score(
         return this.apply(Score(this, level, threshold, summary, details, joint), df)
 
 
+@table_function
 def incidents(
-    df: Any,
+    df: Table,
     threshold: float | None = None,
     joint: bool = False,
     *,
-    model: Model | None = None,
+    model: ModelOrPath | None = None,
     engine: Engine | None = None,
     precision: str | None = None,
     **options: Unpack[TableArguments],
-) -> Any:
+) -> Table:
     """List the incidents that `score` finds.
 
     Args:
@@ -118,8 +122,9 @@ def incidents(
         return this.apply(Incidents(this, threshold, joint), df)
 
 
+@table_function
 def backtest(
-    df: Any,
+    df: Table,
     horizon: int,
     n_windows: int = 5,
     step_size: int | None = None,
@@ -128,12 +133,12 @@ def backtest(
     mean: bool = False,
     quantiles: Level = None,
     total: bool = False,
-    model: Model | None = None,
+    model: ModelOrPath | None = None,
     engine: Engine | None = None,
     precision: str | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
-) -> Any:
+) -> Table:
     """Forecast the end of every series from earlier cutoffs, as if the rest were unknown.
 
     Args:
@@ -151,15 +156,16 @@ def backtest(
         return this.apply(Backtest(this, horizon, n_windows, step_size, outputs), df)
 
 
+@table_function
 def run(
-    df: Any,
-    model: Model | None = None,
+    df: Table,
+    model: ModelOrPath | None = None,
     last: bool = False,
     *,
     engine: Engine | None = None,
     precision: str | None = None,
     **options: Unpack[TableArguments],
-) -> Any:
+) -> Table:
     """Give an imported model's own outputs. Each row is one step, taken in time order.
 
     Args:

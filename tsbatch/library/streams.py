@@ -12,18 +12,18 @@ import pyarrow as pa
 
 from tsbatch.arguments import Level
 from tsbatch.engine.core import EngineCore
-from tsbatch.engine.engine import Engine
+from tsbatch.engine.engine import Engine, ModelOrPath
 from tsbatch.engine.task import complete
 from tsbatch.errors import InputError
 from tsbatch.library.calls import Runtime, call, runtime_of
-from tsbatch.model.model import Model
+from tsbatch.library.ids import as_id, as_ids
+from tsbatch.library.signatures import Table, table_method, with_table_options
 from tsbatch.streams.policy import Policy
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.stores.address import as_address
 from tsbatch.streams.tables import ForecastRows, SavedFormat
 from tsbatch.tables.formats.frames import MAY_BE_EMPTY
 from tsbatch.tables.options import TableArguments
-from tsbatch.tables.parse.ids import as_text
 from tsbatch.tables.reader import read_frame
 from tsbatch.tables.source import NoRowsError
 from tsbatch.tables.time_format import with_typed_times
@@ -43,7 +43,7 @@ class Streams:
     Args:
         path: The state file, which is created if need be, or a `postgresql://` address. Without
             one, state is kept in memory.
-        model: The model that the state belongs to; the bundled one by default.
+        model: The model that the state belongs to, or its file; the bundled one by default.
         engine: An engine to run on, in place of `model`. It is not closed with the streams.
         precision: As for `Engine`. It may differ from one opening of a state file to the next.
         ttl: Forget a stream that is idle for so long: seconds, a timedelta, or as in "30d".
@@ -54,7 +54,7 @@ class Streams:
         self,
         path: str | os.PathLike[str] | None = None,
         *,
-        model: Model | None = None,
+        model: ModelOrPath | None = None,
         engine: Engine | None = None,
         precision: str | None = None,
         ttl: float | str | timedelta | None = None,
@@ -72,9 +72,10 @@ class Streams:
             self._opened = opened.pop_all()
         self._call = partial(call, Runtime(core.model, core, precision))
 
+    @table_method
     def score(
         self,
-        df: Any,
+        df: Table,
         level: Level = 99,
         threshold: float | None = None,
         summary: bool = False,
@@ -82,7 +83,7 @@ class Streams:
         details: bool = False,
         joint: bool = False,
         **options: Unpack[TableArguments],
-    ) -> Any:
+    ) -> Table:
         """Score new rows as `tsbatch.score` would, and advance their streams.
 
         A recent row that is sent again has its original scores. Any other that its stream has
@@ -104,6 +105,7 @@ class Streams:
                 SavedFormat.save_time_unit(self._store, unit)
             return result
 
+    @with_table_options
     def forecast(
         self,
         horizon: int,
@@ -181,7 +183,7 @@ class Streams:
             )
         with self._service.transaction(write=True):
             return self._store.delete(
-                _as_ids(ids) if prefix is None else [*self._chosen(ids, prefix)]
+                as_ids(ids) if prefix is None else [*self._chosen(ids, prefix)]
             )
 
     def close(self) -> None:
@@ -201,25 +203,10 @@ class Streams:
 
     def _chosen(self, ids: Any, prefix: str | None) -> Iterable[str]:
         if prefix is None:
-            return self._store.ids() if ids is None else _as_ids(ids)
+            return self._store.ids() if ids is None else as_ids(ids)
         if ids is not None:
             raise InputError("Give ids or prefix, not both.")
-        return self._service.with_prefix(_as_id(prefix))
-
-
-def _as_ids(ids: Any) -> list[str]:
-    several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
-    return list(dict.fromkeys(map(_as_id, ids if several else [ids])))
-
-
-def _as_id(given: object) -> str:
-    """Spelt as the same id in a table is."""
-    with suppress(pa.ArrowException, OverflowError, UnicodeError):
-        if isinstance(given, str):
-            return given.encode().decode()
-        if given is not None:
-            return str(as_text(pa.array([given]))[0].as_py())
-    raise InputError(f"{given!r} cannot be the id of a stream. Give an id, or a list of them.")
+        return self._service.with_prefix(as_id(prefix))
 
 
 def _time_unit(result: Any, column: str) -> str | None:

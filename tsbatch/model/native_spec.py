@@ -1,6 +1,6 @@
 """What a native model's file records besides its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError
@@ -21,6 +21,8 @@ class NativeSpec(Spec):
     covariate_scales: tuple[float, ...] = ()
     holidays: str | None = None
     """The region that it was trained with, and uses unless given another."""
+    trained_until: dict[str, int] | None = field(default=None, compare=False)
+    """For some of the series that it was trained on, a hash of the id and the last value's time."""
 
     @property
     def version(self) -> int:
@@ -31,6 +33,10 @@ class NativeSpec(Spec):
             raise InputError(
                 "The model lacks a mean and a scale for each covariate. Train it again."
             )
+        if not all(
+            type(end) is int and abs(end) < 2**63 for end in (self.trained_until or {}).values()
+        ):
+            raise InputError("The model's training period is damaged. Train it again.")
 
     def standardise(self, covariates: Float64s) -> Float64s:
         """Covariates as the network was trained to read them."""

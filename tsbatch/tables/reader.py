@@ -36,8 +36,8 @@ def read_frame(
     requirements: Requirements = _NO_REQUIREMENTS,
     notices: Notices = _SILENCE,
 ) -> SeriesTable:
-    """From a pandas frame or Series, or a Polars or Arrow table."""
-    frame = Frame(data)
+    """From a `Frame`, or anything that one can be made of."""
+    frame = data if isinstance(data, Frame) else Frame(data)
     reader = RowReader([frame.source], options, requirements, notices)
     settings = ReadSettings(options, requirements, notices)
     table = one_table(list(reader), TableMetadata.of(reader, notices), settings)

@@ -185,6 +185,10 @@ class SeriesTable:
         value = self._free_value_name({**columns, **times})
         return self._result(owners, times, {value: actual, **columns})
 
+    def per_cutoff(self, series: Ints, cuts: Ints) -> pa.Table:
+        """The ids and the cutoff of each window."""
+        return self._result(series, {"cutoff": self._step_times(series, cuts - 1)}, {})
+
     def to_frame(self, result: pa.Table) -> Any:
         """A result as the kind of frame that the input was."""
         result = with_typed_times(result)

@@ -16,10 +16,13 @@ from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.future import FutureSource
 from tsbatch.tables.table import SeriesTable
+from tsbatch.tasks.accuracy import Backtested
+from tsbatch.tasks.evaluate import Windows
 from tsbatch.tasks.forecast import Forecasting, most_at_once
 from tsbatch.tasks.operation import Context, Work, most_result_rows
 from tsbatch.tasks.outputs import Outputs
 from tsbatch.tasks.paths import finished
+from tsbatch.tasks.training_period import warn_of_overlap
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,8 @@ class Backtest(Forecasting):
                 f"Too short for {self._windows} windows of {self.horizon} steps, and so tested on "
                 f"fewer or none: {table.some_of(short)}."
             )
+        if predictor.trained_until:
+            warn_of_overlap(predictor.trained_until, table, cuts.series, cuts.steps, self.notices)
         no_future = np.empty((0, self.horizon, len(predictor.covariates)))
         predictor.check_forecast(cuts.steps, no_future, self.notices)
         size = len(cuts.steps) * self.horizon
@@ -82,6 +87,11 @@ class Backtest(Forecasting):
         cuts, columns = self.cuts(table.panel), self.outputs.columns(result)
         horizon = self.horizon_of(cuts)
         return table.per_window(cuts.series, cuts.steps, horizon, columns, self.outputs.total)
+
+    def tested(self, table: SeriesTable, result: Prediction) -> Backtested:
+        cuts, outputs = self.cuts(table.panel), self.outputs
+        windows = Windows.of(table.panel, cuts.series, cuts.steps, self.horizon_of(cuts))
+        return Backtested(table, windows, outputs.intervals(result), outputs.levels, outputs.total)
 
     def example(self, table: SeriesTable) -> pa.Table:
         first, empty = np.zeros(1, np.int64), self.outputs.empty(1)

@@ -33,6 +33,11 @@ class Windows:
         lags = np.maximum(np.rint(seasons[:, 0]), 1).astype(np.int64)
         return Windows(panel, series, cuts, horizon, lags)
 
+    def actual(self) -> Float64s:
+        """(windows, horizon)"""
+        starts = self.panel.offsets[self.series] + self.cuts
+        return self.panel.values[starts[:, None] + np.arange(self.horizon)]
+
     def seasonal_naive(self, levels: Sequence[float], total: bool = False) -> Prediction:
         """The last value at the same phase, with the normal intervals of a seasonal random walk."""
         median, spread, _ = self._naive()
@@ -58,8 +63,7 @@ class Windows:
         the median and the bounds. A window that cannot be judged is NaN; `average` skips those.
         With `total`, the prediction is of each window's sum, and MASE's scale is summed too.
         """
-        starts, scales = self.panel.offsets[self.series] + self.cuts, self.scales()
-        actual = self.panel.values[starts[:, None] + np.arange(self.horizon)]
+        actual, scales = self.actual(), self.scales()
         if total:
             actual, scales = actual.sum(1, keepdims=True), self.horizon * scales
         return _accuracy(actual, scales, prediction, levels)

@@ -1,33 +1,39 @@
 """`tsbatch.train`"""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Unpack
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from tsbatch.backends.gpu.probe import NO_TORCH, is_installed
+from tsbatch.engine.engine import ModelOrPath, given_or_bundled
 from tsbatch.errors import InputError
 from tsbatch.library.calls import call, runtime_of
+from tsbatch.library.signatures import Table, with_table_options
 from tsbatch.model.model import Model
 from tsbatch.predictors.registry import trainable_spec
 from tsbatch.series.panel import Panel
 from tsbatch.tables.options import TrainingArguments
 from tsbatch.tables.reader import read_frame
+from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.operation import Context
 from tsbatch.tasks.score import Score
+from tsbatch.tasks.training_period import trained_until
 from tsbatch.training.settings import TrainingSettings
 
 
+@with_table_options
 def train(
-    df: Any,
+    df: Table,
     horizon: int,
     cell: str = "lstm",
     covariates: str | Sequence[str] | None = None,
     minutes: float | None = None,
     seed: int = 0,
     *,
-    model: Model | None = None,
+    model: ModelOrPath | None = None,
     steps: int | None = None,
     hidden_size: int | None = None,
     layers: int | None = None,
@@ -45,20 +51,22 @@ def train(
         cell: `lstm` or `gru`. A GRU, a `hidden_size` or a number of `layers` means a new network.
         covariates: Columns that are known in advance, to be given as `future` when forecasting.
         minutes: The time to train for; 2 unless `steps` is given.
-        model: A trained model to continue from, in place of the bundled one.
+        model: A trained model, or its file, to continue from, in place of the bundled one.
         steps: The number of updates. With it, and without `minutes`, a seed reproduces a run.
         device: `auto`, `cpu`, or a torch device such as `cuda:1`.
         quiet: Show neither progress nor the comparison.
         options: As for `forecast`. The model keeps any `holidays`.
     """
+    model = None if model is None else given_or_bundled(model)
     settings = TrainingSettings(
         horizon, cell, minutes, steps, seed, hidden_size, layers, device, model
     )
     require_torch()
     with call(runtime_of(model, None, None), {**options, "covariates": covariates}) as this:
         score = reading_for_training(this)
-        panel = score.history(read_frame(df, score.options, score.requirements, this.notices))
-    return train_on(score, panel, settings, quiet)
+        table = read_frame(df, score.options, score.requirements, this.notices)
+        panel = score.history(table)
+    return train_on(score, table, panel, settings, quiet)
 
 
 def reading_for_training(context: Context) -> Score:
@@ -74,7 +82,10 @@ def require_torch() -> None:
         raise InputError(f"Training needs torch, but {NO_TORCH}")
 
 
-def train_on(score: Score, panel: Panel, settings: TrainingSettings, quiet: bool) -> Model:
+def train_on(
+    score: Score, table: SeriesTable, panel: Panel, settings: TrainingSettings, quiet: bool
+) -> Model:
+    """`panel` is the table's `score.history`."""
     from tsbatch.training.fit import fit
 
     console = Console(stderr=True, markup=False, highlight=False, quiet=quiet)
@@ -96,4 +107,5 @@ def train_on(score: Score, panel: Panel, settings: TrainingSettings, quiet: bool
     with bar:
         model, report = fit(score, panel, settings, show)
     console.print(str(report), soft_wrap=True)
-    return model
+    until = trained_until(table, score.predictor.trained_until)
+    return Model(model._network, replace(trainable_spec(model), trained_until=until))

@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow tables as sources, and results as the same kind of table."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
     from tsbatch.tables.table import SeriesTable
 
 MAY_BE_EMPTY = "incident", "end"  # NumPy's integers would become floats where one is
+_OTHER_TIMES = "cutoff", "start", "end", "peak_at", "max_score_at"
 
 
 class Frame:
     def __init__(self, data: Any) -> None:
+        data = _as_frame(data) if isinstance(data, np.ndarray | list | tuple | range) else data
         self._library = _library_of(data)
         self._originals: dict[str, Any] = {}
         self._labels: dict[str, Any] = {}
@@ -33,11 +36,11 @@ class Frame:
         else:
             table = pa.table(data)
             self._columns = list(zip(table.column_names, table.columns, strict=True))
+        self.names = [_label_text(label) for label, _ in self._columns]
         self.source = Source("The table", "", self._batches)
 
     def _batches(self, notices: Notices) -> Iterator[Batch]:
-        texts = [_label_text(label) for label, _ in self._columns]
-        names = distinct_names(texts, "The table", notices)
+        names = distinct_names(self.names, "The table", notices)
         for name, (label, column) in zip(names, self._columns, strict=True):
             self._originals[name], self._labels[name] = column, label
         convert = {"pandas": _from_pandas, "polars": lambda column: column.to_arrow()}
@@ -47,12 +50,15 @@ class Frame:
         yield Batch(table, np.arange(len(table)), "The table, row")
 
     def restore(self, result: pa.Table, table: "SeriesTable") -> Any:
-        """Give ids the types that they came in."""
+        """Give ids and times the types that they came in."""
         ids = [name for name in table.layout.ids if name in result.column_names]
         if table.id_name in ids and (len(table.layout.ids) > 1 or len(table.layout.values) > 1):
             ids.remove(table.id_name)  # it now holds joined parts
         if self._library == "pandas":
             return self._to_pandas(result, table, ids)
+        for name in self._time_columns(result, table):
+            times = _in_type(result[name], self._types[table.layout.time[0]])
+            result = result.set_column(result.column_names.index(name), name, times)
         if self._library == "polars":
             frame = sys.modules["polars"].from_arrow(result)
             return frame.cast({name: self._originals[name].dtype for name in ids})
@@ -65,17 +71,16 @@ class Frame:
     def _to_pandas(self, result: pa.Table, table: "SeriesTable", ids: list[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        layout = table.layout
-        time = layout.time[0] if len(layout.time) == 1 else ""
-        numbers = self._numbered_series(table)
+        times, numbers = self._time_columns(result, table), self._numbered_series(table)
         columns: dict[str, Any] = {}
         for name, column in zip(result.column_names, result.columns, strict=True):
             if name in ids:
                 values = _ids_like(column, self._originals[name])
             elif numbers and name == table.id_name:
                 values = column.to_pandas().map(numbers)
-            elif pa.types.is_timestamp(column.type) and time in self._originals:
-                values = _times_like(column, self._types[time], self._originals[time].dtype)
+            elif name in times and pa.types.is_temporal(column.type):
+                time = table.layout.time[0]
+                values = _times_like(column, self._types[time], self._originals[time])
             elif pa.types.is_integer(column.type) and name in MAY_BE_EMPTY:
                 values = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
             else:
@@ -84,6 +89,17 @@ class Frame:
         frame = pd.DataFrame(columns, pd.RangeIndex(len(result)), copy=False)
         labels = self._kept_labels(table)
         return frame.rename(columns=labels) if labels else frame
+
+    def _time_columns(self, result: pa.Table, table: "SeriesTable") -> list[str]:
+        """The result's, if they are of the same sort as the one column that held the input's."""
+        time = table.layout.time
+        if len(time) != 1 or time[0] not in self._types:
+            return []
+        names = {table.time_name, *_OTHER_TIMES} - {*table.id_table.column_names}
+        sort = _sort_of(self._types[time[0]])
+        return [
+            f.name for f in result.schema if f.name in names and sort and _sort_of(f.type) == sort
+        ]
 
     def _numbered_series(self, table: "SeriesTable") -> dict[str, Any]:
         """The labels of a wide table's columns, if all are numbers."""
@@ -111,10 +127,30 @@ def _library_of(data: object) -> str:
             "Only forecast, score, incidents and backtest take a Dask DataFrame. "
             "Give df.compute() instead."
         )
+    if isinstance(data, str | os.PathLike):
+        raise InputError(
+            "Expected a pandas, Polars or Arrow table, not a path or a URL. Read it first, as with "
+            "pandas.read_csv or pandas.read_sql, or give a file to the tsbatch command."
+        )
     raise InputError(
-        f"Expected a pandas DataFrame or Series, or a Polars or Arrow table, not "
-        f"{type(data).__name__}. Wrap values in pandas.Series, or read a file with pandas.read_csv."
+        "Expected a pandas DataFrame or Series, a Polars or Arrow table, or an array or a list of "
+        f"values, not {type(data).__name__}. Wrap it in pandas.DataFrame."
     )
+
+
+def _as_frame(values: Any) -> "pd.DataFrame":
+    """One series, without times."""
+    import pandas as pd
+
+    is_array = isinstance(values, np.ndarray)
+    if (is_array and (values.ndim != 1 or values.dtype.names)) or (
+        (not is_array or values.dtype == object) and any(map(pd.api.types.is_list_like, values))
+    ):
+        raise InputError(
+            "An array or a list is one series, so it must be a flat run of numbers. For several, "
+            "give a pandas.DataFrame with a column for each, or with id, time and value columns."
+        )
+    return pd.DataFrame({"y": values})
 
 
 def _is_series(data: Any) -> bool:
@@ -179,17 +215,40 @@ def _values_of(column: pa.ChunkedArray) -> Any:
     return (column.to_numpy() if fits else column.to_pandas()).copy()
 
 
-def _times_like(column: pa.ChunkedArray, kind: pa.DataType, dtype: Any) -> Any:
-    """Give times the input's resolution, so that they join with it, unless that would alter one."""
+def _sort_of(kind: pa.DataType) -> str | None:
+    """Times can be cast among the types of one sort."""
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return "dates"
+    if pa.types.is_duration(kind):
+        return "durations"
+    return "whole numbers" if pa.types.is_integer(kind) else None
+
+
+def _in_type(times: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """In the input's type, so that they join with it, unless that would alter one."""
+    with suppress(pa.ArrowInvalid):  # nanoseconds end in 2262, and small integers sooner
+        converted = as_type(times, kind)
+        if as_type(converted, times.type).equals(times):
+            return converted
+    return times
+
+
+def _times_like(column: pa.ChunkedArray, kind: pa.DataType, original: "pd.Series[Any]") -> Any:
+    """`_in_type` for pandas, which also has periods and Python's dates."""
     import pandas as pd
 
-    if dtype.kind == "M" and not pa.types.is_date32(kind):
-        with suppress(pa.ArrowInvalid):  # nanoseconds end in 2262
-            converted = as_type(column, kind)
-            if as_type(converted, column.type).equals(column):
-                times = _values_of(converted)
-                return times if times.dtype == dtype else pd.Series(times).astype(dtype)
-    return _values_of(column)
+    dtype = original.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        starts = pd.Series(_values_of(column))
+        periods = starts.astype(dtype)
+        return periods if (starts.isna() | (periods.dt.start_time == starts)).all() else starts
+    if dtype.kind not in "Mm" and not pa.types.is_date(kind):
+        return _values_of(column)
+    converted = _in_type(column, kind)
+    if converted.type != kind:
+        return _values_of(column)
+    times = converted.to_pandas() if pa.types.is_date(kind) else _values_of(converted)
+    return times if times.dtype == dtype else pd.Series(times).astype(dtype)
 
 
 def _ids_like(column: pa.ChunkedArray, original: "pd.Series[Any]") -> Any:

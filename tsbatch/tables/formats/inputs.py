@@ -25,6 +25,7 @@ from tsbatch.tables.formats.delimited import Delimited
 from tsbatch.tables.formats.json_text import json_batches
 from tsbatch.tables.formats.lines import Opener, starts_like_json
 from tsbatch.tables.formats.parquet import parquet_batches
+from tsbatch.tables.formats.unsupported import refuse_database, refuse_url
 from tsbatch.tables.formats.workbook import workbook_batches
 from tsbatch.tables.options import TableOptions
 from tsbatch.tables.source import Batch, Source, listed
@@ -75,6 +76,7 @@ def opened(given: Sequence[Input], options: TableOptions, notices: Notices) -> I
             if isinstance(item, bytes):
                 inputs.sources.append(_body(item, options))
                 continue
+            refuse_url(Path(item))
             for path in files_of(Path(item), notices):
                 name = _STDIN if str(path) == "-" else str(path)
                 source = _file(name, _rereadable(path, stack), options, inputs)
@@ -164,6 +166,7 @@ def _file(name: str, path: Path, options: TableOptions, inputs: OpenInputs) -> S
 
 
 def _text(name: str, label: str, opener: Opener, stored: int, options: TableOptions) -> Source:
+    refuse_database(name, opener)
     if starts_like_json(opener):
         return Source(name, label, partial(json_batches, opener, name, stored, options), True)
     text = Delimited(opener, name, options)

@@ -1,0 +1,195 @@
+"""`evaluate` and `plot`: a result beside the table that it was made from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Unpack, overload
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tsbatch.errors import InputError, Notices
+from tsbatch.library.calls import in_memory, table_options
+from tsbatch.library.ids import as_ids
+from tsbatch.library.signatures import GivesPandas, GivesPolars, Table, with_table_options
+from tsbatch.tables.formats.frames import Frame
+from tsbatch.tables.options import Names, Requirements, TableArguments, TableOptions, as_names
+from tsbatch.tables.reader import read_frame
+from tsbatch.tables.results import ResultRows, mismatch
+from tsbatch.tables.source import listed
+from tsbatch.tables.words import is_unnamed
+from tsbatch.tasks.accuracy import Accuracy, Backtested
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+_STEPS_ONLY = "plot draws each step's intervals, so it takes no result of total or samples."
+
+
+@overload
+def evaluate(
+    backtest_result: Table,
+    df: GivesPandas,
+    by: Names = None,
+    *,
+    cutoff: Any = None,
+    **options: Unpack[TableArguments],
+) -> pd.DataFrame: ...
+@overload
+def evaluate(
+    backtest_result: Table,
+    df: GivesPolars,
+    by: Names = None,
+    *,
+    cutoff: Any = None,
+    **options: Unpack[TableArguments],
+) -> "pl.DataFrame": ...
+@overload
+def evaluate(
+    backtest_result: Table,
+    df: object,
+    by: Names = None,
+    *,
+    cutoff: Any = None,
+    **options: Unpack[TableArguments],
+) -> Table: ...
+@with_table_options
+def evaluate(
+    backtest_result: Table,
+    df: Table,
+    by: Names = None,
+    *,
+    cutoff: Any = None,
+    **options: Unpack[TableArguments],
+) -> Table:
+    """Measure a backtest's errors, beside those of seasonal naive on the same steps.
+
+    Args:
+        backtest_result: What `backtest` gave, or some of its rows.
+        df: The table that it was given. Dask frames are computed first.
+        by: Give the rows for each series ("unique_id"), each value of an id column, or each
+            "cutoff". A list combines them.
+        cutoff, options: Those that `backtest` was given, where they decide how `df` is read.
+
+    Returns:
+        A row for the model and one for seasonal naive: any columns of `by`, `model`, `MASE`,
+        `sMAPE`, `quantile loss`, `coverage 80`, ... Each is a mean over windows.
+    """
+    result = _as_arrow(backtest_result)
+    if not _is_backtest(result):
+        raise InputError(
+            "evaluate takes a backtest's result first, with its columns cutoff and forecast, and "
+            f"then the table. This one has {listed(result.column_names)}."
+        )
+    rows, accuracy = _read(df, result, options, cutoff), Accuracy(as_names(by))
+    accuracy.add(Backtested.of(rows))
+    return rows.table.to_frame(accuracy.to_table())
+
+
+@with_table_options
+def plot(
+    df: Table,
+    result: Table,
+    ids: Any = None,
+    *,
+    cutoff: Any = None,
+    **options: Unpack[TableArguments],
+) -> "Figure":
+    """Draw a forecast, a backtest or scores, with the series that they are about.
+
+    Args:
+        df: The table that the result was made from. It may go on past a forecast's start, to
+            show what happened. Dask frames are computed first.
+        result: What `forecast`, `backtest` or `score` gave. With `details`, incidents are shown.
+        ids: The series to draw. By default the first six, or the six most anomalous.
+        cutoff, options: Those that the result was made with, where they decide how `df` is read.
+
+    Returns:
+        A Matplotlib figure, which a notebook shows and `savefig` writes.
+    """
+    from tsbatch.plots.plot import Plot
+
+    picture, result = Plot(None if ids is None else as_ids(ids)), _as_arrow(result)
+    if not {"forecast", "anomaly_score"} & {*result.column_names}:
+        raise InputError(
+            "plot takes the table first, and then a result of forecast, backtest or score, with a "
+            f"row for each step. This one has {listed(result.column_names)}."
+        )
+    if not len(result):
+        raise InputError("The result has no rows, so there is nothing to draw.")
+    rows = _read(df, result, options, cutoff)
+    if (rows.series < 0).all():
+        raise mismatch(f"the table has no series {rows.some_ids()}")
+    rows = rows.where(rows.series >= 0)
+    if _is_backtest(result):
+        if Backtested.of(rows).total:
+            raise InputError(_STEPS_ONLY)
+    elif "anomaly_score" not in rows:
+        _check_forecast(rows)
+    elif "expected" in rows:
+        _check_scores(rows)
+    picture.consider(rows)
+    return picture.figure()
+
+
+def _as_arrow(result: Table) -> pa.Table:
+    table = next(Frame(in_memory(result)).source.batches(Notices())).table
+    return table.select([name for name in table.column_names if not is_unnamed(name)])
+
+
+def _is_backtest(result: pa.Table) -> bool:
+    """A forecast's second column may be a time that is named cutoff."""
+    return "forecast" in result.column_names and "cutoff" in result.column_names[2:]
+
+
+def _read(df: Table, result: pa.Table, arguments: Mapping[str, Any], cutoff: Any) -> ResultRows:
+    """Read `df` as the call that made `result` did. That call has given the warnings."""
+    frame, names = Frame(in_memory(df)), result.column_names
+    options = _with_columns_of(result, frame.names, table_options(arguments, cutoff))
+    requirements = Requirements(
+        options.covariates or (),
+        forecast="forecast" in names and not _is_backtest(result),
+        categories=True,
+        joint="blame" in names and "anomaly_score" in names and "expected" not in names,
+    )
+    table = read_frame(frame, options, requirements, Notices(strict=bool(options.strict)))
+    return ResultRows.of(table, result)
+
+
+def _with_columns_of(result: pa.Table, columns: list[str], options: TableOptions) -> TableOptions:
+    """A result keeps the name of a lone id or value column, so those need not be given again."""
+    names, own = result.column_names, set(columns) - {"unique_id", "y"}
+    if options.id_col is None and names[0] in own:
+        options = replace(options, id_col=names[0])
+    prediction = "forecast" if _is_backtest(result) else "expected"
+    if options.target_col is None and prediction in names[3:]:
+        value = names[names.index(prediction) - 1]
+        options = replace(options, target_col=value) if value in own else options
+    return options
+
+
+def _check_forecast(rows: ResultRows) -> None:
+    """Refuse what would be drawn on another scale than the history: sums, or other steps."""
+    table, steps = rows.table, rows.steps(rows.table.time_name)
+    order = np.lexsort((steps, rows.series))
+    strides = np.diff(steps[order])[np.diff(rows.series[order]) == 0]
+    is_total = not len(strides) and (steps > table.panel.lengths[rows.series]).all()
+    if "sample" in rows.batch.table.column_names[2:]:
+        raise InputError(_STEPS_ONLY)
+    if is_total:
+        raise InputError(f"{_STEPS_ONLY} If this is none, give the table and options that made it.")
+    if 2 * (strides != 1).sum() > len(strides):
+        raise mismatch("it has another frequency")
+
+
+def _check_scores(rows: ResultRows) -> None:
+    """Rows whose values differ have the same results only if they were merged into one step."""
+    steps = rows.steps(rows.table.time_name)
+    order = np.lexsort((steps, rows.series))
+    results = rows.values(), rows.numbers("expected"), rows.numbers("anomaly_score")
+    values, expected, scores = (np.diff(column[order]) for column in results)
+    differ = (np.diff(steps[order]) == 1) & (abs(values) > 0) & ~np.isnan(scores)
+    merged = differ & (expected == 0) & (scores == 0)
+    if 3 * merged.sum() > max(differ.sum(), 30):
+        raise mismatch("it has another frequency")
