@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
 import shlex
 import sys
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import tsbatch
+from tests.server.support import serving
 from tsbatch.cli.app import main
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +24,10 @@ def blocks(page, language):
     "page",
     [
         "README.md",
-        *(f"docs/{n}.md" for n in ("usage", "anomalies", "covariates", "engine", "streams")),
+        *(
+            f"docs/{n}.md"
+            for n in ("usage", "examples", "anomalies", "covariates", "engine", "streams")
+        ),
     ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
@@ -36,6 +42,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
             main()
         for output in re.findall(r"(?:-o|--plot|--summary|--incidents) (\S+)", command):
             assert Path(output).stat().st_size > 0
+
+
+def test_the_example_of_serving_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data").symlink_to(ROOT / "data")
+    exec(blocks("docs/examples.md", "python")[-1], {})
+    (console,) = blocks("docs/examples.md", "console")
+    (_, *serve, model, _), (_, _, url, _, body) = map(shlex.split, console.splitlines())
+    with serving(*serve, tmp_path / model) as server:
+        (served,) = server.post(url.removeprefix("localhost:8000"), content=body).json()["series"]
+    (series,) = json.loads(body)["series"]
+    expected = tsbatch.forecast(series["values"], 3, model=model).forecast
+    assert served["forecast"] == pytest.approx(expected.tolist())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

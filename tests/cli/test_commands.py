@@ -1,5 +1,7 @@
 import os
 import re
+import sqlite3
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -75,7 +77,7 @@ def test_compare_runs_the_three_modes_and_draws_the_slots(cli, monkeypatch):
     assert Path("slots.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("command", ["forecast --horizon 9", "score"])
+@pytest.mark.parametrize("command", ["forecast --horizon 9", "score", "backtest --horizon 9"])
 def test_plots_show_ids_as_text(cli, command):
     rows = pd.read_csv(SERVERS).replace({"requests": r"$\oops{$ <b>", "cpu": "東京"})
     empty = pd.DataFrame({"unique_id": ["empty"], "ds": rows.ds[0]})
@@ -84,6 +86,44 @@ def test_plots_show_ids_as_text(cli, command):
     picture = Path("out.svg").read_text()
     assert r"$\oops{$ &lt;b&gt;" in picture
     assert ("spike" in picture) == (command == "score")
+
+
+@pytest.mark.parametrize("command", ["forecast --horizon 2", "score", "backtest --horizon 2"])
+def test_ids_choose_the_series_of_a_plot_from_any_table(cli, command, monkeypatch):
+    monkeypatch.setattr("tsbatch.cli.session.read_files", partial(read_files, max_rows=700))
+    pd.read_csv(SERVERS).replace({"cpu": "cpu,0"}).to_csv("in.csv", index=False)
+    assert cli(f"""{command} in.csv --plot out.svg --ids 'temperature,"cpu,0"'""").status == 0
+    titles = re.findall(
+        "<!-- (requests|latency|temperature|cpu,0) -->", Path("out.svg").read_text()
+    )
+    assert titles == ["temperature", "cpu,0"]
+
+
+@pytest.mark.parametrize("total", [False, True])
+def test_a_backtests_accuracy_is_what_evaluate_gives(cli, total):
+    flags = f"--horizon 6 --by unique_id --accuracy errors.csv {'--total' * total}"
+    tested = cli(f"backtest {SERVERS} {flags}").table
+    expected = tsbatch.evaluate(tested, pd.read_csv(SERVERS), by="unique_id")
+    pd.testing.assert_frame_equal(pd.read_csv("errors.csv"), expected, check_dtype=False)
+
+
+def test_a_database_is_no_table(cli):
+    tsbatch.Streams("state.db").close()
+    with closing(sqlite3.connect("shop.db")) as database:
+        database.execute("CREATE TABLE sales (ds, y)")
+    assert "an SQLite database, not a table. Export" in cli("score shop.db").err
+    assert "Give it as --state" in cli("score state.db").err
+
+
+def test_a_url_is_named_without_its_password(cli):
+    said = cli("score postgresql://me:secret@localhost/shop").err
+    assert ("names a database" in said, "secret" in said) == (True, False)
+
+
+def test_a_stream_of_steps_passes_what_looks_like_spreadsheet_dates(cli):
+    for first in 29_998, 30_001:
+        Path("in.csv").write_text(f"ds,y\n{first},1\n{first + 1},2\n{first + 2},3\n")
+        assert cli("score in.csv --state state.db --strict").table.ds[0] == first
 
 
 @pytest.mark.parametrize(
@@ -100,6 +140,13 @@ def test_plots_show_ids_as_text(cli, command):
         ("score in.csv --mode fast", "no mode 'fast'"),
         ("score in.csv --model in.csv", "not a tsbatch model"),
         ("score in.csv --plot out.gif", ".png"),
+        ("score in.csv --ids y", "Add --plot"),
+        ("score in.csv --plot out.png --ids z", "nothing to draw: 'z'"),
+        ("backtest in.csv --horizon 1 --total --plot out.png", "without --total"),
+        ("backtest in.csv --horizon 1 --by month", "by must be among"),
+        ("score https://localhost/in.csv", "not a URL such as https://... Download it"),
+        ("score absent.csv --state new.db", "absent.csv"),
+        ("score in.csv --state new.db --summary absent/summary.csv", "Cannot write"),
         ("score in.csv --summary in.csv", "in.csv"),
         ("score in.csv --summary out.csv", "Two outputs"),
         ("score in.csv --summary absent/summary.csv", "Cannot write"),

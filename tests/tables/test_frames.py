@@ -61,6 +61,8 @@ def test_ids_keep_their_type_and_rows_their_order(ids):
         pd.Index([1 / 3, 2 / 3]),
         pd.Index([1_700_000_000_000_000_001, 1_700_000_060_000_000_001]),
         pd.to_timedelta([1, 2], "h").as_unit("us"),
+        DAYS.to_period("D"),
+        pd.Index(DAYS.date),
     ],
     ids=lambda times: str(times.dtype),
 )
@@ -82,7 +84,7 @@ def test_a_result_can_be_edited_and_the_input_stays(ids, zone):
 
 @pytest.mark.parametrize(
     "times",
-    [DAYS.to_period("D"), DAYS.date, DAYS.astype(str), pd.Categorical(DAYS), DAYS.astype(object)],
+    [DAYS.astype(str), pd.Categorical(DAYS), DAYS.astype(object)],
 )
 def test_other_times_come_back_as_datetimes(times):
     assert echoed(long_frame().assign(ds=times.repeat(2))).ds.tolist() == DAYS.repeat(2).tolist()
@@ -157,7 +159,8 @@ def test_value_types(values):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (np.ones(3), "Expected a pandas"),
+        ({"y": [1]}, "Expected a pandas"),
+        (np.ones((3, 2)), "one series"),
         (pd.DataFrame(), "no rows"),
         (long_frame()[:0], "no rows"),
         (long_frame().assign(y=[1, 2, np.inf, 3]), "row 2: 'inf'"),

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,7 @@ def train(frame, **arguments):
 
 
 def weights(model):
-    return fingerprint(model._network, model._spec)
+    return fingerprint(model._network, replace(model._spec, trained_until=None))
 
 
 def test_covariates_are_learnt_saved_and_required(sales, tmp_path, capsys):
@@ -75,6 +76,20 @@ def test_training_continues_from_a_model_and_keeps_its_inputs(sales, capsys):
     assert np.abs(moved).max() < 0.01
 
 
+@pytest.mark.filterwarnings("error::tsbatch.InputWarning")
+def test_a_backtest_over_the_training_period_warns(sales, tmp_path):
+    uneven = sales[sales.ds < sales.ds.max() - pd.to_timedelta(3 * sales.unique_id, "D")]
+    past = uneven.assign(y=uneven.y.mask(uneven.groupby("unique_id").cumcount(ascending=False) < 7))
+    train(past, steps=1, quiet=True).save(path := tmp_path / "model.safetensors")
+    assert len(tsbatch.backtest(uneven, 7, n_windows=1, model=path)) == 12 * 7
+    assert len(tsbatch.backtest(uneven.assign(unique_id=uneven.unique_id + 12), 7, model=path))
+    # A model that is trained further remembers the series of both runs.
+    further = train(past[past.unique_id < 6], model=path, steps=1, quiet=True)
+    for model in path, further:
+        with pytest.warns(tsbatch.InputWarning, match="was trained on, as in series '9'"):
+            tsbatch.backtest(uneven[uneven.unique_id == 9], 8, n_windows=1, model=model)
+
+
 def test_intervals_that_training_narrowed_are_widened_again(sales, monkeypatch):
     def narrowing(learner, progress):
         learner.steps += 1
@@ -83,7 +98,8 @@ def test_intervals_that_training_narrowed_are_widened_again(sales, monkeypatch):
     monkeypatch.setattr(Learner, "step", narrowing)
     monkeypatch.setattr("tsbatch.training.fit._better", lambda _, latest: latest)
     model = train(sales, covariates="promo", steps=1)
-    result = tsbatch.backtest(sales, 7, 3, level=80, model=model, target_col="y")
+    with pytest.warns(tsbatch.InputWarning, match="trained on"):
+        result = tsbatch.backtest(sales, 7, 3, level=80, model=model, target_col="y")
     assert result.y.between(result["forecast-lo-80"], result["forecast-hi-80"]).mean() > 0.77
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tsbatch.arrays import Bools, Float64s
 from tsbatch.errors import InputError, Notices
 from tsbatch.library.calls import in_memory, table_options
 from tsbatch.library.ids import as_ids
@@ -184,12 +185,15 @@ def _check_forecast(rows: ResultRows) -> None:
 
 
 def _check_scores(rows: ResultRows) -> None:
-    """Rows whose values differ have the same results only if they were merged into one step."""
+    """Many rows have other values but the same results only if they were merged into steps."""
+    rows = rows.where(rows.numbers("anomaly_score") > 0)
     steps = rows.steps(rows.table.time_name)
     order = np.lexsort((steps, rows.series))
-    results = rows.values(), rows.numbers("expected"), rows.numbers("anomaly_score")
-    values, expected, scores = (np.diff(column[order]) for column in results)
-    differ = (np.diff(steps[order]) == 1) & (abs(values) > 0) & ~np.isnan(scores)
-    merged = differ & (expected == 0) & (scores == 0)
+
+    def repeats(column: Float64s) -> Bools:
+        return np.equal(column[order][1:], column[order][:-1])
+
+    differ = (np.diff(steps[order]) == 1) & ~repeats(rows.values())
+    merged = differ & repeats(rows.numbers("expected")) & repeats(rows.numbers("anomaly_score"))
     if 3 * merged.sum() > max(differ.sum(), 30):
         raise mismatch("it has another frequency")

@@ -12,7 +12,7 @@ from tsbatch.plots.figure import INK, RED
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.results import ResultRows, mismatch
 
-_MOST_STEPS = 5000
+_MOST_STEPS = 25_000
 _MOST_LABELS = 18
 _MOST_COLUMNS = 4
 
@@ -39,11 +39,14 @@ class ScoreChart:
     columns: dict[str, Float64s]
     """Of a joint score, the values of those most to blame."""
     threshold: float | None
+    length: int
+    """Of the whole series, in steps."""
 
     @staticmethod
     def of(rows: ResultRows, threshold: float | None = None) -> "ScoreChart":
         """From the rows of one series. A long one is cut to the steps around its highest score."""
         table, series = rows.table, int(rows.series[0])
+        length = int(table.panel.lengths[series])
         rows, steps, places = _around_peak(rows)
         own, times = table.panel.offsets[series] + steps, step_times(table, series, steps)
         expected, levels = Prediction.empty(len(steps), 0), rows.levels("expected")
@@ -61,7 +64,7 @@ class ScoreChart:
         columns = {
             names[at]: table.panel.covariates[own, at] for at in _most_blamed(names, incidents)
         }
-        return ScoreChart(curves, measure, scores, alarms, incidents, columns, threshold)
+        return ScoreChart(curves, measure, scores, alarms, incidents, columns, threshold, length)
 
     def draw(self, plots: Any) -> None:
         above, below = plots
@@ -69,6 +72,8 @@ class ScoreChart:
             self._draw_columns(above)
         else:
             self._draw_values(above)
+        if len(self.scores) < self.length:
+            above.set_title(f"{len(self.scores):,} of {self.length:,} steps", loc="right", size=8)
         below.sharex(above)
         above.tick_params(labelbottom=False)
         self._draw_scores(below)
@@ -126,10 +131,10 @@ def _around_peak(rows: ResultRows) -> tuple[ResultRows, Ints, Ints]:
     inside = (steps >= 0) & (steps < rows.table.panel.lengths[rows.series])
     if not inside.any():
         raise mismatch(f"none of its times is in series {rows.some_ids()}")
-    length = int(rows.table.panel.lengths[rows.series[0]])
+    first, stop = int(steps[inside].min()), int(steps[inside].max()) + 1
     worst = int(steps[inside][known_scores(rows)[inside].argmax()])
-    end = min(max(worst + _MOST_STEPS // 4, _MOST_STEPS), length)
-    start = max(end - _MOST_STEPS, 0)
+    end = min(max(worst + _MOST_STEPS // 4, first + _MOST_STEPS), stop)
+    start = max(end - _MOST_STEPS, first)
     shown = (steps >= start) & (steps < end)
     return rows.where(shown), np.arange(start, end), steps[shown] - start
 
