@@ -55,6 +55,20 @@ def test_a_longer_table_shows_what_happened(wide):
     assert line(axes, "actual").index[-1] == line(axes, "forecast").index[-1] == HOURS[-7]
 
 
+def test_a_forecast_from_a_cutoff_ends_the_history_there(wide):
+    result = tsbatch.forecast(wide.a, 4, cutoff=HOURS[99])
+    (axes,) = tsbatch.plot(wide.a, result, cutoff=HOURS[99]).axes
+    assert line(axes, "actual").to_dict() == wide.a[40:100].to_dict()
+    assert list(line(axes, "forecast").index) == list(HOURS[100:104])
+
+
+def test_a_column_with_a_longer_step_has_no_gaps(wide):
+    mixed = wide.assign(b=wide.b[::3])
+    axes = tsbatch.plot(mixed, tsbatch.score(mixed), "b").axes[0]
+    assert line(axes, "actual").to_dict() == wide.b[::3].to_dict()
+    assert line(axes, "expected")[1:].notna().all()
+
+
 def test_a_single_step_shows_its_interval(wide):
     result = tsbatch.forecast(wide.a, 1, level=80)
     (bar,) = tsbatch.plot(wide.a, result).axes[0].collections[-1].get_segments()

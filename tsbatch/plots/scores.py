@@ -11,6 +11,7 @@ from tsbatch.plots.curves import Curves, draw_line, keep_to_calendar, step_times
 from tsbatch.plots.figure import INK, RED
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.results import ResultRows, mismatch
+from tsbatch.tables.source import quoted
 
 _MOST_STEPS = 25_000
 _MOST_LABELS = 18
@@ -127,10 +128,11 @@ def known_scores(rows: ResultRows) -> Float64s:
 
 def _around_peak(rows: ResultRows) -> tuple[ResultRows, Ints, Ints]:
     """The rows to draw, the steps to draw, and each row's place among those."""
+    name, rows = rows.table.name_of(int(rows.series[0])), rows.without_left_out()
     steps = rows.steps(rows.table.time_name)
     inside = (steps >= 0) & (steps < rows.table.panel.lengths[rows.series])
     if not inside.any():
-        raise mismatch(f"none of its times is in series {rows.some_ids()}")
+        raise mismatch(f"none of its times is in series {quoted(name)}")
     first, stop = int(steps[inside].min()), int(steps[inside].max()) + 1
     worst = int(steps[inside][known_scores(rows)[inside].argmax()])
     end = min(max(worst + _MOST_STEPS // 4, first + _MOST_STEPS), stop)

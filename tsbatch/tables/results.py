@@ -106,16 +106,19 @@ class ResultRows:
         return Times(times.instants, offsets, own.dated)
 
     def steps(self, name: str) -> Ints:
-        """The steps that a column of times names. They may lie outside their series.
-
-        An input row's time names that row's step, which is negative if the row was left out.
-        """
+        """The steps that a column of times names. They may lie outside their series."""
+        if not len(self):
+            return self.series
         table, times = self.table, self.times(name)
-        steps = table.calendars.steps(self.series, times) if len(self) else self.series
-        if not table.row_count:
-            return steps
-        rows, found = _rows_at(table, self.series, times.instants)
-        return np.where(found, table.grid.row_steps[rows] - table.panel.offsets[self.series], steps)
+        placed, _ = _input_steps(table, self.series, times.instants)
+        by_calendar = table.calendars.steps(self.series, times)
+        return np.where(placed >= 0, placed - table.panel.offsets[self.series], by_calendar)
+
+    def without_left_out(self) -> "ResultRows":
+        """Scores have a row even for an input row that is on no step."""
+        instants = self.times(self.table.time_name).instants
+        placed, found = _input_steps(self.table, self.series, instants)
+        return self.where((placed >= 0) | ~found)
 
     def some_ids(self) -> str:
         return listed(list(dict.fromkeys(self.texts(self.table.id_name))), shown=3)
@@ -127,12 +130,15 @@ class ResultRows:
         return dict(sorted((float(t), t) for t in texts if t.replace(".", "", 1).isdecimal()))
 
 
-def _rows_at(table: SeriesTable, series: Ints, instants: Ints) -> tuple[Ints, Bools]:
-    """The first input row of each of some series at a time, and whether there is one."""
+def _input_steps(table: SeriesTable, series: Ints, instants: Ints) -> tuple[Ints, Bools]:
+    """The panel's step of each series' input row at a time, or below 0; and if it has that row."""
+    if not table.row_count:
+        return np.full_like(series, -1), np.zeros(len(series), np.bool_)
     own = table.row_times.instants
     # A series and a time fit in one sortable number once the time is replaced by its rank.
     distinct, ranks = np.unique(own, return_inverse=True)
     keys = table.row_series * len(distinct) + ranks
     wanted = series * len(distinct) + distinct.searchsorted(instants)
     rows = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    return rows, (table.row_series[rows] == series) & (own[rows] == instants)
+    found = (table.row_series[rows] == series) & (own[rows] == instants)
+    return np.where(found, table.grid.row_steps[rows], -1), found
