@@ -54,7 +54,7 @@ def test_a_signal_leaves_no_scratch_files_and_gives_its_usual_status(tmp_path, n
     with waiting_for_input(tmp_path) as process:
         process.send_signal(number)
         assert process.wait() == -number
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "state.db"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv"]
     assert (tmp_path / "out.csv").read_text() == "old"
 
 

@@ -104,6 +104,11 @@ def test_a_result_that_went_through_csv(sales, tested):
     pd.testing.assert_frame_equal(tsbatch.evaluate(read, sales), tsbatch.evaluate(tested, sales))
 
 
+def test_a_result_with_its_columns_in_another_order(sales, tested):
+    moved = tested[["day", "cutoff", "sales", "store", *tested.columns[4:]]]
+    pd.testing.assert_frame_equal(tsbatch.evaluate(moved, sales), tsbatch.evaluate(tested, sales))
+
+
 def test_the_id_and_value_columns_need_not_be_named_again(sales, tested):
     df = sales.rename(columns={"store": "model", "sales": "sold"}).assign(stock=np.arange(210.0))
     result = tsbatch.backtest(df, 5, 3, 2, id_col="model", target_col="sold")

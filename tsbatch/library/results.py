@@ -16,7 +16,7 @@ from tsbatch.library.signatures import GivesPandas, GivesPolars, Table, with_tab
 from tsbatch.tables.formats.frames import Frame
 from tsbatch.tables.options import Names, Requirements, TableArguments, TableOptions, as_names
 from tsbatch.tables.reader import read_frame
-from tsbatch.tables.results import ResultRows, mismatch
+from tsbatch.tables.results import ResultRows, kind_of, mismatch
 from tsbatch.tables.source import listed
 from tsbatch.tables.words import is_unnamed
 from tsbatch.tasks.accuracy import Accuracy, Backtested
@@ -78,7 +78,7 @@ def evaluate(
         `sMAPE`, `quantile loss`, `coverage 80`, ... Each is a mean over windows.
     """
     result = _as_arrow(backtest_result)
-    if not _is_backtest(result):
+    if kind_of(result) != "backtest":
         raise InputError(
             "evaluate takes a backtest's result first, with its columns cutoff and forecast, and "
             f"then the table. This one has {listed(result.column_names)}."
@@ -112,7 +112,7 @@ def plot(
     from tsbatch.plots.plot import Plot
 
     picture, result = Plot(None if ids is None else as_ids(ids)), _as_arrow(result)
-    if not {"forecast", "anomaly_score"} & {*result.column_names}:
+    if not (kind := kind_of(result)):
         raise InputError(
             "plot takes the table first, and then a result of forecast, backtest or score, with a "
             f"row for each step. This one has {listed(result.column_names)}."
@@ -123,12 +123,11 @@ def plot(
     if (rows.series < 0).all():
         raise mismatch(f"the table has no series {rows.some_ids()}")
     rows = rows.where(rows.series >= 0)
-    if _is_backtest(result):
-        if Backtested.of(rows).total:
-            raise InputError(_STEPS_ONLY)
-    elif "anomaly_score" not in rows:
+    if kind == "samples" or (kind == "backtest" and Backtested.of(rows).total):
+        raise InputError(_STEPS_ONLY)
+    if kind == "forecast":
         _check_forecast(rows)
-    elif "expected" in rows:
+    if kind == "scores":
         _check_scores(rows)
     picture.consider(rows)
     return picture.figure()
@@ -139,20 +138,15 @@ def _as_arrow(result: Table) -> pa.Table:
     return table.select([name for name in table.column_names if not is_unnamed(name)])
 
 
-def _is_backtest(result: pa.Table) -> bool:
-    """A forecast's second column may be a time that is named cutoff."""
-    return "forecast" in result.column_names and "cutoff" in result.column_names[2:]
-
-
 def _read(df: Table, result: pa.Table, arguments: Mapping[str, Any], cutoff: Any) -> ResultRows:
     """Read `df` as the call that made `result` did. That call has given the warnings."""
-    frame, names = Frame(in_memory(df)), result.column_names
+    frame, kind = Frame(in_memory(df)), kind_of(result)
     options = _with_columns_of(result, frame.names, table_options(arguments, cutoff))
     requirements = Requirements(
         options.covariates or (),
-        forecast="forecast" in names and not _is_backtest(result),
+        forecast=kind == "forecast",
         categories=True,
-        joint="blame" in names and "anomaly_score" in names and "expected" not in names,
+        joint=kind == "joint scores",
     )
     table = read_frame(frame, options, requirements, Notices(strict=bool(options.strict)))
     return ResultRows.of(table, result)
@@ -161,12 +155,14 @@ def _read(df: Table, result: pa.Table, arguments: Mapping[str, Any], cutoff: Any
 def _with_columns_of(result: pa.Table, columns: list[str], options: TableOptions) -> TableOptions:
     """A result keeps the name of a lone id or value column, so those need not be given again."""
     names, own = result.column_names, set(columns) - {"unique_id", "y"}
-    if options.id_col is None and names[0] in own:
+    may_be_id = "unique_id" not in names and not pa.types.is_temporal(result[0].type)
+    if options.id_col is None and may_be_id and names[0] in own:
         options = replace(options, id_col=names[0])
-    prediction = "forecast" if _is_backtest(result) else "expected"
+    prediction = "forecast" if kind_of(result) == "backtest" else "expected"
     if options.target_col is None and prediction in names[3:]:
         value = names[names.index(prediction) - 1]
-        options = replace(options, target_col=value) if value in own else options
+        if value in own and pa.types.is_floating(result[value].type):
+            options = replace(options, target_col=value)
     return options
 
 
@@ -175,11 +171,11 @@ def _check_forecast(rows: ResultRows) -> None:
     table, steps = rows.table, rows.steps(rows.table.time_name)
     order = np.lexsort((steps, rows.series))
     strides = np.diff(steps[order])[np.diff(rows.series[order]) == 0]
-    is_total = not len(strides) and (steps > table.panel.lengths[rows.series]).all()
-    if "sample" in rows.batch.table.column_names[2:]:
-        raise InputError(_STEPS_ONLY)
-    if is_total:
-        raise InputError(f"{_STEPS_ONLY} If this is none, give the table and options that made it.")
+    if not len(strides) and (steps > table.panel.lengths[rows.series]).all():
+        raise InputError(
+            f"{_STEPS_ONLY} This one looks like a total, with one row long after each series' end. "
+            "If it is none, give the table and the options that it was made with."
+        )
     if 2 * (strides != 1).sum() > len(strides):
         raise mismatch("it has another frequency")
 

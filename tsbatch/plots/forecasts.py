@@ -26,7 +26,7 @@ class ForecastChart:
         table, series, name = rows.table, int(rows.series[0]), rows.table.time_name
         steps, times = rows.steps(name), on_axis(table, rows.times(name))
         cutoffs, windows = times[:0], np.zeros_like(steps)
-        if "cutoff" in rows and name != "cutoff":
+        if rows.kind == "backtest":
             cutoffs, windows = np.unique(on_axis(table, rows.times("cutoff")), return_inverse=True)
         # An empty place after each window keeps its line from joining the next one's.
         order = np.lexsort((times, windows))

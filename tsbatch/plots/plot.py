@@ -34,7 +34,7 @@ class Plot:
         self._examples: list[str] = []
 
     def consider(self, rows: ResultRows) -> None:
-        ids, are_scores = rows.table.id_texts, "anomaly_score" in rows
+        ids, are_scores = rows.table.id_texts, rows.kind in ("scores", "joint scores")
         ranks = self._ranks(rows, ids, are_scores)
         self._examples = self._examples or [ids[at] for at in np.unique(rows.series)[:3]]
         for series in np.argsort(ranks, kind="stable")[: self._count]:

@@ -1,6 +1,7 @@
 """The way back from a result's rows to the series and steps that they are about."""
 
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +20,26 @@ from tsbatch.tables.source import Batch, listed, quoted
 from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import in_zone
 
-_OWN = "cutoff", "forecast", "mean"
+Kind: TypeAlias = Literal["forecast", "samples", "backtest", "scores", "joint scores"]
+
+
+def kind_of(result: pa.Table) -> Kind | None:
+    """None if it is no result with a row for each step."""
+    names = result.column_names
+    if "anomaly_score" in names and "anomaly" in names:
+        return "scores" if "expected" in names else "joint scores"
+    if "forecast" not in names:
+        return None
+    # A forecast's own id or time may have one of these names.
+    if "cutoff" in names and names[1:3] != ["cutoff", "forecast"]:
+        return "backtest"
+    return "samples" if "sample" in names[2:] else "forecast"
 
 
 def mismatch(problem: str) -> InputError:
     return InputError(
         f"The result does not fit the table: {problem}. Give the table that it was made from, "
-        "with the same options, such as target_col, freq, fill, duplicates and cutoff."
+        "with the same options, such as target_col, covariates, freq, fill and cutoff."
     )
 
 
@@ -54,6 +68,10 @@ class ResultRows:
     def __contains__(self, name: str) -> bool:
         return name in self.batch.table.column_names
 
+    @property
+    def kind(self) -> Kind | None:
+        return kind_of(self.batch.table)
+
     def where(self, kept: Bools) -> "ResultRows":
         return ResultRows(self.table, self.batch.without(~kept), self.series[kept])
 
@@ -68,9 +86,9 @@ class ResultRows:
 
     def values(self) -> Float64s:
         """The actual values. They are in `y` where a result has another use for their name."""
-        return self.numbers(
-            "y" if "y" in self and self.table.value_name in _OWN else self.table.value_name
-        )
+        table = self.table
+        has_y = "y" in self and "y" not in (table.time_name, *table.id_table.column_names)
+        return self.numbers("y" if has_y else table.value_name)
 
     def texts(self, name: str) -> list[str]:
         texts: list[str] = as_text(self.batch.column(name)).to_pylist()

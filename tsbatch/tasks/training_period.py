@@ -1,5 +1,6 @@
 """How far a model has seen each series in training, so that a backtest of that part can warn."""
 
+import math
 from collections.abc import Mapping
 from itertools import islice
 
@@ -18,7 +19,7 @@ def trained_until(table: SeriesTable, earlier: Mapping[str, int] | None) -> dict
     """For `NativeSpec.trained_until`, once a model that had `earlier` is trained on `table`."""
     panel, earlier = table.panel, earlier or {}
     series = np.flatnonzero(panel.points)
-    series = series[:: len(series) // (_MOST_SERIES + 1) + 1]
+    series = series[:: math.ceil(len(series) / _MOST_SERIES)]
     known = np.flatnonzero(~np.isnan(panel.values))
     lasts = known[known.searchsorted(panel.offsets[series + 1]) - 1] - panel.offsets[series]
     keys, ends = _keys(table), table.calendars.times(series, lasts).instants.tolist()
