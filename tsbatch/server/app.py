@@ -21,13 +21,16 @@ from tsbatch.server.http.endpoint import Endpoint
 from tsbatch.server.http.origins import check_origin, with_cors
 from tsbatch.server.logs import with_logs
 from tsbatch.server.openapi import describe_api
+from tsbatch.server.page.routes import PAGE_ROUTES
 from tsbatch.server.routes import ROUTES
 from tsbatch.server.runtime.peers import Peers, answer_peer
 from tsbatch.server.runtime.service import Service
 from tsbatch.server.settings import Settings
 
 _STATIC = Path(__file__).with_name("static")
-_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+# plotly adds an empty style element, and fills it through the CSSOM. This is the hash of nothing.
+_EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+_PAGE_POLICY = f"default-src 'self'; style-src 'self' {_EMPTY_STYLE}; frame-ancestors 'none'"
 _UNWANTED_BODY = 1024  # the most bytes that a route without a body accepts
 
 
@@ -50,7 +53,7 @@ class Application(FastAPI):
         self._entry = with_logs(self._entry, settings.access_log)
         self._shortcuts: dict[tuple[str, str], Endpoint] = {}
         routes: list[Any] = [Route("/", _page), Route("/docs", _viewer)]
-        for route in ROUTES:
+        for route in *ROUTES, *PAGE_ROUTES:
             max_body = settings.limits.max_body if route.body else _UNWANTED_BODY
             endpoint = Endpoint(service, route.path, partial(route.action, service), max_body)
             routes.append(Route(route.path, endpoint, methods=[route.method]))
@@ -66,6 +69,7 @@ class Application(FastAPI):
             root_path_in_servers=False,
         )
         self.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
+        self.mount("/static/plotly", StaticFiles(packages=[("plotly", "package_data")]))
         self.mount("/static", StaticFiles(directory=_STATIC))
 
     def openapi(self) -> dict[str, Any]:

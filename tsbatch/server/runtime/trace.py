@@ -1,4 +1,4 @@
-"""Which series held which slot when, for the live page. Nothing is kept while nobody looks."""
+"""Which series held which slot when. Nothing is kept while nobody looks."""
 
 import time
 from collections import deque

@@ -1,189 +1,156 @@
-// The page's controls. Whatever comes from a file or the service is shown through textContent.
+// The page's flow: a table and its options go to the service, and results or an error come back.
 
-import { Chart, count, element } from "./chart.js";
-import { SlotPicture } from "./slots.js";
+import { call, hasKey, upload, useKey } from "./api.js";
+import { showBatching } from "./batching.js";
+import { $, element } from "./dom.js";
+import { count } from "./format.js";
+import { limitHorizon, readOptions, resetOptions, showInferred } from "./options.js";
+import { hideResults, showResults } from "./results.js";
+import { reworded } from "./wording.js";
 
-const CHARTS_AT_ONCE = 12;
-const POLL_MILLISECONDS = 250;
-const $ = (id) => document.getElementById(id);
-
-const picture = new SlotPicture($("slots"));
-let key = "";
-let table = null; // the latest file: its name and content
-let shown = null; // what the charts came from, so that a download matches them
-let charts = [];
-let waiting = []; // series that have no chart yet
-let latestRun = 0;
-
-async function call(path, options = {}) {
-  const headers = { ...options.headers, ...(key && { authorization: `Bearer ${key}` }) };
-  headers["tsbatch-page"] = "1"; // shows that this is the service's own page, behind any proxy
-  const reply = await fetch(path, { ...options, headers });
-  if (reply.status === 401) $("key-form").hidden = false;
-  if (!reply.ok) throw new Error((await reply.json().catch(() => ({}))).error ?? reply.statusText);
-  return reply;
-}
-
-function post(task, { content, options, horizon }, accept) {
-  const query = new URLSearchParams(options);
-  if (task === "forecast") query.set("horizon", horizon);
-  else for (const name of ["cutoff", "mean"]) query.delete(name);
-  const headers = { "content-type": "text/csv", accept };
-  return call(`v1/${task}?${query}`, { method: "POST", headers, body: content });
-}
+const samples = [...document.querySelectorAll("[data-sample]")];
+let service = { models: [], limits: {} };
+let table = null; // its name and size, and a function that fetches its content
+let latestRun = new AbortController();
 
 function reporting(action) {
   return async (event) => {
-    event?.preventDefault();
     $("error").hidden = true;
     try {
       await action(event);
     } catch (error) {
-      Object.assign($("error"), { hidden: false, textContent: error.message });
+      showError(error);
     }
   };
 }
 
-async function analyse() {
+function showError({ status, message }) {
+  const needsKey = status === 401;
+  if (needsKey) {
+    $("key-form").hidden = false;
+    $("key").focus();
+  }
+  $("error").textContent = needsKey ? "That key was not accepted. Check it, and try again." : reworded(message);
+  $("error").hidden = needsKey && !hasKey();
+}
+
+function showProgress(text) {
+  $("progress").textContent = text;
+  $("results").ariaBusy = text !== "";
+}
+
+async function run() {
   if (!table) return;
-  const run = ++latestRun;
-  const options = new URLSearchParams($("options").value);
-  options.set("model", $("model").value);
-  options.delete("level"); // the charts draw the default ones
-  const request = { ...table, options, horizon: $("horizon").value };
-  document.body.ariaBusy = "true";
+  latestRun.abort();
+  const { signal } = (latestRun = new AbortController());
+  showProgress(`Working on ${table.name}…`);
   try {
-    const ask = async (task) => (await post(task, request, "application/json")).json();
-    const [scores, forecasts] = await Promise.all([ask("score"), ask("forecast")]);
-    if (run === latestRun) show(request, scores, forecasts);
+    const reply = await (await send("charts", signal)).json();
+    signal.throwIfAborted();
+    showInferred(reply.dialect, reply.frequencies);
+    showResults(table.name, reply);
   } catch (error) {
-    if (run !== latestRun) return;
-    $("results").hidden = true;
-    throw error;
+    if (signal.aborted) return;
+    hideResults();
+    showError(error);
+    if ([413, 422].includes(error.status)) await offerColumns(signal);
   } finally {
-    if (run === latestRun) document.body.ariaBusy = "false";
+    if (!signal.aborted) showProgress("");
   }
 }
 
-function show(request, scores, forecasts) {
-  shown = request;
-  const total = (name) => scores.series.reduce((sum, one) => sum + one.summary[name], 0);
-  const alarming = ({ summary }) => (summary.anomalies ? summary.max_score : 0);
-  waiting = scores.series.map((score, at) => [score, forecasts.series[at]]);
-  waiting.sort(([a], [b]) => alarming(b) - alarming(a));
-  $("source").textContent = request.name;
-  $("totals").textContent = [
-    count(waiting.length, "series", "series"),
-    count(total("points"), "point", "points"),
-    count(total("anomalies"), "anomaly", "anomalies"),
-  ].join(" · ");
-  const warnings = new Set([...(scores.warnings ?? []), ...(forecasts.warnings ?? [])]);
-  $("warnings").replaceChildren(...[...warnings].map((text) => element("li", "", text)));
-  $("results").hidden = false;
-  $("charts").replaceChildren();
-  charts = [];
-  showMore();
+// Choosing other columns may be the remedy for a refusal, which does not name them.
+async function offerColumns(signal) {
+  const columns = await send("columns", signal).then((reply) => reply.json()).catch(() => null);
+  if (columns && !signal.aborted) showInferred({ columns }, []);
 }
 
-function showMore() {
-  charts.push(...waiting.splice(0, CHARTS_AT_ONCE).map((pair) => new Chart($("charts"), ...pair)));
-  $("more").hidden = !waiting.length;
-  redraw();
+// The options are read at each call, so that a download has even those just typed.
+async function send(route, signal) {
+  const [{ size, content }, limit] = [table, service.limits.max_body];
+  // The service would refuse it during the upload, which browsers report as a lost connection.
+  if (size > limit) {
+    throw new Error(`The file has ${count(size, "byte")}, and the limit is ${count(limit, "byte")}. Use the tsbatch command.`);
+  }
+  const options = readOptions();
+  return upload(route, await content(), options, signal);
 }
 
-function redraw() {
-  for (const chart of charts) chart.draw($("whole").checked);
+function open(chosen, horizon) {
+  table = chosen;
+  for (const button of samples) button.ariaPressed = button.dataset.sample === table.name;
+  resetOptions(horizon);
+  $("search").value = "";
+  hideResults();
+  return run();
 }
 
-async function open(name, blob) {
-  for (const button of samples) button.ariaPressed = button.dataset.sample === name;
-  table = { name, content: await blob.arrayBuffer() };
-  await analyse();
+function openFile(file) {
+  let copy; // a browser refuses to read a file again once it has changed
+  return file && open({ name: file.name, size: file.size, content: () => (copy ??= file.arrayBuffer()) });
 }
 
-async function openSample({ dataset }) {
-  $("horizon").value = dataset.horizon;
-  $("options").value = "";
-  await open(dataset.sample, await call(`static/samples/${dataset.sample}`));
+function openSample({ dataset: { sample, horizon } }) {
+  return open({ name: sample, content: async () => (await call(`static/samples/${sample}`)).blob() }, horizon);
 }
 
-async function download(task) {
-  const href = URL.createObjectURL(await (await post(task, shown, "text/csv")).blob());
-  const name = `${shown.name.replace(/\.\w+$/, "")}-${task}.csv`;
-  Object.assign(element("a"), { href, download: name }).click();
+async function download(kind) {
+  const name = `${table.name.replace(/(\.\w+)?\.(gz|bz2|xz|zst|zip)$|\.\w+$/, "")}-${kind}.csv`;
+  const href = URL.createObjectURL(await (await send(kind)).blob());
+  element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function sendBurst() {
-  const normal = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
-  const series = Array.from({ length: 190 }, () => {
-    const length = Math.min(Math.ceil(90 * Math.exp(0.8 * normal())) + 4, 500);
-    return { values: Array.from({ length }, (_, step) => Math.sin(step / 4) + normal() / 9), season: 1 };
-  });
-  const body = JSON.stringify({ model: $("model").value, series, summary: true });
-  return call("v1/score", { method: "POST", headers: { "content-type": "application/json" }, body });
-}
+const chosenModel = () => service.models.find(({ name }) => name === $("model").value);
 
-async function watchSlots() {
-  const model = $("model").value;
-  const after = picture.model === model ? picture.lastTick : Number.MAX_SAFE_INTEGER;
-  const state = await (await call(`v1/slots?${new URLSearchParams({ model, after })}`)).json();
-  picture.add(model, state);
-  $("engine-name").textContent = `${state.slots} slots, ${state.mode}`;
-  $("engine-figures").textContent =
-    `${state.running} running · ${state.waiting} waiting · ${count(state.steps, "step", "steps")}`;
-}
-
-async function keepWatching() {
-  if (!document.hidden && $("key-form").hidden && $("model").value) {
-    await watchSlots().catch(() => ($("engine-figures").textContent = "The service does not answer."));
-  }
-  setTimeout(keepWatching, POLL_MILLISECONDS);
+function describeEngine() {
+  const { mode, slots } = chosenModel();
+  $("engine").textContent = `This service has ${count(slots, "slot")}, in ${mode} mode.`;
 }
 
 async function start() {
-  const { models } = await (await call("v1/models")).json();
+  service = await (await call("v1/models")).json();
   $("key-form").hidden = true;
-  const able = models.filter((model) => model.tasks.includes("forecast"));
-  $("model").replaceChildren(...(able.length ? able : models).map(({ name }) => new Option(name, name)));
-  await watchSlots();
-  if (able[0]?.kind === "native" && !able[0].inputs.length && !table) {
-    await openSample(samples[0]);
-    await sendBurst();
-  }
+  limitHorizon(service.limits.max_horizon);
+  const able = service.models.filter(({ tasks }) => tasks.includes("forecast"));
+  $("model").replaceChildren(...(able.length ? able : service.models).map(({ name }) => new Option(name, name)));
+  $("model-field").hidden = $("model").length === 1;
+  describeEngine();
+  const { kind, inputs } = chosenModel();
+  const suitsSamples = kind === "native" && !inputs.length;
+  const results = table || !suitsSamples ? run() : openSample(samples[0]);
+  showBatching(await (await call("page/batching")).json());
+  await results;
 }
 
-const samples = document.querySelectorAll("[data-sample]");
 for (const button of samples) button.onclick = reporting(() => openSample(button));
 for (const button of document.querySelectorAll("[data-download]")) {
   button.onclick = reporting(() => download(button.dataset.download));
 }
-for (const id of ["horizon", "model", "options"]) $(id).onchange = reporting(analyse);
-$("controls").onsubmit = (event) => event.preventDefault();
-$("key-form").onsubmit = reporting(() => {
-  key = $("key").value.trim();
+$("options").onchange = reporting(run);
+$("model").onchange = reporting(() => {
+  describeEngine();
+  return run();
+});
+$("key-form").onsubmit = reporting((event) => {
+  event.preventDefault();
+  useKey($("key").value);
   return start();
 });
 $("file").onchange = reporting(({ target }) => {
   const [file] = target.files;
   target.value = ""; // so that the same file can be chosen again
-  return file && open(file.name, file);
+  return openFile(file);
 });
 document.ondragover = (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
 };
 document.ondragleave = () => document.body.classList.remove("dragging");
-document.ondrop = reporting(({ dataTransfer: { files: [file] } }) => {
+document.ondrop = reporting((event) => {
+  event.preventDefault();
   document.body.classList.remove("dragging");
-  return file && open(file.name, file);
+  return openFile(event.dataTransfer.files[0]);
 });
-$("burst").onclick = reporting(() => {
-  picture.skipBacklog();
-  return sendBurst();
-});
-$("more").onclick = showMore;
-$("whole").onchange = window.onresize = redraw;
 
-await reporting(start)();
-keepWatching();
+reporting(start)();

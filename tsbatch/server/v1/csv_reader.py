@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from tsbatch.arrays import Ints
 from tsbatch.errors import InputError
 from tsbatch.series.time.times import Times, format_times
 from tsbatch.server.http.errors import HttpError, Reason
-from tsbatch.server.http.messages import Buffer
 from tsbatch.server.runtime.catalog import SPLIT, Catalog
 from tsbatch.server.v1.schemas import LONGEST_ID
 from tsbatch.server.v1.series import RequestSeries
@@ -52,12 +52,14 @@ class CsvSeries(RequestSeries):
         return operation.to_table(self.tables[0], results[0])
 
 
-def read_csv(body: Buffer, settings: ReadSettings, horizon: int, catalog: Catalog) -> CsvSeries:
+def read_table(
+    source: bytes | Path, settings: ReadSettings, horizon: int, catalog: Catalog
+) -> CsvSeries:
     from tsbatch.tables.reader import read_files  # pandas is slow to load, and only workers need it
 
     limit = catalog.limits.max_steps
     given = settings.options, settings.requirements, settings.notices
-    tables: Any = read_files([bytes(body)], *given, max_rows=limit)
+    tables: Any = read_files([source], *given, max_rows=limit)
     with closing(tables):
         table: SeriesTable = next(tables)
         catalog.check_size(table.panel.lengths.tolist(), horizon)

@@ -10,7 +10,7 @@ from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.helper import Sealed
 from tsbatch.server.runtime.prepared import PreparedRequest, Works, WorkType, collect_warnings
 from tsbatch.server.v1 import schemas
-from tsbatch.server.v1.csv_reader import read_csv
+from tsbatch.server.v1.csv_reader import read_table
 from tsbatch.server.v1.json_reader import offered_covariates, read_series, read_steps
 from tsbatch.server.v1.replies import ReplyWriter
 from tsbatch.server.v1.reply_size import tables_reply_size
@@ -65,7 +65,7 @@ class ParsedRequest:
         settings = ReadSettings(operation.options, requirements, operation.notices)
         horizon = getattr(self._given, "horizon", 0)
         if self._message.is_table:
-            return read_csv(self._message.body, settings, horizon, self._catalog)
+            return read_table(bytes(self._message.body), settings, horizon, self._catalog)
         return read_series(self._given.series, settings, horizon, self._catalog)
 
     def prepare(

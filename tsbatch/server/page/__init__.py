@@ -1,0 +1,1 @@
+"""The /page routes. They serve the page in `static/` alone, and change with it."""
