@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Raw, Struct
 
-from tsbatch.anomalies.scale import REASONS
+from tsbatch.anomalies.scale import REASONS, WARM_UP
 from tsbatch.anomalies.scores import Scores
 from tsbatch.anomalies.summary import list_incidents
 from tsbatch.arrays import Float64s, offsets_of, ranges
@@ -45,6 +45,7 @@ class Interval(Struct):
 class Series(Struct):
     id: str
     points: int
+    is_scored: bool
     times: list[float]
     """Of the values, and then of the forecast."""
     values: list[float]
@@ -94,6 +95,7 @@ def _all_series(table: SeriesTable, scores: Scores, prediction: Prediction) -> I
         yield Series(
             id=name,
             points=points,
+            is_scored=points > WARM_UP,
             times=times[at].tolist(),
             values=panel.values[panel.offsets[at] : panel.offsets[at + 1]].tolist(),
             forecast=prediction.median[ahead].tolist(),

@@ -22,9 +22,9 @@ export class Chart {
     this.#traces = tracesOf(series, this.times, this.estimate);
     const range = this.#forecastRange();
     const rangeslider = { visible: IS_TOUCH, thickness: 0.14, yaxis: { rangemode: "auto" } };
-    const type = dated ? "date" : "linear";
+    const look = { tickangle: 0, exponentformat: "none", showgrid: false, showline: true };
     plot(node, this.#traces, {
-      xaxis: axis({ type, range, rangeslider, tickangle: 0, exponentformat: "none", showgrid: false, showline: true }),
+      xaxis: axis({ type: dated ? "date" : "linear", range, rangeslider, ...look }),
       yaxis: axis({ range: this.#valueRange(range), fixedrange: true }),
       dragmode: IS_TOUCH ? false : "zoom",
       hoverdistance: 60,
@@ -48,6 +48,7 @@ export class Chart {
     const shade = { type: "rect", yref: "paper", y0: 0, y1: 1, layer: "below", line: { width: 0 } };
     const place = { x0: this.times[start], x1: this.times[end], fillcolor: colour("alarm"), opacity: 0.09 };
     this.#show(this.#timeRange(start - context, end + context), [{ ...shade, ...place }]);
+    this.#node.scrollIntoView({ block: "nearest" });
   }
 
   remove() {
@@ -60,7 +61,8 @@ export class Chart {
 
   #forecastRange() {
     const { values, forecast } = this.#series;
-    return this.#timeRange(values.length - Math.max(HORIZONS_OF_HISTORY * forecast.length, LEAST_CONTEXT), Infinity);
+    const context = Math.max(HORIZONS_OF_HISTORY * forecast.length, LEAST_CONTEXT);
+    return this.#timeRange(values.length - context, Infinity);
   }
 
   // From one step to another, with room for a marker at each end.

@@ -14,7 +14,9 @@ class ColumnPicker extends HTMLElement {
     this.#list.ariaLabel = this.getAttribute("label");
     this.append(this.getAttribute("label"), this.#menu);
     this.#summary.onclick = () => this.#fill(); // not before, as a wide table has thousands
-    document.addEventListener("click", ({ target }) => (this.#menu.open &&= this.contains(target)));
+    for (const type of ["click", "focusin"]) {
+      document.addEventListener(type, ({ target }) => (this.#menu.open &&= this.contains(target)));
+    }
     this.#describe();
   }
 

@@ -1,4 +1,5 @@
-// Whatever comes from a file or the service is shown through textContent, and never given to plotly.
+// A user's text is shown as text, and never given to plotly,
+// which would read markup in it.
 
 export const $ = (id) => document.getElementById(id);
 

@@ -5,7 +5,17 @@ const ISO_LENGTHS = [[DAY, 10], [60_000, 16], [1000, 19]];
 
 export const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
-export const exact = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 12 }) ?? "none";
+// Rounds to so many significant digits or so many decimals, whichever keeps more.
+function numberFormat(digits, decimals) {
+  const settings = { maximumSignificantDigits: digits };
+  const rounding = { maximumFractionDigits: decimals, roundingPriority: "morePrecision" };
+  const plain = new Intl.NumberFormat("en", { ...settings, ...rounding });
+  const scientific = new Intl.NumberFormat("en", { ...settings, notation: "scientific" });
+  const isExtreme = (size) => size >= 1e16 || (size > 0 && size < 1e-9);
+  return (value) => (value === null ? "none" : (isExtreme(Math.abs(value)) ? scientific : plain).format(value));
+}
+
+export const exact = numberFormat(12, 0);
 
 export function extent(values) {
   const known = values.filter((value) => value !== null);
@@ -16,12 +26,7 @@ export function extent(values) {
 export function estimateFormat(values) {
   const [low, high] = extent(values);
   const decimals = high > low ? 3 - Math.floor(Math.log10(high - low)) : 0;
-  const { format } = new Intl.NumberFormat("en", {
-    maximumSignificantDigits: 4,
-    maximumFractionDigits: Math.min(Math.max(decimals, 0), 20),
-    roundingPriority: "morePrecision",
-  });
-  return (value) => (value === null ? "none" : format(value));
+  return numberFormat(4, Math.min(Math.max(decimals, 0), 20));
 }
 
 // Times are on the table's own clock. As text without a zone, the viewer's zone cannot move them.

@@ -70,7 +70,8 @@ async function send(route, signal) {
   const [{ size, content }, limit] = [table, service.limits.max_body];
   // The service would refuse it during the upload, which browsers report as a lost connection.
   if (size > limit) {
-    throw new Error(`The file has ${count(size, "byte")}, and the limit is ${count(limit, "byte")}. Use the tsbatch command.`);
+    const problem = `The file has ${count(size, "byte")}, and the limit is ${count(limit, "byte")}.`;
+    throw new Error(`${problem} Use the tsbatch command.`);
   }
   const options = readOptions();
   return upload(route, await content(), options, signal);
@@ -79,6 +80,7 @@ async function send(route, signal) {
 function open(chosen, horizon) {
   table = chosen;
   for (const button of samples) button.ariaPressed = button.dataset.sample === table.name;
+  $("chosen").textContent = table.name;
   resetOptions(horizon);
   $("search").value = "";
   hideResults();
@@ -104,8 +106,7 @@ async function download(kind) {
 const chosenModel = () => service.models.find(({ name }) => name === $("model").value);
 
 function describeEngine() {
-  const { mode, slots } = chosenModel();
-  $("engine").textContent = `This service has ${count(slots, "slot")}, in ${mode} mode.`;
+  $("engine").textContent = `This service runs in ${chosenModel().mode} mode.`;
 }
 
 async function start() {

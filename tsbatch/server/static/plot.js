@@ -23,9 +23,13 @@ export function plot(node, traces, layout) {
     showlegend: false,
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
-    margin: { l: 48, r: 8, t: 8, b: 36 },
+    margin: { l: 48, r: 8, t: 12, b: 36 },
     hovermode: "closest",
-    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("faint"), font: { ...font, size: 12, color: colour("ink") } },
+    hoverlabel: {
+      bgcolor: colour("card"),
+      bordercolor: colour("faint"),
+      font: { ...font, size: 12, color: colour("ink") },
+    },
   };
   resizer.observe(node);
   return Plotly.newPlot(node, traces, { ...common, ...layout }, CONFIG);

@@ -6,8 +6,8 @@ import { addSeriesCard } from "./series_card.js";
 import { reworded } from "./wording.js";
 
 const CHARTS_AT_ONCE = 4;
-const DATE_ORDERS = { dmy: "Dates have the day first.", mdy: "Dates have the month first." };
-const TIME_KINDS = { epoch: "The times are Unix times, and are shown in UTC.", duration: "Times are shown in seconds." };
+const DATE_ORDERS = { dmy: "In a date, 01/02 is 1 February.", mdy: "In a date, 01/02 is January 2." };
+const TIME_KINDS = { epoch: "Unix times are shown in UTC.", duration: "Times are shown in seconds." };
 
 let results = { series: [] };
 let matches = [];

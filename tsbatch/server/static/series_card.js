@@ -18,8 +18,9 @@ const REASONS = {
 export function addSeriesCard(parent, series, dated) {
   const card = parent.appendChild($("series-card").content.firstElementChild.cloneNode(true));
   const part = (selector) => card.querySelector(selector);
-  const { id, incidents } = series;
-  const verdict = incidents.length ? count(incidents.length, "incident") : "no incidents";
+  const { id, incidents, is_scored: isScored } = series;
+  const calm = isScored ? "no incidents" : "too short to find incidents";
+  const verdict = incidents.length ? count(incidents.length, "incident") : calm;
   part("h3").textContent = id;
   part(".verdict").textContent = verdict;
   part(".chart").ariaLabel = `${id}: ${verdict}`;

@@ -6,11 +6,16 @@ import { colour } from "./plot.js";
 const TEXT_ONLY = "%{text}<extra></extra>";
 
 const trace = (name, settings) => ({ name, type: "scatter", mode: "lines", ...settings });
-const pick = (items, steps) => steps.map((step) => items[step]);
+
+function markers(name, x, values, steps, settings) {
+  const pick = (items) => steps.map((step) => items[step]);
+  return trace(name, { x: pick(x), y: pick(values), mode: "markers", ...settings });
+}
 
 export function tracesOf(series, x, estimate) {
+  const lines = [...forecast(series, x, estimate), ...history(series, x), expected(series, x)];
   // Of points that are equally near the pointer, plotly reads the last. So the alarms come last.
-  return [...forecast(series, x, estimate), ...history(series, x), expected(series, x), alarms(series, x, estimate)];
+  return [...lines, alarms(series, x, estimate)];
 }
 
 function history({ values }, x) {
@@ -21,12 +26,12 @@ function history({ values }, x) {
     trace("value", {
       x,
       y: values,
-      text: x.map(String),
+      text: values.map((value, step) => `${x[step]}<br>${exact(value)}`),
       line: { color, width: 1.2 },
-      hovertemplate: "%{text}<br><b>%{y:,.12~g}</b><extra></extra>",
+      hovertemplate: TEXT_ONLY,
     }),
     // A line cannot show a value between two gaps.
-    trace("lone", { x: pick(x, lone), y: pick(values, lone), mode: "markers", marker: { color, size: 3 }, hoverinfo: "skip" }),
+    markers("lone", x, values, lone, { marker: { color, size: 3 }, hoverinfo: "skip" }),
   ];
 }
 
@@ -35,7 +40,7 @@ function forecast({ values, forecast: median, intervals }, x, estimate) {
   const isLone = median.length === 1;
   const text = median.map((value, at) => [
     ahead[at],
-    `<b>${estimate(value)}</b> forecast`,
+    `forecast ${estimate(value)}`,
     ...intervals.map(({ level, lower, upper }) => `${level}%: ${estimate(lower[at])} to ${estimate(upper[at])}`),
   ].join("<br>"));
   // The interval of a single step has no area, so it is drawn as a thick line.
@@ -66,9 +71,12 @@ function expected({ incidents }, x) {
 
 function alarms({ values, incidents }, x, estimate) {
   const steps = incidents.flatMap(({ alarms }) => alarms);
-  const text = incidents.flatMap(({ alarms, start, reason, expected }) => alarms.map((step) =>
-    `${x[step]}<br><b>${exact(values[step])}</b> alarm: ${reason}<br>expected ${estimate(expected[step - start])}`));
+  const text = incidents.flatMap(({ alarms, start, reason, expected }) => alarms.map((step) => [
+    x[step],
+    `${exact(values[step])} (${reason})`,
+    `expected ${estimate(expected[step - start])}`,
+  ].join("<br>")));
   // plotly lets a line's points win over any marker larger than 6, so the outline adds the size.
   const marker = { color: colour("alarm"), size: 6, line: { color: colour("alarm"), width: 3 } };
-  return trace("alarm", { x: pick(x, steps), y: pick(values, steps), mode: "markers", marker, text, hovertemplate: TEXT_ONLY });
+  return markers("alarm", x, values, steps, { marker, text, hovertemplate: TEXT_ONLY });
 }

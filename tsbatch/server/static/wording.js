@@ -5,12 +5,14 @@ import { labelOf } from "./options.js";
 // Quoted text is the user's own, and is matched only so that it stays as it is.
 const QUOTED = /(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)/;
 const OPTION = /\b(?:id_col|time_col|target_col|time_format|na_values|dayfirst|freq)\b/;
-const TERM = new RegExp(`${QUOTED.source}|${OPTION.source}`, "g");
+// These are ordinary words too.
+const WORD_OPTION = /(?<=\b[Ss]et |, or )(?:cutoff|decimal|duplicates|encoding|fill|separator|sheet)\b/;
+const TERM = new RegExp(`${QUOTED.source}|${OPTION.source}|${WORD_OPTION.source}`, "g");
 const PHRASES = [
   [/ to true or false \(--dayfirst or --no-dayfirst\)/, ""],
   [/ \((?:\d+ x )?max_\w+\)/, ""],
   [/Split it into several requests\./, "Choose fewer columns or a smaller file, or use the tsbatch command."],
-  [/^The URL's options cannot be used: (.*?) - at `\$\.(\w+).*/, (_, problem, name) => `${control(name)}: ${problem}.`],
+  [/^The URL's options .* Expected `(?:int|float).* at `\$\.(\w+).*/, (_, name) => `${control(name)} takes numbers.`],
   [/^The request takes/, "The table takes"],
 ];
 
