@@ -1,5 +1,4 @@
 import time
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ def train(frame, **arguments):
 
 
 def weights(model):
-    return fingerprint(model._network, replace(model._spec, trained_until=None))
+    return fingerprint(model._network, model._spec)
 
 
 def test_covariates_are_learnt_saved_and_required(sales, tmp_path, capsys):

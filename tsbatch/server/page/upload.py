@@ -11,7 +11,7 @@ from tsbatch.errors import InputError, Notices
 from tsbatch.server.http.errors import check_limit
 from tsbatch.server.http.messages import Buffer
 from tsbatch.server.runtime.catalog import SPLIT
-from tsbatch.tables.formats.inputs import _PARQUET, _ZIP, _reporting_errors, _unpacking
+from tsbatch.tables.formats.inputs import PARQUET, ZIP, reporting_errors, unpacking
 
 _PIECE = 1 << 20
 _CELL_BYTES = 8  # Parquet can store any number of equal cells in a few bytes
@@ -29,7 +29,7 @@ def saved(body: Buffer, path: Path, limit: int, notices: Notices) -> Iterator[No
 
     path.write_bytes(body)
     try:
-        with _reporting_errors(str(path)):
+        with reporting_errors(str(path)):
             size = _unpacked_size(path, bytes(body[:8]), limit)
         check_limit(size, limit, "max_body", "The file unpacks to {} bytes or more", SPLIT)
         yield Notices(
@@ -42,18 +42,18 @@ def saved(body: Buffer, path: Path, limit: int, notices: Notices) -> Iterator[No
 
 def _unpacked_size(path: Path, magic: bytes, limit: int) -> int:
     """Counting stops soon after the limit."""
-    if magic.startswith(_PARQUET):
+    if magic.startswith(PARQUET):
         metadata = read_metadata(path)
         groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
         return sum(
             max(group.total_byte_size, group.num_rows * group.num_columns * _CELL_BYTES)
             for group in groups
         )
-    if magic.startswith(_ZIP):
+    if magic.startswith(ZIP):
         with zipfile.ZipFile(path) as archive:
             return sum(member.file_size for member in archive.infolist())
     size = 0
-    with _unpacking(path, str(path), magic, lambda _: None) as stream:
+    with unpacking(path, str(path), magic, lambda _: None) as stream:
         while size <= limit and (piece := stream.read(_PIECE)):
             size += len(piece)
     return size

@@ -41,7 +41,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": partial(pa.CompressedInputStream, compression="zstd"),
 }
-_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+ZIP, _OLD_EXCEL, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _READ_ERRORS = (
     OSError,
     EOFError,
@@ -136,29 +136,29 @@ def _rereadable(path: Path, stack: ExitStack) -> Path:
 
 def _body(data: bytes, options: TableOptions) -> Source:
     # A request's size limit would mean nothing if the body could unpack to any size.
-    if data.startswith((*_UNPACKERS, _ZIP, _OLD_EXCEL, _PARQUET)):
+    if data.startswith((*_UNPACKERS, ZIP, _OLD_EXCEL, PARQUET)):
         raise InputError("The request body is compressed or binary. Send it as plain CSV.")
     return _text("the request body", "", partial(io.BytesIO, data), len(data), options)
 
 
 def _file(name: str, path: Path, options: TableOptions, inputs: OpenInputs) -> Source:
     label = "" if name == _STDIN else _unpacked(PurePath(name)).stem
-    with _reporting_errors(name):
+    with reporting_errors(name):
         with path.open("rb") as file:
             magic = file.read(8)
         size = path.stat().st_size
         inputs.size += size
         advance = partial(inputs._advance, path)
-        if magic.startswith(_PARQUET):
+        if magic.startswith(PARQUET):
             source = Source(name, label, partial(parquet_batches, path, name, advance))
-        elif magic.startswith(_OLD_EXCEL) or (magic.startswith(_ZIP) and _is_workbook(path)):
+        elif magic.startswith(_OLD_EXCEL) or (magic.startswith(ZIP) and _is_workbook(path)):
             source = Source(name, label, partial(workbook_batches, path, name, options), True)
         else:
-            opener = partial(_unpacking, path, name, magic, advance)
+            opener = partial(unpacking, path, name, magic, advance)
             source = _text(name, label, opener, size, options)
 
     def batches(notices: Notices) -> Iterator[Batch]:
-        with _reporting_errors(name):
+        with reporting_errors(name):
             yield from source.batches(notices)
         advance(size)
 
@@ -179,12 +179,12 @@ def _is_workbook(path: Path) -> bool:
 
 
 @contextmanager
-def _unpacking(
+def unpacking(
     path: Path, name: str, magic: bytes, advance: Callable[[int], None]
 ) -> Iterator[IO[bytes]]:
     with _ProgressFile(path, advance) as raw, ExitStack() as stack:
         stream: IO[bytes] = raw
-        if magic.startswith(_ZIP):
+        if magic.startswith(ZIP):
             archive = stack.enter_context(zipfile.ZipFile(raw))
             members = [m for m in archive.namelist() if not m.endswith("/") and "__MACOSX" not in m]
             if len(members) != 1 or archive.getinfo(members[0]).flag_bits & 1:
@@ -208,7 +208,7 @@ class _ProgressFile(io.BufferedReader):
 
 
 @contextmanager
-def _reporting_errors(name: str) -> Iterator[None]:
+def reporting_errors(name: str) -> Iterator[None]:
     try:
         yield
     except _READ_ERRORS as error:
