@@ -44,7 +44,8 @@ TRAINER = {
 Peer = Callable[[pd.DataFrame, int], pd.DataFrame]  # given the history and a batch size
 
 
-def deep_ar(train: pd.DataFrame) -> Peer:
+def deep_ar(train: pd.DataFrame) -> tuple[Peer, tsbatch.Model]:
+    """The peer, and its model as tsbatch imports it."""
     with tempfile.TemporaryDirectory() as folder:  # it insists on a checkpoint
         trainer = TRAINER | {"max_epochs": 1, "default_root_dir": folder}
         estimator = DeepAREstimator(
@@ -64,7 +65,7 @@ def deep_ar(train: pd.DataFrame) -> Peer:
         quantiles = np.quantile(samples, list(QUANTILES.values()), axis=0)
         return pd.DataFrame(keys | dict(zip(QUANTILES, quantiles, strict=True)))
 
-    return forecast
+    return forecast, tsbatch.Model.from_gluonts(predictor)
 
 
 def as_entries(frame: pd.DataFrame) -> list[dict]:
@@ -76,7 +77,7 @@ def as_entries(frame: pd.DataFrame) -> list[dict]:
     ]
 
 
-def neuralforecast_lstm(train: pd.DataFrame) -> Peer:
+def neuralforecast_lstm(train: pd.DataFrame) -> tuple[Peer, tsbatch.Model]:
     lstm = LSTM(HORIZON, max_steps=TRAINING_STEPS, **TRAINER)
     forecaster = NeuralForecast([lstm], freq="h")
     forecaster.fit(train)
@@ -85,7 +86,7 @@ def neuralforecast_lstm(train: pd.DataFrame) -> Peer:
         forecaster.models[0].valid_batch_size = batch
         return forecaster.predict(frame)
 
-    return forecast
+    return forecast, tsbatch.Model.from_neuralforecast(forecaster)
 
 
 def tune(peer: Peer, frame: pd.DataFrame) -> tuple[str, Callable[[], pd.DataFrame]]:
@@ -125,6 +126,13 @@ def compare(
     return race(contestants, repeats, check)
 
 
+def read_m4(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The history, and the test part."""
+    table = pd.read_csv(path).astype({"ds": "datetime64[ns]"})
+    is_test = table.groupby("unique_id").cumcount(ascending=False) < HORIZON
+    return table[~is_test], table[is_test]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", type=Path, help="unique_id,ds,y; see models/bundled.md")
@@ -137,10 +145,11 @@ def main() -> None:
 
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    table = pd.read_csv(options.file).astype({"ds": "datetime64[ns]"})
-    is_test = table.groupby("unique_id").cumcount(ascending=False) < HORIZON
-    train, test = table[~is_test], table[is_test]
-    peers = {"GluonTS DeepAR": deep_ar(train), "neuralforecast LSTM": neuralforecast_lstm(train)}
+    train, test = read_m4(options.file)
+    peers = {
+        "GluonTS DeepAR": deep_ar(train)[0],
+        "neuralforecast LSTM": neuralforecast_lstm(train)[0],
+    }
     names, figures = train["unique_id"].unique()[: options.series], {}
     for chosen in names, names[:1]:
         parts = (part[part["unique_id"].isin(chosen)] for part in (train, test))

@@ -184,3 +184,24 @@ def test_a_model_pickled_by_release_0_1(kind):
     history, future = history_and_future() if kind == "covariates" else (read("rows.csv"), None)
     result = tsbatch.forecast(history, 6, future=future, model=model)
     assert_close(result, read(f"{kind}-1-forecast.csv"))
+
+
+def test_a_model_of_format_2_in_stages_with_a_scaler_for_each_series():
+    model = tsbatch.Model.load(FIXTURES / "staged-2.safetensors")
+    forecast = tsbatch.forecast(read("rows.csv"), 4, model=model)
+    assert_close(forecast, read("staged-2-forecast.csv"))
+
+
+def test_a_librarys_model_of_format_2_and_its_streams(tmp_path):
+    model, future = (
+        tsbatch.Model.load(FIXTURES / "forecaster-2.safetensors"),
+        pd.DataFrame({"known": [1.0] * 6}),
+    )
+    expected = read("forecaster-2-forecast.csv")
+    assert_close(
+        tsbatch.forecast(read("forecaster-rows.csv"), 6, future=future, model=model), expected
+    )
+    with tsbatch.Streams(
+        shutil.copy(FIXTURES / "forecaster-2.db", tmp_path), model=model
+    ) as streams:
+        assert_close(streams.forecast(6, future=future), expected)

@@ -154,13 +154,11 @@ def _block(
         variance = (targets - mean).apply("pow", 2).reduce("mean", ROWS)
         deviation = (variance + _NORM_EPSILON).apply("sqrt")
         targets = (targets - mean) / deviation * gain + offset
-    states = past.builder.recur(weights.cells("rnn"), join([targets, *covariates, static[-1:]]))[0]
     stretch = weights.dense("up_sampler") if spec.head > spec.window else None
-    states = parts.last_states(states, spec.head, stretch)
-    head = weights.sequential("fc", settings["activation"])
+    layers = weights.cells("rnn"), stretch, weights.sequential("fc", settings["activation"])
+    outputs = parts.all_at_once(*layers, join([targets, *covariates, static[-1:]]), ahead)
 
-    def parameters(rows: slice) -> Value:
-        raw = join([states[rows], ahead[rows]]).through(head)
+    def parameters(raw: Value) -> Value:
         if normalises:  # darts undoes it on every parameter, even on a scale
             each = parts.split(raw, [raw.shape[1] // count] * count)
             raw = join(
@@ -172,7 +170,7 @@ def _block(
             )
         return _parameters(spec, raw)
 
-    return {"next": parameters(slice(1)), "steps": parameters(slice(None))}
+    return {name: parameters(raw) for name, raw in outputs.items()}
 
 
 def _parameters(spec: ForecasterSpec, raw: Value) -> Value:

@@ -160,14 +160,10 @@ class _Model:
     def direct(self) -> dict[str, Value]:
         weights, steps = self._weights, self._ahead.shape[0]
         rows = join([self._target, self._historic, self._static, self._known])
-        states = rows.builder.recur(weights.cells("hist_encoder"), rows)[0]
         stretch = weights.dense("upsample_sequence") if steps > self._spec.window else None
-        states = parts.last_states(states, steps, stretch)
         head = weights.sequential("mlp_decoder.layers", self._activation)
-        return {
-            name: self._parameters(join([states[rows], self._ahead[rows]]).through(head))[0]
-            for name, rows in (("next", slice(1)), ("steps", slice(None)))
-        }
+        outputs = parts.all_at_once(weights.cells("hist_encoder"), stretch, head, rows, self._ahead)
+        return {name: self._parameters(raw)[0] for name, raw in outputs.items()}
 
     def recurrent(self) -> dict[str, Value]:
         """A step reads the covariates of the step that it predicts, and the mean is fed back."""

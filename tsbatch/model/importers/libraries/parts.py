@@ -31,11 +31,23 @@ def columns_of(rows: Value) -> list[Value]:
     return split(rows, [1] * rows.shape[1])
 
 
-def last_states(states: Value, count: int, stretch: Dense | None) -> Value:
-    """One for each step ahead. If there are too few, a linear layer over time makes them."""
-    if stretch is None:
-        return states[-count:]
-    return states.apply("transpose").through([stretch]).apply("transpose")
+def all_at_once(
+    cells: Sequence[Layer], stretch: Dense | None, head: Sequence[Layer], rows: Value, ahead: Value
+) -> dict[str, Value]:
+    """The raw "next" and "steps" of a head that reads the last states, one for each step ahead.
+
+    If there are too few states, `stretch` makes more of them, as a linear layer over time.
+    """
+    steps, covariates = ahead.shape
+    if not (stretch or covariates):  # the engine can then apply the head too, on all its threads
+        outputs = rows.builder.recur([*cells, *head], rows)[0][-steps:]
+        return {"next": outputs[:1], "steps": outputs}
+    states = rows.builder.recur(cells, rows)[0]
+    if stretch:
+        states = states.apply("transpose").through([stretch]).apply("transpose")
+    states = states[-steps:]
+    first = join([states[:1], ahead[:1]]).through(head)
+    return {"next": first, "steps": join([states, ahead]).through(head)}
 
 
 def decode(

@@ -1,0 +1,155 @@
+"""Models that the forecasting libraries saved, used without those libraries.
+
+tests/libraries has many more, against the libraries themselves.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import tsbatch
+from tests.model.importers import architectures
+from tests.model.importers.support import WINDOW
+from tests.server.support import SERVE, serving
+from tsbatch import InputError, InputWarning, Model
+
+SAVED = Path(__file__).with_name("exports") / "libraries"
+DF, EXPECTED = (
+    pd.read_csv(SAVED / f"{n}.csv", parse_dates=["ds"]) for n in ("history", "expected")
+)
+FUTURE = EXPECTED[["unique_id", "ds", "known"]]
+MODELS = {
+    "darts": lambda: Model.from_darts(SAVED / "darts.pt.ckpt", inputs=["y", "known"]),
+    "neuralforecast": lambda: Model.from_neuralforecast(SAVED / "neuralforecast"),
+    "gluonts": lambda: Model.from_gluonts(SAVED / "gluonts", inputs=["y", "known", "kind", "size"]),
+}
+
+
+def forecast(name, df=DF, **options):
+    return tsbatch.forecast(
+        df, 6, **{"level": 80, "future": FUTURE, "model": MODELS[name]()} | options
+    )
+
+
+@pytest.mark.parametrize("name", ["darts", "neuralforecast"])
+def test_points_are_the_librarys(name):
+    np.testing.assert_allclose(forecast(name)["forecast"], EXPECTED[name], rtol=1e-4, atol=1e-4)
+
+
+def test_paths_are_as_the_librarys():
+    paths = forecast("gluonts", samples=10_000)["forecast"].to_numpy().reshape(3, -1, 6)
+    below = (paths < EXPECTED["gluonts"].to_numpy().reshape(3, 1, 6)).mean(1)
+    np.testing.assert_allclose(below, 0.8, atol=0.016)  # four standard errors
+
+
+def test_paths_depend_on_the_seed_and_the_id_alone():
+    paths = forecast("gluonts", samples=30)
+    with tsbatch.Engine(MODELS["gluonts"](), mode="static", slots=7, threads=1) as engine:
+        alone = forecast("gluonts", DF[DF.unique_id == "s2"], samples=30, model=None, engine=engine)
+    np.testing.assert_array_equal(alone["forecast"], paths["forecast"][paths.unique_id == "s2"])
+    assert paths["forecast"].nunique() == len(paths)
+    assert (forecast("gluonts", samples=30, seed=1)["forecast"] != paths["forecast"]).all()
+
+
+def test_a_total_is_that_of_the_paths():
+    paths = forecast("gluonts", samples=2048).groupby(["unique_id", "sample"])["forecast"].sum()
+    total = forecast("gluonts", total=True)["forecast"]
+    np.testing.assert_allclose(total, paths.groupby("unique_id").quantile(0.5, "higher"))
+
+
+def test_a_point_models_intervals_come_from_its_errors_at_each_lead():
+    """The last twelve steps are all that a series of 24 has to go by."""
+    model, df = MODELS["darts"](), DF[:24]
+    result = tsbatch.forecast(df, 1, 80, future=DF[24:25][FUTURE.columns], model=model)
+    errors = (df.y - tsbatch.score(df, model=model)["expected"]).dropna()
+    assert len(errors) == 12
+    reach = 1.356217 * np.sqrt((errors**2).mean())  # Student's t with 12 degrees of freedom
+    np.testing.assert_allclose(result["forecast-hi-80"] - result["forecast"], reach, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_spike_is_an_anomaly(name):
+    df = DF[DF.unique_id == "s1"].reset_index(drop=True)
+    df.loc[85, "y"] = 1e5
+    scores = tsbatch.score(df, model=MODELS[name]())
+    assert scores.anomaly_score.idxmax() == 85
+    assert scores.anomaly[85]
+
+
+def test_a_backtest_sees_no_future_of_a_past_covariate():
+    model, is_last = (
+        MODELS["neuralforecast"](),
+        DF.groupby("unique_id").cumcount(ascending=False) < 6,
+    )
+    changed = DF.assign(past=DF.past.mask(is_last, 99.0), size=DF["size"].mask(is_last, 9.0))
+    pd.testing.assert_frame_equal(
+        *(tsbatch.backtest(df, 6, 1, level=80, model=model) for df in (DF, changed))
+    )
+
+
+def test_what_a_table_lacks_is_named():
+    with pytest.warns(InputWarning, match="gets no forecast"):
+        short = forecast("darts", DF.groupby("unique_id").tail(11))
+    assert short["forecast"].isna().all()
+    with pytest.raises(InputError, match="needs 'known' for every step"):
+        forecast("neuralforecast", future=None)
+    with pytest.raises(InputError, match="'kind' is the code of a category"):
+        forecast("gluonts", DF.assign(kind=3))
+    with pytest.raises(InputError, match="have no dates"):
+        tsbatch.score(DF.drop(columns="ds"), model=MODELS["gluonts"]())
+    with pytest.raises(InputError, match="dynamic_real_1, static_cat_1, static_real_1"):
+        tsbatch.score(DF, model=Model.from_gluonts(SAVED / "gluonts"), covariates=["known"])
+
+
+def test_a_file_runs_no_code(tmp_path):
+    class Touch:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "touched",)
+
+    torch.save({"hyper_parameters": Touch(), "train_sample_shape": {}}, tmp_path / "net.pt.ckpt")
+    folder = shutil.copytree(SAVED / "gluonts", tmp_path / "gluonts")
+    shutil.copy(tmp_path / "net.pt.ckpt", folder / "prediction-net-state.pt")
+    with pytest.raises(InputError, match="darts"):
+        Model.from_darts(tmp_path / "net.pt")
+    with pytest.raises(InputError, match="could run code"):
+        Model.from_gluonts(folder)
+    assert not (tmp_path / "touched").exists()
+
+
+def test_weights_of_unknown_use_are_refused(tmp_path):
+    folder = shutil.copytree(SAVED / "gluonts", tmp_path / "gluonts")
+    file = folder / "prediction-net-state.pt"
+    torch.save(torch.load(file) | {"model.extra.weight": torch.ones(1)}, file)
+    with pytest.raises(InputError, match=r"model\.extra\.weight"):
+        Model.from_gluonts(folder)
+
+
+def test_over_http(tmp_path):
+    models = {name: make() for name, make in MODELS.items()}
+    scalers = dict.fromkeys(["s0", "s1", "s2"], (4, 2))
+    usage = {"window": WINDOW, "predicts": "window", "scaler": scalers}
+    models["autoencoder"] = Model.from_torch(architectures.an_autoencoder(1), **usage)
+    for name, model in models.items():
+        model.save(tmp_path / f"{name}.safetensors")
+    rows, ahead = DF[DF.unique_id == "s1"], FUTURE[FUTURE.unique_id == "s1"].known.tolist()
+    covariates = rows[["known", "past", "kind", "size"]].to_dict("list")
+    past = {"id": "s1", "values": rows.y.tolist(), "start": "2020-12-27", "freq": "h"}
+    past["covariates"] = covariates
+    whole = past | {"covariates": covariates | {"known": covariates["known"] + ahead}}
+
+    def assert_same(reply, field, frame):
+        given = np.array(reply["series"][0][field], float)
+        np.testing.assert_allclose(given, frame[field], err_msg=json.dumps(reply)[:200])
+
+    with serving(*SERVE, "--model", tmp_path) as server:
+        for name, model in models.items():
+            scores = tsbatch.score(rows, model=model, target_col="y")
+            assert_same(server.ask("score", model=name, series=[past]), "expected", scores)
+            if name in MODELS:
+                reply = server.ask("forecast", model=name, series=[whole], horizon=6)
+                assert_same(reply, "forecast", forecast(name, rows))
