@@ -81,6 +81,24 @@ def test_a_spike_is_an_anomaly(name):
     assert scores.anomaly[85]
 
 
+@pytest.mark.filterwarnings("ignore::tsbatch.InputWarning")
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("gap", [0, 1500])
+def test_a_long_series_is_forecast_as_its_stream_is(name, gap):
+    """A stream reads every step, and a forecast only those that it needs."""
+    df = DF[DF.unique_id == "s1"].sample(2000, replace=True, random_state=0)
+    df["ds"] = pd.date_range("2020-01-01", periods=len(df), freq="h")
+    df.iloc[len(df) - gap :, df.columns.get_loc("known")] = np.nan
+    future = FUTURE[["known"]][:6]
+    with tsbatch.Streams(model=MODELS[name]()) as streams:
+        streams.score(df)
+        expected = streams.forecast(6, level=80, future=future)
+    assert expected.notna().all(axis=None)
+    np.testing.assert_array_equal(
+        forecast(name, df, future=future).iloc[:, 2:], expected.iloc[:, 2:]
+    )
+
+
 def test_a_backtest_sees_no_future_of_a_past_covariate():
     model, is_last = (
         MODELS["neuralforecast"](),

@@ -74,6 +74,13 @@ class ForecasterPredictor(InputsPredictor[History]):
 
     def fast_forward(self, state: History, panel: Panel) -> Task[None]:
         """This leaves out the one-step errors, which only a score needs."""
+        if not self._spec.scaled:  # only the last steps then count, unless they begin in a gap
+            starts, skipped = panel.offsets[:-1], (panel.lengths - self._depth).clip(0)
+            firsts = (starts + skipped)[skipped > 0]
+            is_known = np.isfinite(np.c_[panel.values[firsts], panel.covariates[firsts]])
+            skipped[skipped > 0] *= is_known.all(1)
+            state.steps[:] += skipped
+            panel = panel.pieces(starts + skipped, panel.lengths - skipped, panel.seasons)
         self._read(state, panel, each_step=False)
         yield from ()
 

@@ -21,7 +21,7 @@ from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.native_v2 import outputs
 from tsbatch.predictors.native_v2.columns import Columns
 from tsbatch.predictors.native_v2.distribution import DISTRIBUTION, OUTPUTS
-from tsbatch.predictors.native_v2.fold import Pieces
+from tsbatch.predictors.native_v2.fold import LARGEST, Pieces
 from tsbatch.predictors.native_v2.restarts import current_states, run_blocks, unneeded_steps
 from tsbatch.predictors.native_v2.state import FeatureState
 from tsbatch.predictors.normal import quantiles_of
@@ -152,6 +152,11 @@ class NativeV2Predictor(Predictor[NativeState]):
         return self.start_for(panel).features.advance(pieces, panel.values, panel.covariates)[0]
 
     def check_history(self, panel: Panel, notices: Notices) -> None:
+        if huge := np.count_nonzero(np.abs(panel.values) > LARGEST):
+            notices.warn(
+                f"{huge:,} values are beyond ±{LARGEST:g}, and the model takes them as that. If "
+                "they stand for missing values, name them in na_values."
+            )
         most = self._columns.most_categories
         for name, column in zip(self.covariates, panel.covariates.T, strict=False):
             if len(np.unique(column[column >= FIRST_CODE])) <= most:

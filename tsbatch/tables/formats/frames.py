@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from tsbatch.arrays import Bools
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables.source import Batch, Source, as_type, distinct_names, unnamed
 
@@ -197,6 +198,10 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
         column = column.astype(column.dtype.subtype)
     elif column.dtype == np.float16:
         column = column.astype(np.float64)
+    elif column.dtype == object and 2 * np.count_nonzero(starts := _run_starts(column)) < len(
+        column
+    ):
+        return _from_pandas(column[starts]).take(starts.cumsum() - 1)
     # Arrow would put datetimes with different UTC offsets into the zone of the first.
     if column.dtype != object or not (len(column) and hasattr(column.iloc[0], "tzinfo")):
         with suppress(pa.ArrowException, OverflowError, TypeError):
@@ -207,6 +212,12 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
                 return array
     texts = column.astype(object).map(str, na_action="ignore")
     return pa.array(texts, pa.string(), from_pandas=True)
+
+
+def _run_starts(objects: "pd.Series[Any]") -> Bools:
+    """Ids repeat one object row after row, and comparing addresses is quicker than reading it."""
+    addresses = np.frombuffer(objects.to_numpy().tobytes(), np.intp)
+    return np.append(True, addresses[1:] != addresses[:-1])[: len(objects)]
 
 
 def _values_of(column: pa.ChunkedArray) -> Any:
@@ -256,8 +267,10 @@ def _ids_like(column: pa.ChunkedArray, original: "pd.Series[Any]") -> Any:
 
     if isinstance(original.dtype, pd.StringDtype):
         return original.dtype.__from_arrow__(column)  # type: ignore[attr-defined]
-    if original.dtype == object and pd.api.types.infer_dtype(original.values) == "string":
-        return pd.Series(column.to_numpy(), dtype=object)
+    if original.dtype == object:
+        original = original[_run_starts(original)]
+        if pd.api.types.infer_dtype(original.values) == "string":
+            return pd.Series(column.to_numpy(), dtype=object)
     ids = column.to_pandas(integer_object_nulls=True)  # not as floats
     # Objects that Arrow has no type for, such as tuples, were converted to text.
     if original.dtype.kind == "O" and ids.dtype.kind == "O":
