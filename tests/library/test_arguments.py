@@ -133,3 +133,8 @@ def test_times_that_the_type_cannot_hold_come_back_in_a_wider_one():
     days = pd.DataFrame({"ds": [date(2025, 1, 1), date(2025, 1, 2)], "y": 1})
     for df in days, pl.from_pandas(days), days.assign(ds=DAYS[:2].to_period("D")):
         assert list(tsbatch.forecast(df, 1, freq="h")["ds"]) == [pd.Timestamp("2025-01-02 01:00")]
+
+
+def test_a_value_that_the_model_cannot_hold_is_named():
+    with pytest.warns(tsbatch.InputWarning, match=r"30 values are beyond ±1e\+280"):
+        tsbatch.forecast([5e300] * 30, 2)

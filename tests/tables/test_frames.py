@@ -51,6 +51,13 @@ def test_ids_keep_their_type_and_rows_their_order(ids):
     pd.testing.assert_frame_equal(frame, before)
 
 
+@pytest.mark.parametrize("ids", [["b", "a", "b"], [1, "a", 1], [(1, "a"), (2, "b"), (1, "a")]])
+def test_runs_of_one_object_are_read_as_each_of_their_rows(ids):
+    frame = pd.DataFrame({"unique_id": pd.Series(ids, dtype=object).repeat([5, 1, 4]).to_numpy()})
+    frame = frame.astype(object).assign(ds=frame.groupby("unique_id").cumcount(), y=1.5)
+    pd.testing.assert_frame_equal(echoed(frame), frame)
+
+
 @pytest.mark.parametrize(
     "times",
     [
