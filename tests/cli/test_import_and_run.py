@@ -59,7 +59,7 @@ def test_keras_and_onnx_files_are_imported_and_run(cli, name):
         ("import in.csv -o m", "PyTorch weights"),
         ("import net.pt -o net.pt", "part of the input"),
         ("import net.pt -o m --scaler net.pt", "never loaded"),
-        ("import net.pt -o m --predicts later", "'next', 'horizon' or 'other'"),
+        ("import net.pt -o m --predicts later", "'next', 'horizon', 'window' or 'other'"),
         ("import net.onnx -o m --layers a", "for a state_dict"),
     ],
 )

@@ -11,10 +11,12 @@ import pandas as pd
 from tsbatch.backends.plan import PRECISIONS
 from tsbatch.engine.engine import Engine, core_of
 from tsbatch.library.functions import backtest, forecast, run, score
+from tsbatch.model.forecaster_spec import ForecasterSpec
+from tsbatch.model.graph.builder import Builder
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
-from tsbatch.model.network import GRU, Dense, Network
+from tsbatch.model.network import GRU, Dense, Feedback, Network
 from tsbatch.predictors.native_v2.columns import PER_TRAINED
 from tsbatch.predictors.native_v2.features import VERSION
 from tsbatch.series.panel import Panel
@@ -83,11 +85,22 @@ def _imported() -> Model:
     return Model(network, ImportedSpec(predicts="next", targets=(0,)))
 
 
+def _forecaster() -> Model:
+    """As a library's model that decodes."""
+    builder, spec = Builder(), ForecasterSpec(inputs=("",), counts=(1, 0, 0, 0), window=2)
+    past, future = builder.input("past", 2, 1), builder.input("future", 2, 1)
+    layers = [*_imported()._network.layers, Feedback("point")]
+    first, steps = (builder.recur(layers, rows)[0] for rows in (past[-1:], future.filled(0)))
+    graph = builder.finish(next=first, steps=steps)
+    return Model(graph.stages[0], spec, graph)
+
+
 SAMPLES: dict[str, Callable[[], None]] = {
     "the engine": _kernels,
     "the default model": partial(_tables, Model.bundled),
     "holidays, covariates and totals": _known_inputs,
     "the measures of a backtest": _accuracy,
     "imported models": partial(_tables, _imported),
+    "forecasting libraries' models": partial(_tables, _forecaster),
     "the first bundled model": partial(_tables, partial(Model.bundled, 1)),
 }
