@@ -5,6 +5,7 @@ import torch
 from darts import TimeSeries
 from darts.dataprocessing.transformers import Scaler
 from darts.models import BlockRNNModel, RNNModel
+from darts.models.forecasting.rnn_model import _RNNModule
 from darts.utils.likelihood_models import torch as likelihoods
 from scipy import stats
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
@@ -79,6 +80,9 @@ def test_rnn_model(cell, window, known):
         ((4, 8), {"model": "LSTM"}, {"past": True, "known": True, "static": True}),
         ((3, 3), {"activation": "Tanh", "hidden_fc_sizes": [5]}, {}),
         ((12, 6), {"use_reversible_instance_norm": True}, {"past": True}),
+        ((12, 4), {"use_reversible_instance_norm": {"eps": 0.5}}, {}),
+        ((12, 4), {"use_reversible_instance_norm": {"eps": 0.5, "affine": False}}, {}),
+        ((1, 4), {}, {"known": True}),  # the last head starts further on than a window is long
     ],
 )
 def test_block_rnn_model(sizes, options, covariates):
@@ -170,6 +174,28 @@ def test_scalers(kind):
         assert_scales_as(each, Model.from_darts(source, each))
     by_id = {f"s{at}": Scaler(kind).fit(own) for at, own in enumerate(series)}
     assert_scales_as(each, Model.from_darts(source, by_id))
+
+
+def test_a_scaler_of_only_some_targets_is_refused():
+    series = series_of(DF, ["y", "past"])[0]
+    source, scaler = RNNModel(8, **SETTINGS).fit(series), Scaler(columns="past").fit(series)
+    with pytest.raises(InputError, match="another number of columns"):
+        Model.from_darts(source, scaler)
+    past = series["past"].values()
+    model = Model.from_darts(source, ([0, past.min()], [1, np.ptp(past)]))
+    expected = scaler.inverse_transform(source.predict(HORIZON, scaler.transform(series)))
+    for name in ("y", "past"):
+        result = tsbatch.forecast(DF[DF.unique_id == "s0"], HORIZON, model=model, target_col=name)
+        assert_same(result["forecast"], expected[name].values())
+
+
+def test_a_module_with_the_librarys_weights_may_still_be_custom():
+    class Mine(_RNNModule):
+        def __init__(self, **settings):
+            super().__init__(name="LSTM", **settings)
+
+    with pytest.raises(InputError, match="custom module Mine"):
+        Model.from_darts(RNNModel(8, Mine, **SETTINGS).fit(series_of(DF, ["y"])))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import torch
 from gluonts import time_feature
 from gluonts.torch import DeepAREstimator, distributions
-from gluonts.transform import LastValueImputation
+from gluonts.transform import AddAgeFeature, Chain, LastValueImputation, RenameFields, SetField
 
 import tsbatch
 from tests.libraries.support import (
@@ -93,7 +93,32 @@ def test_paths_follow_the_librarys_law(output, covariates):
 )
 def test_every_input_is_the_librarys(freq, options):
     """With almost no spread, all paths are one, and can be compared number by number."""
-    (df, future), period = panel((70, 120, 3), freq), PERIODS.get(freq, freq)
+    assert_inputs_are_the_librarys(freq, PERIODS.get(freq, freq), **options)
+
+
+@pytest.mark.parametrize(
+    ("freq", "period"),
+    [
+        ("W-MON", "W"),
+        ("2W-FRI", "2W-WED"),
+        ("MS", "M"),
+        ("2MS", "2M"),
+        ("QS-FEB", "Q"),
+        ("QS-DEC", "Q-NOV"),
+        ("YS", "Y-JUN"),
+        ("D", "D"),
+        ("h", "h"),
+    ],
+)
+def test_a_time_is_read_as_its_period(freq, period):
+    names = "minute_of_hour hour_of_day day_of_week day_of_month month_of_year week_of_year"
+    features = [getattr(time_feature, name) for name in names.split()]
+    assert_inputs_are_the_librarys(freq, period, "09:30:00", time_features=features)
+
+
+def assert_inputs_are_the_librarys(freq, period, late="0s", **options):
+    tables = panel((70, 120, 3), freq)
+    df, future = (own.assign(ds=own.ds + pd.Timedelta(late)) for own in tables)
     predictor = trained(
         df, future, period, **COVARIATES, **options, distr_output=distributions.NormalOutput()
     )
@@ -126,3 +151,25 @@ def test_a_score_has_the_first_steps_distribution():
 def test_another_imputation_is_named():
     with pytest.raises(InputError, match="LastValueImputation"):
         Model.from_gluonts(trained(*panel(), imputation_method=LastValueImputation()))
+
+
+def hour_of_day(index):
+    return np.asarray(index.hour) / 24
+
+
+def test_a_users_time_feature_does_not_pass_for_the_librarys():
+    with pytest.raises(InputError, match=r"test_gluonts\.hour_of_day"):
+        Model.from_gluonts(trained(*panel(), time_features=[hour_of_day]))
+
+
+def test_changed_transforms_are_named():
+    predictor = trained(*panel())
+    steps = predictor.input_transform.transformations
+    age = AddAgeFeature("target", "feat_dynamic_age", HORIZON, log_scale=False)
+    for step in RenameFields({"a": "b"}), age, SetField("feat_static_real", [2.0]):
+        predictor.input_transform = Chain([*steps[:-3], step, *steps[-3:]])
+        with pytest.raises(InputError, match=type(step).__name__):
+            Model.from_gluonts(predictor)
+    predictor.input_transform, predictor.output_transform = Chain(steps), lambda _, paths: 2 * paths
+    with pytest.raises(InputError, match="output_transform"):
+        Model.from_gluonts(predictor)

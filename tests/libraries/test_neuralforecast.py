@@ -3,6 +3,7 @@ import torch
 from neuralforecast import NeuralForecast
 from neuralforecast.losses.pytorch import DistributionLoss, IQLoss, MQLoss
 from neuralforecast.models import GRU, LSTM, MLP, DeepAR
+from neuralforecast.utils import PredictionIntervals
 from scipy import stats
 
 import tsbatch
@@ -98,6 +99,26 @@ def test_distributions(kind, covariates, name, law):
     scaler = "robust" if covariates else "identity"
     *given, theirs = fitted(kind, covariates, counts=True, loss=loss, scaler_type=scaler)
     assert_both_give(law(*theirs[4:]).ppf([[0.5], [0.1], [0.9]]), *given, level=80)
+
+
+@pytest.mark.parametrize("asked", [{}, {"inference_input_size": 3}, {"inference_input_size": -1}])
+def test_a_deepars_window(asked):
+    """The library adds a step to it when a model is made, and again when that is loaded."""
+    loss = DistributionLoss("Normal", return_params=True)
+    nf, df, _, theirs = fitted(DeepAR, input_size=4, loss=loss, scaler_type="robust", **asked)
+    assert_both_give(theirs[-2], nf, df, None)
+    loaded = NeuralForecast.load("saved")
+    result = tsbatch.forecast(df, HORIZON, model=Model.from_neuralforecast(loaded))
+    assert_same(result["forecast"], loaded.predict(df)["DeepAR-loc"])
+
+
+def test_conformal_intervals_are_said_to_be_left_out():
+    nf = NeuralForecast([GRU(HORIZON, 9, max_steps=1, **SMALL, **TRAINER)], "h")
+    nf.fit(panel()[0][["unique_id", "ds", "y"]], prediction_intervals=PredictionIntervals())
+    nf.save("saved")
+    for source in nf, "saved":
+        with pytest.warns(InputWarning, match="prediction_intervals"):
+            Model.from_neuralforecast(source)
 
 
 def test_choosing_among_several():

@@ -18,6 +18,7 @@ Distribution: TypeAlias = Literal[
     "negative_binomial",  # count, mean
 ]
 HistoryScaling: TypeAlias = Literal["", "standard", "minmax", "maxabs"]
+Period: TypeAlias = Literal["s", "min", "h", "D", "W", "M", "Q", "Y"]
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,17 @@ class ForecasterSpec(InputsSpec):
     has_names: bool = True
     """False if the library did not record the names, so that these are made up."""
     time_features: tuple[str, ...] = ()
+    period: Period = "s"
+    """Those features are of the period that a time lies in, and of its last day if it has many."""
+    period_end: int = 0
+    """The weekday that ends a week, or the month that ends a quarter or a year, from 0."""
     window: int = 1
     takes_short: bool = False
     """Whether it forecasts a series that is shorter than the window."""
     takes_gaps: bool = False
     """Whether the graph deals with a missing target. If not, it gets the last known value."""
+    blinding_gap: int = 0
+    """If it takes gaps, it has no forecast after so many missing targets in a row."""
     head: int | None = None
     """The steps that it gives at once, if that is a fixed number."""
     longest: int | None = None
@@ -73,6 +80,7 @@ class ForecasterSpec(InputsSpec):
             and sum(self.counts) == len(self.inputs)
             and self.distribution in get_args(Distribution)
             and self.history_scaling in get_args(HistoryScaling)
+            and self.period in get_args(Period)
         ):
             raise InputError("The model's columns do not fit its graph. Import it again.")
 

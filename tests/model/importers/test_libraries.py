@@ -110,6 +110,39 @@ def test_a_backtest_sees_no_future_of_a_past_covariate():
     )
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_backtest_fills_a_covariates_gap_within_the_horizon(name):
+    is_gap = DF.groupby("unique_id").cumcount(ascending=False).isin([5, 2, 1])
+    known, model = DF.known.mask(is_gap), MODELS[name]()
+    with pytest.warns(InputWarning, match="replaced by the last value before it"):
+        result = tsbatch.backtest(DF.assign(known=known), 6, 1, level=80, model=model)
+    expected = tsbatch.backtest(DF.assign(known=known.ffill()), 6, 1, level=80, model=model)
+    pd.testing.assert_frame_equal(result, expected)
+
+
+def test_rounding_gives_a_constant_window_no_spread():
+    """A window is scaled by its own values, so only the covariate's change can count."""
+    first, *others = (
+        forecast("neuralforecast", DF.assign(known=price), future=FUTURE.assign(known=price + 0.5))
+        for price in (1.0, 0.1, 0.7, 1.99, 2.49)
+    )
+    for other in others:
+        pd.testing.assert_frame_equal(other, first)
+
+
+def test_empty_results_are_explained():
+    model, future = MODELS["darts"](), FUTURE[["known"]][:6]
+    assert tsbatch.forecast(DF[:18], 6, future=future, model=model).notna().all(axis=None)
+    assert tsbatch.forecast(DF[:17], 6, None, future=future, model=model).notna().all(axis=None)
+    with pytest.warns(InputWarning, match="some intervals are empty"):
+        short = tsbatch.forecast(DF[:17], 6, future=future, model=model)
+    assert short["forecast-lo-80"].isna().tolist() == [False] * 5 + [True]
+    from_end = DF.groupby("unique_id").cumcount(ascending=False)
+    assert forecast("gluonts", DF.assign(y=DF.y.mask(from_end < 5))).notna().all(axis=None)
+    with pytest.warns(InputWarning, match="the last 6 values are missing"):
+        assert forecast("gluonts", DF.assign(y=DF.y.mask(from_end < 6)))["forecast"].isna().all()
+
+
 def test_what_a_table_lacks_is_named():
     with pytest.warns(InputWarning, match="gets no forecast"):
         short = forecast("darts", DF.groupby("unique_id").tail(11))
@@ -122,6 +155,15 @@ def test_what_a_table_lacks_is_named():
         tsbatch.score(DF.drop(columns="ds"), model=MODELS["gluonts"]())
     with pytest.raises(InputError, match="dynamic_real_1, static_cat_1, static_real_1"):
         tsbatch.score(DF, model=Model.from_gluonts(SAVED / "gluonts"), covariates=["known"])
+
+
+def test_models_of_one_name_are_numbered_in_their_order(tmp_path):
+    folder = shutil.copytree(SAVED / "neuralforecast", tmp_path / "saved")
+    (file,) = folder.glob("*_0.safetensors")
+    for number in range(11):
+        (folder / f"net_{number}.safetensors").touch()
+    file.replace(folder / "net_2.safetensors")
+    assert repr(Model.from_neuralforecast(folder, "net2")) == repr(MODELS["neuralforecast"]())
 
 
 def test_a_file_runs_no_code(tmp_path):

@@ -28,6 +28,7 @@ class ForecasterPredictor(InputsPredictor[History]):
     """A head's distribution gives the intervals. Without one, the model's recent errors do."""
 
     _spec: ForecasterSpec
+    _gives_intervals = False
 
     def __init__(self, model: Model, targets: Sequence[str] = (), threads: int = 1) -> None:
         super().__init__(model)
@@ -120,7 +121,7 @@ class ForecasterPredictor(InputsPredictor[History]):
             self._check_target()
 
     def check_levels(self, levels: Sequence[float], notices: Notices) -> None:
-        known = self._spec.probabilities
+        known, self._gives_intervals = self._spec.probabilities, bool(levels)
         if (
             known
             and (widest := max(levels, default=0))
@@ -134,6 +135,11 @@ class ForecasterPredictor(InputsPredictor[History]):
     def check_history(self, panel: Panel, notices: Notices) -> None:
         covariates = panel.covariates[:, : len(self.covariates)]
         warn_of_gaps(notices, covariates, *([] if self._spec.takes_gaps else [panel.values]))
+        if (gap := self._spec.blinding_gap) and (blind := _ending_in_gap(panel, gap)):
+            notices.warn(
+                f"In {blind:,} of {len(panel):,} series the last {gap} values are missing, which "
+                "leaves the model nothing to predict from."
+            )
         if any(self._spec.codes):
             self._check_codes(self.in_model_order(panel.values, covariates), self._inputs)
 
@@ -148,6 +154,14 @@ class ForecasterPredictor(InputsPredictor[History]):
                 f"In {short:,} of {len(lengths):,} cases a series is shorter than the model's "
                 f"window of {spec.window} steps, and gets no forecast."
             )
+        if self._gives_intervals and spec.distribution == "point":
+            tested = (lengths - spec.window).clip(max=(reach := self._windows.reach))
+            if few := np.count_nonzero((tested < horizon) & (spec.takes_short | (tested >= 0))):
+                notices.warn(
+                    f"In {few:,} of {len(lengths):,} cases some intervals are empty. They come "
+                    "from the model's past errors, which need a series of at least "
+                    f"{spec.window} steps plus the horizon, and a horizon of at most {reach}."
+                )
         needed = [at for at, name in enumerate(self.covariates) if name not in self.past_only]
         super().check_forecast(lengths, future[:, :, needed], notices)
 
@@ -160,12 +174,12 @@ class ForecasterPredictor(InputsPredictor[History]):
 
     def _rows(self, values: Float64s, covariates: Float64s, steps: Ints) -> Float64s:
         """The graph's columns and the values. The time and the id's columns end `covariates`."""
-        count, features = len(self.covariates), self._spec.time_features
+        count = len(self.covariates)
         given = covariates[..., :count]
         if covariates.shape[-1] < count + self.uses_times + self.id_width:  # none is known ahead
             given = np.full((*values.shape, count), np.nan)
         seconds = covariates[..., -1 - self.id_width] if self.uses_times else values[..., :0]
-        others = np.stack([*time_features(features, seconds, steps), values], axis=-1)
+        others = np.stack([*time_features(self._spec, seconds, steps), values], axis=-1)
         return np.concatenate([self.in_model_order(values, given), others], axis=-1)
 
     def _read(
@@ -191,6 +205,9 @@ class ForecasterPredictor(InputsPredictor[History]):
         recent, steps, horizon = state.recent[series], state.steps[series], future.shape[1]
         unknown = np.full((len(series), horizon), np.nan)
         ahead = self._rows(unknown, future, steps[:, None] + np.arange(horizon))
+        targets, past, given, _ = self._spec.counts
+        own = slice(targets + past, targets + past + given)
+        _fill_gaps(ahead[..., own], recent[:, -1, own])  # only a backtest can have any
         center, scale = self._scale(state.statistics[series], recent, ahead)
         if self.decoded_paths:
             keys = _keys(future[:, 0, -1], steps, wanted.seed, wanted.paths or self.decoded_paths)
@@ -209,6 +226,19 @@ class ForecasterPredictor(InputsPredictor[History]):
 
             prediction = distributions.predict(self._spec, by_step, wanted.levels, wanted.mean)
         return prediction.rescaled(center.repeat(horizon), scale.repeat(horizon))
+
+
+def _ending_in_gap(panel: Panel, steps: int) -> int:
+    ends = panel.offsets[1:][panel.lengths >= steps]
+    ends = ends[~np.isfinite(panel.values[ends - 1])]
+    return int((~np.isfinite(panel.values[ends[:, None] - 1 - np.arange(steps)])).all(1).sum())
+
+
+def _fill_gaps(rows: Float64s, before: Float64s) -> None:
+    """In (series, steps, columns), each with the value before it."""
+    is_gap = ~np.isfinite(rows)
+    for step in np.flatnonzero(is_gap.any(axis=(0, 2))):
+        np.copyto(rows[:, step], rows[:, step - 1] if step else before, where=is_gap[:, step])
 
 
 def _keys(ids: Float64s, steps: Ints, seed: int, paths: int) -> Float32s:

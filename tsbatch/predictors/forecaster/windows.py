@@ -42,6 +42,9 @@ class Windows:
         for first in range(0, horizon, head):
             at = max(min(first, horizon - head), 0)
             before, ahead = rows[:, at : at + window], rows[:, at + window :][:, :head]
+            if window < head - (first - at):  # darts then reads the targets up to `first` instead
+                before = before.copy()
+                before[..., : self._targets] = rows[:, first : first + window, : self._targets]
             parameters[:, at : at + head] = yield from self._evaluate("steps", before, ahead)
             if horizon > head:  # its parameters are then points, and it has no past covariates
                 known = np.where(self._is_known_ahead, ahead[..., :-1], past[:, -1:, :-1])

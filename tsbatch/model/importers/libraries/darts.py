@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.file import Parts
 from tsbatch.model.forecaster_spec import Distribution, ForecasterSpec
@@ -28,7 +30,7 @@ _LIKELIHOODS: dict[str, Distribution] = {
 }
 _ROLES = "target", "past_covariate", "future_covariate", "static_covariate"
 _PATHS = 200
-_NORM_EPSILON = 1e-5
+_NORM_DEFAULTS = {"eps": 1e-5, "affine": True}
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,14 @@ def _of_model(model: Any) -> _Saved:
         raise InputError(f"The {kind} has not been fitted.")
     if model.add_encoders:
         raise Unsupported(f"a {kind} with add_encoders", "train it on them as covariates instead")
+    module = model.model
+    if (own := type(module).__name__) not in ("_RNNModule", "_BlockRNNModule"):
+        raise Unsupported(f"the custom module {own}", "only the library's RNN, LSTM and GRU can be")
     given = model.training_series, model.past_covariate_series, model.future_covariate_series
     names = [name for series in given if series is not None for name in series.components]
     if model.uses_static_covariates:
         names += list(model.static_covariates.columns)
     real = () if any(str(name).isdigit() for name in names) else tuple(map(str, names))
-    module = model.model
     return _Saved(module.hparams, module.train_sample_shape, module.state_dict(), real)
 
 
@@ -149,10 +153,14 @@ def _block(
     targets, *covariates, static = parts.split(past, spec.counts)
     ahead, count = parts.split(future, spec.counts)[2], spec.counts[0]
     if normalises := settings["use_reversible_instance_norm"]:
-        gain, offset = weights.take("rin.affine_weight"), weights.take("rin.affine_bias")
+        norm = {**_NORM_DEFAULTS, **({} if normalises is True else normalises)}
+        gain, offset, padding = np.ones(count), np.zeros(count), 0.0
+        if norm["affine"]:
+            gain, offset = weights.take("rin.affine_weight"), weights.take("rin.affine_bias")
+            padding = norm["eps"] ** 2
         mean = targets.reduce("mean", ROWS)
         variance = (targets - mean).apply("pow", 2).reduce("mean", ROWS)
-        deviation = (variance + _NORM_EPSILON).apply("sqrt")
+        deviation = (variance + norm["eps"]).apply("sqrt")
         targets = (targets - mean) / deviation * gain + offset
     stretch = weights.dense("up_sampler") if spec.head > spec.window else None
     layers = weights.cells("rnn"), stretch, weights.sequential("fc", settings["activation"])
@@ -163,7 +171,7 @@ def _block(
             each = parts.split(raw, [raw.shape[1] // count] * count)
             raw = join(
                 [
-                    (own - offset[at]) / (gain[at] + _NORM_EPSILON**2) * deviation[:, at : at + 1]
+                    (own - offset[at]) / (gain[at] + padding) * deviation[:, at : at + 1]
                     + mean[:, at : at + 1]
                     for at, own in enumerate(each)
                 ]

@@ -16,7 +16,7 @@ def with_scaler(spec: ForecasterSpec, scaler: Any, notices: Notices) -> Forecast
     targets = spec.counts[0]
 
     def numbers(one: object) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        fitted, *others = _fitted(one)
+        fitted, *others = _fitted(one, targets)
         if others:
             raise InputError("A series' Scaler was fitted on several. Fit each on its own series.")
         names = spec.inputs[:targets] if spec.has_names else ()
@@ -24,7 +24,7 @@ def with_scaler(spec: ForecasterSpec, scaler: Any, notices: Notices) -> Forecast
 
     if isinstance(scaler, Mapping) and is_by_series(scaler):
         return scaled_by_series(spec, scaler, numbers, len(spec.inputs))
-    if len(fitted := _fitted(scaler)) == 1:
+    if len(fitted := _fitted(scaler, targets)) == 1:
         center, scale = numbers(scaler)
         return replace(spec, center=center, scale=scale)
     read_scaler(fitted[0], "scaler")
@@ -37,12 +37,18 @@ def with_scaler(spec: ForecasterSpec, scaler: Any, notices: Notices) -> Forecast
     return refitted
 
 
-def _fitted(scaler: Any) -> list[Any]:
+def _fitted(scaler: Any, targets: int) -> list[Any]:
     """A darts `Scaler` holds one of scikit-learn's for each series that it was fitted on."""
     if type(scaler).__name__ != "Scaler":
         return [scaler]
     if not scaler._fitted_params:
         raise InputError("The Scaler has not been fitted.")
+    if (count := getattr(scaler._fitted_params[0], "n_features_in_", targets)) != targets:
+        raise InputError(
+            f"The Scaler was fitted on another number of columns ({count}) than the model "
+            f"predicts ({targets}). If it had columns or a component_mask, give a pair (mean, std) "
+            "with a number for each target: 0 and 1 for one that was not scaled."
+        )
     return list(scaler._fitted_params)
 
 

@@ -17,7 +17,7 @@ from tsbatch.model.graph.operations import ROWS
 from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import dense, floats
 from tsbatch.model.importers.libraries import parts
-from tsbatch.model.importers.libraries.gluonts_lags import default_lags, unit_of
+from tsbatch.model.importers.libraries.gluonts_lags import default_lags, period_of
 from tsbatch.model.importers.libraries.weights import Weights
 from tsbatch.model.importers.torch_files import load_weights
 from tsbatch.model.network import DrawnFrom, Feedback
@@ -53,6 +53,9 @@ def read_gluonts(source: object, inputs: str | Iterable[str] | None) -> Parts:
         if _class(network) != "DeepARLightningModule":
             raise Unsupported(f"GluonTS's {_class(network)}", "only its DeepAR for PyTorch can be")
         settings = network["kwargs"]["model_kwargs"]
+        for name in ("output_transform", "lead_time"):
+            if description["kwargs"].get(name):
+                raise Unsupported(f"a predictor with {name}", "DeepAR's own predictor has none")
         steps = description["kwargs"]["input_transform"]["kwargs"]["transformations"]
         features, absent = _read_transforms(steps)
         lags = settings["lags_seq"] or default_lags(settings["freq"])
@@ -74,16 +77,20 @@ def _load(source: Any) -> tuple[Any, Any]:
                 "from_gluonts takes the predictor that estimator.train returns, or a folder, not "
                 f"{type(source).__name__}."
             )
-        return import_module("gluonts.core.serde").encode(
-            source
-        ), source.prediction_net.state_dict()
+        encode = import_module("gluonts.core.serde").encode
+        description = encode(source)  # as it was made, and its transforms may have been set since
+        description["kwargs"]["input_transform"] = encode(source.input_transform)
+        description["kwargs"]["output_transform"] = source.output_transform
+        return description, source.prediction_net.state_dict()
     if not (file := Path(source) / "predictor.json").is_file():
         raise InputError(f"There is no {file}. Give the folder that predictor.serialize writes.")
     return json.loads(file.read_bytes()), load_weights(file.with_name("prediction-net-state.pt"))
 
 
 def _class(described: Mapping[str, Any]) -> str:
-    return str(described["class"]).rpartition(".")[2]
+    """A user's own class or function keeps its module, so it cannot pass for the library's."""
+    path = str(described["class"])
+    return path.rpartition(".")[2] if path.startswith("gluonts.") else path
 
 
 def _read_transforms(steps: list[Any]) -> tuple[list[str], set[str]]:
@@ -94,11 +101,16 @@ def _read_transforms(steps: list[Any]) -> tuple[list[str], set[str]]:
     imputation = by_class["AddObservedValuesIndicator"]["imputation_method"]
     if _class(imputation) != "DummyValueImputation" or imputation["kwargs"]["dummy_value"]:
         raise Unsupported(f"a model with this {_class(imputation)}", "gaps must be filled with 0")
+    if not by_class["AddAgeFeature"]["log_scale"]:
+        raise Unsupported("a predictor with this AddAgeFeature", "DeepAR's own has log_scale")
+    fields = [step["kwargs"] for step in steps if _class(step) == "SetField"]
+    if any(np.any(field["value"]) for field in fields):
+        raise Unsupported("a predictor with this SetField", "DeepAR's own sets a field to 0")
     features = list(map(_class, by_class["AddTimeFeatures"]["time_features"]))
     for name in features:
         if name.removesuffix("_index") not in _VALUES_OF_A_FEATURE:
             raise Unsupported(f"the time feature {name}", "train it on that as a dynamic feature")
-    return features, {s["kwargs"]["output_field"] for s in steps if _class(s) == "SetField"}
+    return features, {field["output_field"] for field in fields}
 
 
 def _spec(
@@ -118,8 +130,8 @@ def _spec(
     roles = {"target": 1, "dynamic_real": dynamic, "static_cat": categories, "static_real": reals}
     names, has_names = parts.named(inputs, roles)
     times = [name.removesuffix("_index") for name in features]
-    if times and unit_of(settings["freq"])[1] == "Q":  # a quarter's month is its last
-        times = ["last_month_of_quarter" if name == "month_of_year" else name for name in times]
+    context, (period, period_end) = settings["context_length"], period_of(settings["freq"])
+    window = context + max(lags) - 1
     codes = *[0] * (1 + dynamic), *settings["cardinality"][:categories], *[0] * reals
     return ForecasterSpec(
         "GluonTS DeepAR",
@@ -127,9 +139,14 @@ def _spec(
         (1, 0, dynamic, categories + reals),
         has_names,
         (*times, "age"),
-        window=settings["context_length"] + max(lags) - 1,
+        period=period,
+        period_end=period_end,
+        window=window,
         takes_short=True,
         takes_gaps=True,
+        blinding_gap=context
+        if settings["scaling"] and settings["default_scale"] is None
+        else window,
         longest=settings["prediction_length"],
         distribution=_OUTPUTS[output][0],
         paths=settings["num_parallel_samples"],

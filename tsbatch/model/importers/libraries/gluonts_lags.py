@@ -1,7 +1,9 @@
-"""The lags that GluonTS chooses for a frequency, which its files leave out."""
+"""What GluonTS takes from a frequency and leaves out of its files: the lags, and the periods."""
 
 import re
+from typing import cast
 
+from tsbatch.model.forecaster_spec import Period
 from tsbatch.model.importers.conversion import Unsupported
 
 _FIRST, _LONGEST = 7, 1200
@@ -28,18 +30,30 @@ _UNITS: dict[str, dict[str, float]] = {
     "Y": {},
 }
 _ALIASES = {"S": "s", "T": "min", "H": "h", "d": "D", "A": "Y"}
+_ENDS = {"W": "MON TUE WED THU FRI SAT SUN", "M": "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"}
 
 
-def unit_of(freq: str) -> tuple[int, str]:
+def _unit_of(freq: str) -> tuple[int, str]:
     match = re.fullmatch(r"(\d*)(min|[sSThHdDBW]|[MQYA](?=[ES]?))[ES]?(-\w+)?", freq)
     if not match:
         raise Unsupported(f"a model of the frequency {freq!r}", "its lags are not known")
     return int(match[1] or 1), _ALIASES.get(match[2], match[2])
 
 
+def period_of(freq: str) -> tuple[Period, int]:
+    """The unit, and the weekday or month, from 0, on which a week, a quarter or a year ends."""
+    unit = cast(Period, _unit_of(freq)[1].replace("B", "D"))
+    name, _, anchor = freq.partition("-")
+    if unit not in ("W", "Q", "Y"):
+        return unit, 0
+    ends = _ENDS["W" if unit == "W" else "M"].split()
+    # pandas has no periods of QS or YS, and gives such dates the calendar's quarters and years.
+    return unit, ends.index(anchor.upper() if anchor and not name.endswith("S") else ends[-1])
+
+
 def default_lags(freq: str) -> list[int]:
     """The division is in floats, as in the library, whose rounding moves some lags by one."""
-    count, own = unit_of(freq)
+    count, own = _unit_of(freq)
     lags = {
         int(back * length // (count / size)) + side
         for unit, size in _UNITS[own].items()

@@ -38,14 +38,15 @@ def read_neuralforecast(source: object, name: str | None, notices: Notices) -> P
         assert spec.head
         past, future = parts.inputs_of(spec.window, spec.head, len(spec.inputs))
         model = _Model(saved, spec, weights, past, future)
-        outputs = model.recurrent() if _is_recurrent(saved) else model.direct()
+        outputs = model.recurrent() if saved.is_recurrent else model.direct()
         weights.check_all_used("loss.", "valid_loss.", "__hparams__")
+    if spec.distribution == "point" and saved.around.get("prediction_intervals"):
+        notices.warn(
+            "The conformal prediction_intervals are left out. Intervals will come from the "
+            "model's recent errors on each series, and so differ from the library's."
+        )
     graph = past.builder.finish(**outputs)
     return Parts(graph.stages[0], spec, graph)
-
-
-def _is_recurrent(saved: Saved) -> bool:
-    return saved.kind == "DeepAR" or bool(saved.settings.get("recurrent"))
 
 
 def _spec(saved: Saved) -> ForecasterSpec:
@@ -54,7 +55,7 @@ def _spec(saved: Saved) -> ForecasterSpec:
         raise Unsupported(f"neuralforecast's {saved.kind}", "its LSTM, GRU and DeepAR can be")
     if saved.loss not in _LOSSES:
         raise Unsupported(f"a model with {saved.loss}", f"the known ones are {', '.join(_LOSSES)}")
-    if _LOSSES[saved.loss] == "quantiles" and _is_recurrent(saved):
+    if _LOSSES[saved.loss] == "quantiles" and saved.is_recurrent:
         raise Unsupported(f"{saved.loss} with recurrent", "the library averages those quantiles")
     if settings.get("cat_exog_list"):
         raise Unsupported("a model with cat_exog_list", "train it on numbers or dummy columns")
@@ -71,7 +72,7 @@ def _spec(saved: Saved) -> ForecasterSpec:
         f"neuralforecast {saved.kind}",
         (target, *lists[0], *lists[1], *lists[2]),
         counts,
-        window=_window(saved),
+        window=saved.window,
         takes_short=True,
         head=head,
         longest=head,
@@ -85,17 +86,6 @@ def _spec(saved: Saved) -> ForecasterSpec:
 def _probabilities(saved: Saved) -> list[float]:
     is_quantiles = _LOSSES[saved.loss] == "quantiles"
     return list(saved.weights["loss.quantiles"].tolist()) if is_quantiles else []
-
-
-def _window(saved: Saved) -> int:
-    """A recurrent model reads one step more. DeepAR's settings have that step already."""
-    settings = saved.settings
-    window = int(settings["input_size"] if settings["input_size"] > 0 else 3 * settings["h"])
-    if not _is_recurrent(saved):
-        return window
-    if saved.kind == "DeepAR":
-        return int(settings["inference_input_size"])
-    return (max(int(settings["inference_input_size"] or 0), 0) or window) + 1
 
 
 @dataclass(frozen=True)
@@ -112,11 +102,12 @@ class _Scaler:
         if kind in (None, "identity"):
             return _Scaler("", builder.value(np.zeros(width)), builder.value(np.ones(width)))
         count = x.apply("is_known").reduce("sum", ROWS)
-        shift = x.filled(0).reduce("sum", ROWS) / count
+        least = x.filled(_LARGEST).reduce("min", ROWS)
+        # Counted from the least value, so that rounding gives a constant window no spread.
+        shift = (x - least).filled(0).reduce("sum", ROWS) / count + least
         scale = ((x - shift).apply("pow", 2).filled(0).reduce("sum", ROWS) / count).apply("sqrt")
         if kind in ("minmax", "minmax1"):
-            shift = x.filled(_LARGEST).reduce("min", ROWS)
-            scale = x.filled(-_LARGEST).reduce("max", ROWS) - shift
+            shift, scale = least, x.filled(-_LARGEST).reduce("max", ROWS) - least
         elif kind in ("robust", "invariant"):
             shift = x.reduce("median", ROWS)
             mad = (x - shift).apply("abs").reduce("median", ROWS)

@@ -24,6 +24,25 @@ class Saved:
     weights: Mapping[str, Any]
     around: Mapping[str, Any]
     """The settings of the `NeuralForecast` that holds it."""
+    own_window: int = 0
+    """An object's, which its settings do not always show."""
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.kind == "DeepAR" or bool(self.settings.get("recurrent"))
+
+    @property
+    def window(self) -> int:
+        """A recurrent model reads one step more than it was asked to."""
+        if self.own_window:
+            return self.own_window
+        settings = self.settings
+        trained = int(settings["input_size"] if settings["input_size"] > 0 else 3 * settings["h"])
+        if not self.is_recurrent:
+            return trained
+        asked = int(settings["inference_input_size"] or 0)
+        is_default = self.kind == "DeepAR" and asked == trained + 1  # saved with that step added
+        return (trained if asked < 1 or is_default else asked) + 1
 
 
 def find(source: Any, name: str | None, notices: Notices) -> Saved:
@@ -57,7 +76,8 @@ def _of_model(model: Any, around: Mapping[str, Any]) -> Saved:
     model = model.model if type(model).__name__.startswith("Auto") else model
     loss = type(model.loss).__name__
     loss = model.loss.distribution if loss == "DistributionLoss" else loss
-    return Saved(type(model).__name__, model.hparams, loss, model.state_dict(), around)
+    window = model.inference_input_size if model.RECURRENT else model.input_size
+    return Saved(type(model).__name__, model.hparams, loss, model.state_dict(), around, window)
 
 
 def _in_folder(path: Path, name: str | None) -> Saved:
@@ -70,8 +90,9 @@ def _in_folder(path: Path, name: str | None) -> Saved:
         )
     around = json.loads((folder / "configuration.json").read_bytes())["configuration"]
     if not path.is_file():
-        files = sorted(folder.glob("*_[0-9]*.safetensors"))
-        path = _chosen([(file.stem.rpartition("_")[0], file) for file in files], name)
+        files = [(own.stem.rpartition("_")[0], own) for own in folder.glob("*_[0-9]*.safetensors")]
+        files.sort(key=lambda own: (own[0], len(own[1].name), own[1]))  # LSTM_2 before LSTM_10
+        path = _chosen(files, name)
     with safetensors.safe_open(path, "numpy") as file:
         metadata = file.metadata()
     settings, weights = json.loads(metadata["hyper_parameters"]), safetensors.numpy.load_file(path)
