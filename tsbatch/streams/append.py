@@ -11,11 +11,12 @@ import numpy as np
 
 from tsbatch.anomalies.scale import DEFAULT_THRESHOLD
 from tsbatch.anomalies.scores import Scores
-from tsbatch.arrays import Bools, Ints, Records
+from tsbatch.arrays import Bools, Ints, Records, offsets_of, ranges
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.grid import STRAY, Grid, mostly_gaps
+from tsbatch.series.panel import Panel
 from tsbatch.streams import notes
 from tsbatch.streams.batch import AppendBatch
 from tsbatch.streams.checkpoints import RECENT_STEPS, run_log
@@ -143,7 +144,13 @@ class Append:
         """The streams' steps from their checkpoints on, and what the batch does to each."""
         predictor, headers, resumed = score.predictor, placement.headers, placement.resumed
         panel = placement.panel(predictor)
-        score.check_history(panel)
+        # The steps that are already logged are blank here, unless the batch has a row for them.
+        is_given = ranges(-headers["logged"] * resumed, panel.lengths) >= 0
+        is_given |= np.isfinite(panel.values) | np.isfinite(panel.covariates).any(1)
+        offsets = offsets_of(is_given)[panel.offsets]
+        score.check_history(
+            Panel(panel.values[is_given], offsets, panel.seasons, panel.covariates[is_given])
+        )
         if predictor.learns_covariates and predictor.covariates:
             note_values(self._store, predictor.covariates, panel.covariates[:, width:])
         given_words = 1 + panel.covariates.shape[1]

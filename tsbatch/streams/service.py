@@ -206,7 +206,7 @@ def _forecast(
 ) -> Task[tuple[SeriesTable, Prediction]]:
     predictor, headers = forecast.predictor, group.headers
     ahead = forecast.steps_ahead(table, headers["points"], future)
-    predictor.check_forecast(np.zeros(0, np.int64), ahead, forecast.notices)
+    predictor.check_forecast(headers["steps"], ahead, forecast.notices)
     state = StreamStates(
         predictor, headers["seasons"], [it.checkpoint.state for it in group.records]
     ).model

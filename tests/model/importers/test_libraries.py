@@ -99,6 +99,19 @@ def test_a_long_series_is_forecast_as_its_stream_is(name, gap):
     )
 
 
+def test_a_stream_warns_of_a_short_history_and_of_real_gaps_alone():
+    df = DF[DF.unique_id == "s1"]
+    with tsbatch.Streams(model=MODELS["darts"]()) as streams:
+        streams.score(df[:8], freq="h")
+        with pytest.warns(InputWarning, match="gets no forecast"):
+            streams.forecast(1, future=df[8:9][FUTURE.columns])
+        for first in range(8, 20, 3):
+            streams.score(df[first : first + 3], strict=True)
+        streams.forecast(1, future=df[20:21][FUTURE.columns], strict=True)
+        with pytest.warns(InputWarning, match="^2 of the model's input values are missing"):
+            streams.score(df[21:23])
+
+
 def test_a_backtest_sees_no_future_of_a_past_covariate():
     model, is_last = (
         MODELS["neuralforecast"](),
