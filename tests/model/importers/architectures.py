@@ -51,6 +51,11 @@ def standardised(net, x):
     return y * deviation[:, 0, :2] + mean[:, 0, :2]
 
 
+def column_by_column(net, x):
+    columns = (x - x.mean(1, keepdim=True)).transpose(1, 2).reshape(-1, WINDOW, 1)
+    return net.fc(net.rnn(columns)[1][-1]).view(len(x), -1)
+
+
 def autoencoder(net, x):
     code = net.rnn(x)[1][0][-1]
     return net.fc(net.decoder(code.unsqueeze(1).repeat(1, x.shape[1], 1))[0])
@@ -119,12 +124,21 @@ ON_WINDOWS = {
     "as many outputs as steps": lambda: Net(
         lambda n, x: n.fc(n.rnn(x)[0].mean(1)).sigmoid(), rnn=gru(), fc=head(6, WINDOW)
     ),
+    "by position": lambda: Net(
+        lambda n, x: n.rnn(x * torch.linspace(0, 1, x.shape[1])[:, None])[0][:, -1], rnn=gru()
+    ),
+    "column by column": lambda: Net(column_by_column, rnn=gru(1), fc=head(6, 1)),
     "standardised": lambda: Net(standardised, rnn=gru(), fc=head()),
 }
 
 
 def an_autoencoder(columns=3):
     return Net(autoencoder, rnn=lstm(columns), decoder=lstm(6), fc=head(6, columns))
+
+
+class WithCodes(Net):
+    def forward(self, x, hour):
+        return self.steps(self, x, hour)
 
 
 class Embedding(nn.Module):

@@ -179,7 +179,7 @@ def test_an_unused_attribute_is_no_obstacle():
         assert_close(engine.run(noise()), torch_output(net, noise()))
 
 
-@pytest.mark.parametrize("name", ["chain", "convolution"])
+@pytest.mark.parametrize("name", ["chain", "convolution", "standardised"])
 def test_onnx_with_inputs_before_steps(name, tmp_path):
     inner = Net(lambda n, x: n.rnn(x)[0][:, -1], rnn=lstm()) if name == "chain" else ALL[name]()
     turned = Net(lambda n, x: n.inner(x.transpose(1, 2)), inner=inner)
@@ -236,3 +236,67 @@ def test_a_scaler_for_each_series(net):
         pd.testing.assert_frame_equal(streams.forecast(3, future=future), calls[0](df, model))
     with pytest.raises(InputError, match="none for 'new'"):
         tsbatch.score(df.replace("s1", "new"), model=model)
+
+
+def test_onnx_with_one_input_before_steps(tmp_path):
+    net = Net(
+        lambda n, x: n.rnn(n.conv(x).transpose(1, 2))[0][:, -1], conv=nn.Conv1d(1, 3, 2), rnn=gru()
+    )
+    export(net, tmp_path / "net.onnx", (torch.zeros(1, 1, WINDOW),), dynamo=False)
+    model = Model.from_onnx(tmp_path / "net.onnx")
+    assert_runs_on_windows(model, lambda x: torch_output(net, x.mT), noise(inputs=1), ["y"])
+
+
+def test_inputs_before_as_many_steps():
+    conv, names = nn.Conv1d(WINDOW, 3, 2), [*"abcdefgh"]
+    net = Net(lambda n, x: n.rnn(n.conv(x).mT)[0][:, -1], conv=conv, rnn=gru())
+    with pytest.warns(InputWarning, match=r"taken as \(batch, inputs, steps\)"):
+        model = Model.from_torch(net, inputs=names, window=WINDOW)
+    assert_runs_on_windows(model, lambda x: torch_output(net, x.mT), noise(inputs=WINDOW), names)
+
+
+def test_a_network_that_takes_a_logarithm():
+    net = Net(lambda n, x: n.rnn(x.log())[0][:, -1], rnn=gru())
+    model = Model.from_torch(net, inputs=NAMES, window=WINDOW)
+    assert_runs_on_windows(model, lambda x: torch_output(net, x), np.abs(noise()))
+
+
+@pytest.mark.parametrize(
+    ("batch_first", "forward"),
+    [
+        (False, lambda n, x, hour: n.rnn(x + n.table(hour))[1][-1]),
+        (True, lambda n, x, hour: n.rnn(x)[1][-1] + n.table(hour).view(len(x), -1, 2).mean(1)),
+    ],
+)
+def test_codes_for_each_step_though_one_would_broadcast(batch_first, forward):
+    rnn, x = gru(2, 2, batch_first=batch_first), noise()
+    net = architectures.WithCodes(forward, rnn=rnn, table=nn.Embedding(7, 2))
+    x[..., 2] = np.arange(11) % 7
+
+    def original(windows):
+        rows = torch.tensor(windows if batch_first else windows.swapaxes(0, 1))
+        return net(rows[..., :2], rows[..., 2].long()).detach().numpy()
+
+    assert_runs_on_windows(Model.from_torch(net, inputs=NAMES, window=WINDOW), original, x)
+
+
+def test_a_column_named_after_an_argument_must_be_in_its_place():
+    with pytest.raises(InputError, match=r"'store' as column 2.*from column 3"):
+        Model.from_torch(architectures.Embedding(), inputs=["y", "store", "day"], window=WINDOW)
+
+
+def test_a_flat_reconstruction_of_several_columns_is_refused():
+    net = Net(lambda n, x: n.inner(x).mT.flatten(1), inner=architectures.an_autoencoder())
+    with pytest.raises(InputError, match=r"\(8 steps, columns\).*shape \(24,\)"):
+        Model.from_torch(net, window=WINDOW, predicts="window")
+
+
+def test_the_scalers_of_series_name_the_inputs():
+    net, df = ALL["mean"](), frame(noise())
+    scalers = {name: (own.mean(), own.std()) for name, own in df.groupby("unique_id")[[*"cab"]]}
+    scaled = df.groupby("unique_id")[[*"cab"]].transform(lambda x: (x - x.mean()) / x.std())
+    expected = torch_output(net, scaled.to_numpy("f4").reshape(3, 11, 3)[:, -WINDOW:])
+    model = Model.from_torch(net, scaler=scalers, window=WINDOW)
+    assert_close(outputs(df, model, last=True), expected)
+    with pytest.raises(InputError, match="these keys are columns"):
+        Model.from_torch(net, inputs=NAMES, scaler=dict.fromkeys(NAMES, (0, 1)), window=WINDOW)

@@ -9,7 +9,7 @@ from torch import nn
 import tsbatch
 from tests.model.importers.support import Net, assert_close, lstm, torch_output
 from tests.model.importers.with_keras import keras_output, layers, sequential
-from tsbatch import InputError, Model
+from tsbatch import InputError, InputWarning, Model
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"
@@ -100,3 +100,42 @@ def test_an_output_scaler_has_one_entry_for_each_column():
 def test_a_head_that_does_not_fit_is_refused(shape, outputs, message):
     with pytest.raises(InputError, match=message):
         Model.from_torch(with_head(*shape), outputs=outputs, **USAGE)
+
+
+def at_every_step(outputs):
+    return Net(lambda n, x: n.fc(n.rnn(x)[0]), rnn=lstm(), fc=nn.Linear(6, outputs))
+
+
+def test_a_head_may_be_as_long_as_its_window():
+    net = at_every_step(3)
+    result = tsbatch.forecast(TABLE, 7, model=Model.from_torch(net, **USAGE), target_col="b")
+    assert_close(
+        (result["forecast"] - MEAN[1]) / STD[1], torch_output(net, SCALED[None, -7:])[0, :, 1]
+    )
+
+
+def test_one_output_at_every_step_is_read_as_the_steps_ahead():
+    net, window = (
+        sequential([layers.LSTM(4, return_sequences=True), layers.Dense(1)], 7),
+        SCALED[None, -7:],
+    )
+    with pytest.warns(InputWarning, match="read as 7 steps ahead"):
+        model = Model.from_keras(net, outputs="a", **USAGE)
+    forecast = tsbatch.forecast(TABLE, 7, model=model)["forecast"]
+    assert_close(forecast - MEAN[0], keras_output(net, window).ravel())
+
+
+@pytest.mark.filterwarnings("error::tsbatch.InputWarning")
+def test_a_head_for_one_step_gives_the_horizon_from_the_last():
+    one, four = at_every_step(1), at_every_step(4)
+    for net, parts in (one, (one.rnn, one.fc)), (four, (four,)):
+        model = Model.from_torch(*parts, outputs="a", **USAGE)
+        expected = torch_output(net, SCALED[None, -7:])[0, -1]
+        forecast = tsbatch.forecast(TABLE, len(expected), model=model)["forecast"]
+        assert_close(forecast - MEAN[0], expected)
+
+
+@pytest.mark.parametrize(("outputs", "window"), [(1, 0), (3, 7)])
+def test_a_head_at_every_step_that_reads_two_ways_gets_a_warning(outputs, window):
+    with pytest.warns(InputWarning, match="from the last alone"):
+        Model.from_torch(at_every_step(outputs), outputs="a", **USAGE | {"window": window})

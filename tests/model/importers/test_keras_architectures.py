@@ -16,7 +16,7 @@ from tests.model.importers.support import (
     outputs,
 )
 from tests.model.importers.with_keras import EVERY, keras, keras_output, layers, sequential
-from tsbatch import InputError, Model
+from tsbatch import InputError, InputWarning, Model
 
 EXPORTS = Path(__file__).with_name("exports")
 
@@ -39,6 +39,12 @@ def by_hand(x):
     y = layers.LSTM(4, **EVERY)(x)
     weights = layers.Softmax(axis=1)(layers.Dense(1, "tanh")(y))
     return layers.Concatenate()([keras.ops.sum(y * weights, axis=1), y[:, -1, :] + 1.5])
+
+
+def operations(x):
+    y = layers.GRU(4, **EVERY)(x * np.array([1, 2, 3]))
+    products = keras.ops.matmul(keras.ops.transpose(y, (0, 2, 1)), keras.ops.tanh(y))
+    return keras.ops.reshape(products, (-1, 16))
 
 
 def in_turn(*stack):
@@ -71,6 +77,10 @@ MODELS = {
     "multi-head": attention(lambda y: layers.Add()([y, layers.MultiHeadAttention(2, 3)(y, y)])),
     "dot": attention(lambda y: layers.Dot((2, 1))([layers.Dot(2)([y, y]), y])),
     "by hand": by_hand,
+    "by keyword": attention(lambda y: layers.MultiHeadAttention(2, 3)(query=y, value=y)),
+    "operations": operations,
+    "cell state": lambda x: layers.Dense(2)(layers.LSTM(4, return_state=True)(x)[2]),
+    "used twice": lambda x: layers.LSTM(4)((twice := layers.Dense(3))(twice(x))),
 }
 
 
@@ -105,8 +115,34 @@ def test_an_embedding_of_a_second_input():
     assert_runs_on_windows(model, lambda x: keras_output(source, [x[..., :2], x[:, -1, 2:]]), rows)
 
 
-def test_a_decoder_that_is_given_its_input_is_refused():
-    x, given = keras.Input((WINDOW, 3)), keras.Input((2, 3), name="given")
+def test_a_dict_of_inputs_is_read_in_the_order_of_its_names():
+    x, store, item = (
+        keras.Input(shape, name=name)
+        for name, shape in [("a", (WINDOW, 1)), ("store", (1,)), ("item", (1,))]
+    )
+    y = layers.Dense(1)(layers.Concatenate()([layers.GRU(2)(x), store, item]))
+    source = keras.Model({"a": x, "store": store, "item": item}, y)
+    with pytest.raises(InputError, match=r"'store' as column 2.*from column 3"):
+        Model.from_keras(source, inputs=["y", "store", "item"])
+    with pytest.warns(InputWarning, match="in the order a, item, store"):
+        model = Model.from_keras(source, inputs=NAMES)
+    assert_runs_on_windows(
+        model,
+        lambda x: keras_output(
+            source, {"a": x[..., :1], "item": x[:, -1, 1:2], "store": x[:, -1, 2:]}
+        ),
+    )
+
+
+def test_a_mask_that_random_codes_would_not_show_is_refused():
+    stack = [keras.Input((WINDOW,)), layers.Embedding(5000, 3, mask_zero=True), layers.LSTM(2)]
+    with pytest.raises(InputError, match=r"Embedding layer .* with a mask"):
+        Model.from_keras(keras.Sequential(stack))
+
+
+@pytest.mark.parametrize("steps", [2, WINDOW])
+def test_a_decoder_that_is_given_its_input_is_refused(steps):
+    x, given = keras.Input((WINDOW, 3)), keras.Input((steps, 3), name="given")
     y = layers.GRU(2)(given, initial_state=layers.GRU(2)(x))
     with pytest.raises(InputError, match=r"'given'.*must make its own input"):
         Model.from_keras(keras.Model([x, given], y))

@@ -68,10 +68,14 @@ def test_arithmetic_between_layers_is_refused_though_random_input_would_not_show
         Model.from_keras(keras.Model(inputs, layers.LSTM(4)(keras.ops.clip(inputs, -50, 50))))
 
 
-def test_a_layer_used_twice_fails_the_check():
-    inputs, twice = keras.Input((None, 3)), layers.Dense(3)
+def test_dropout_left_on_fails_the_check():
+    class Always(layers.Dropout):
+        def call(self, inputs):
+            return super().call(inputs, training=True)
+
+    Always.__name__ = "Dropout"
     with pytest.raises(InputError, match="failed its check"):
-        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(twice(twice(inputs)))))
+        Model.from_keras(sequential([layers.LSTM(4), Always(0.5)]))
 
 
 def test_stacked_cells():

@@ -214,7 +214,8 @@ REFUSED = [
     (lambda n, x: n.rnn(x)[0].clamp(0, 125), "clamp"),
     (lambda n, x: (n.fc(y := n.rnn(x)[0]), y.relu()), "several outputs"),
     (lambda n, x: F.dropout(n.rnn(x)[0], training=True), "failed its check"),
-    (lambda n, x: n.rnn(x)[0] * torch.linspace(0, 1, x.shape[1])[:, None], "failed its check"),
+    (lambda n, x: n.rnn(x)[0] * torch.linspace(0, 1, x.shape[1])[:, None], "as window"),
+    (lambda n, x: F.max_pool1d(n.rnn(x)[0].mT, 2, ceil_mode=True), "max_pool1d with these"),
     (lambda n, x: n.rnn(x[:, -50:])[0][:, -1], "changes with the number of steps"),
     (lambda n, x: n.rnn(x)[0] / x.shape[1], "changes with the number of steps"),
     (lambda n, x: n.rnn(x - x[0, 0, 0].item())[0], "with item"),
@@ -241,8 +242,9 @@ def test_other_modules_are_refused_by_name(module, reason):
         Model.from_torch(module)
 
 
-def test_diverged_weights_are_refused():
-    rnn = lstm()
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_diverged_weights_are_refused(bidirectional):
+    rnn = lstm(bidirectional=bidirectional)
     nn.init.constant_(rnn.bias_hh_l0, np.nan)
     with pytest.raises(InputError, match="NaN"):
         Model.from_torch(rnn)
@@ -256,3 +258,12 @@ def test_a_network_that_needs_more_precision_than_the_kernels_have_is_refused():
         head.weight *= 1e5
     with pytest.raises(InputError, match="failed its check"):
         Model.from_torch(rnn, head)
+
+
+def test_an_argument_that_was_taken_for_lengths_is_named():
+    class Decoder(Net):
+        def forward(self, x, target_len):
+            return torch.cat([self.rnn(x)[1][-1] for _ in range(target_len)], 1)
+
+    with pytest.raises(InputError, match="lengths for 'target_len'; wrap it"):
+        Model.from_torch(Decoder(None, rnn=gru(3)), window=5)

@@ -9,12 +9,13 @@ from tsbatch.errors import InputError
 from tsbatch.model.file import fingerprint
 from tsbatch.model.graph.graph import Graph
 from tsbatch.model.imported_spec import ImportedSpec
-from tsbatch.model.importers.conversion import CHECK_STEPS, Conversion, Unsupported
+from tsbatch.model.importers.conversion import CHECK_STEPS, Conversion, Crashed, Unsupported
 from tsbatch.model.importers.layers import Array
 from tsbatch.model.importers.staged import runs_on_one_step
 from tsbatch.model.importers.trace import OutOfOrder
 
 _MANY_STEPS = 400
+_AXES = {"b": "batch", "t": "steps", "f": "inputs"}
 
 
 def arranged(values: Array, layout: str) -> Array:
@@ -25,13 +26,13 @@ def arranged(values: Array, layout: str) -> Array:
 def first_that_fits(
     read: Callable[[int, str], Conversion], shapes: Iterable[tuple[int, Sequence[str]]]
 ) -> Conversion:
-    """Try each number of inputs with its layouts, which differ only in where the batch is.
+    """Try each number of inputs with its layouts.
 
     The search ends at the first shape that runs. A module may also run on a later one that it was
     not written for, and mean something else by it. A graph runs with its axes mistaken too, so one
     whose recurrent layers follow the steps is preferred.
     """
-    first_crash = None
+    reasons: list[InputError] = []
     for width, layouts in shapes:
         failures: list[InputError] = []
         doubtful: list[Conversion] = []
@@ -39,22 +40,38 @@ def first_that_fits(
             try:
                 doubtful.append(read(width, layout))
                 if doubtful[-1].is_along_time:
-                    return doubtful[-1]
+                    return _chosen(doubtful, layout)
             except OutOfOrder as error:
                 failures.append(error)
             except Unsupported:
-                raise
+                if not doubtful:
+                    raise
             except InputError as crash:
                 failures.append(crash)
         if doubtful:
             return doubtful[0]
-        # A wrong layout alone puts the steps out of order, so report any other failure first.
-        failure = min(failures, key=lambda failure: isinstance(failure, OutOfOrder))
         if any(isinstance(each, OutOfOrder) for each in failures):
-            raise failure
-        first_crash = first_crash or failure
-    assert first_crash is not None
-    raise first_crash
+            raise likeliest(failures)
+        reasons += failures
+    raise likeliest(reasons)
+
+
+def _chosen(readings: list[Conversion], layout: str) -> Conversion:
+    """The last. Had another as many inputs, no table would show which of them was meant."""
+    *others, last = readings
+    if all(other.inputs != last.inputs for other in others):
+        return last
+    axes = ", ".join(_AXES[letter] for letter in layout)
+    doubt = (
+        f"The network runs with its axes in more than one order. Its input is taken as ({axes}), "
+        "in which a recurrent layer follows the steps."
+    )
+    return replace(last, doubt=f"{doubt} {last.doubt}".strip())
+
+
+def likeliest(failures: list[InputError]) -> InputError:
+    """A wrong shape alone can crash a network or put its steps out of order, so those come last."""
+    return min(failures, key=lambda own: (isinstance(own, OutOfOrder), isinstance(own, Crashed)))
 
 
 def at_any_length(read: Callable[[int], Conversion]) -> Conversion:

@@ -1,6 +1,7 @@
 """What every importer returns, the errors that it raises, and checks that they share."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,7 @@ from tsbatch.arrays import Float32s, Float64s
 from tsbatch.errors import InputError
 from tsbatch.model.graph.graph import Graph
 from tsbatch.model.imported_spec import check_window
-from tsbatch.model.network import Network
+from tsbatch.model.network import Layer, Network
 
 CHECK_SERIES = 2
 CHECK_STEPS = 19
@@ -47,7 +48,9 @@ class Conversion:
     is_any_length: bool = False
     """Whether it was seen to be the same at different numbers of steps."""
     is_along_time: bool = True
-    """False if no recurrent layer is seen to take the steps in turn."""
+    """False if no recurrent layer is seen to take several steps in turn."""
+    doubt: str = ""
+    """A warning, if the network may be meant in another way than it was read."""
 
     @property
     def inputs(self) -> int:
@@ -82,9 +85,19 @@ class Unsupported(InputError):
         return f"Cannot import {part}: {reason or _NOT_LISTED}."
 
 
+class Crashed(InputError):
+    """The original does not run, perhaps only because the shape of its input was misjudged."""
+
+
 _NOT_LISTED = "it is not among the layers and operations that docs/importing.md lists"
 SEVERAL_OUTPUTS = "a network with several outputs", "make it return only the one to serve"
 DIVERGED = "The network's weights hold NaN or infinity: its training diverged."
+
+
+def require_finite(layers: Iterable[Layer]) -> None:
+    arrays = (value for layer in layers for value in vars(layer).values())
+    if not all(np.isfinite(array).all() for array in arrays if isinstance(array, np.ndarray)):
+        raise InputError(DIVERGED)
 
 
 def compare(
@@ -97,7 +110,7 @@ def compare(
         raise InputError(
             f"The import failed its check: on random input it differs from the original by "
             f"{error:.2g}. The original does something besides what <tsbatch.Model: {model}> "
-            "does, such as dropout left switched on, or a layer that changes from step to step."
+            "does, such as dropout left switched on."
         )
 
 

@@ -1,6 +1,6 @@
 """A network's inputs after the first, such as ids. Each is further columns of the table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tsbatch.model.importers.conversion import Unsupported
@@ -25,14 +25,37 @@ class FurtherInput(NamedTuple):
         if len(columns) > 1 or not all(columns):
             raise Unsupported(
                 f"the input {name!r} of shape {tuple(shape)}",
-                "a further input must be for each step of the first, or for each series. A decoder "
-                "must make its own input",
+                "the series must be the first input, and any other must be for each of its steps "
+                "or for all of it. A decoder must make its own input",
             )
         return FurtherInput(by_step, columns[0] if columns else None)
 
 
 def width_of(further: Sequence[FurtherInput]) -> int:
     return sum(one.width or 1 for one in further)
+
+
+def columns_of(further: Mapping[str, FurtherInput], inputs: int) -> dict[str, range]:
+    """Where each is among all the `inputs` columns."""
+    start, columns = inputs - width_of([*further.values()]), {}
+    for name, one in further.items():
+        columns[name] = range(start, start := start + (one.width or 1))
+    return columns
+
+
+def check_order(columns: Mapping[str, range], names: Sequence[str]) -> None:
+    """Columns are taken by position, so one named after an input must be in that input's place."""
+    for at, name in enumerate(names):
+        if (
+            name in columns
+            and at not in columns[name]
+            and len(names) == max(own.stop for own in columns.values())
+        ):
+            raise Unsupported(
+                f"{name!r} as column {at + 1} of inputs",
+                f"the network reads it from column {columns[name][0] + 1}. List the columns of the "
+                f"series first, and then those of {', '.join(columns)}",
+            )
 
 
 def split_inputs(values: Array, further: Sequence[FurtherInput]) -> list[Array]:

@@ -16,7 +16,7 @@ import numpy as np
 from tsbatch.arrays import Bools, Ints
 from tsbatch.model.graph.builder import Builder, Value, join
 from tsbatch.model.graph.operations import COLUMNS, FORMULAS, ROWS
-from tsbatch.model.importers.conversion import Unsupported
+from tsbatch.model.importers.conversion import Unsupported, require_finite
 from tsbatch.model.importers.layers import Array, floats
 from tsbatch.model.importers.selection import select
 from tsbatch.model.importers.trace import FROM_ZERO, OutOfOrder
@@ -45,8 +45,8 @@ class GraphTrace:
         self.builder = Builder()
         self.codes = [0] * inputs
         """The number of categories, for each input that an embedding reads."""
-        self.steps_read: set[int] = set()
-        """Those that recurrent layers took in turn, which shows whether the axes were right."""
+        self.is_along_time = False
+        """Whether a recurrent layer went from step to step, which shows that the axes are right."""
         self._blocks: list[_Block] = []
         self._starts = [0]
         self.source = self.builder.input("input", steps, inputs)
@@ -73,6 +73,7 @@ class GraphTrace:
         return self._record(result, rows, own, shape, is_units)
 
     def rowwise(self, layer: Layer, operand: Ints, axis: int = -1) -> Ints:
+        require_finite([layer])
         operand = np.moveaxis(operand, axis, -1)
         rows = self._latest(operand)
         own = self._is_own(rows)
@@ -121,6 +122,7 @@ class GraphTrace:
 
     def recur(self, cell: LSTM | GRU, sequence: Ints, initial: list[Ints]) -> list[Ints]:
         """Run a cell over (steps, batch, inputs). Give every output, then each final state."""
+        require_finite([cell])
         batch = sequence.shape[1]
         state = np.hstack([ids.reshape(batch, -1) for ids in initial]) if initial else None
         read = self._latest(sequence)
@@ -128,7 +130,7 @@ class GraphTrace:
         last = self._latest(np.vstack([read, start]).T + 1)
         own, outputs, finals = self._is_own(last), [], []
         for entry in np.flatnonzero(own):
-            self.steps_read.update((read[:, entry] % self.steps).tolist())
+            self.is_along_time |= len({start[entry], *read[:, entry]} - {-1}) > 1
             given = None
             if state is not None and start[entry] >= 0:
                 given = self.value(state[entry][None])

@@ -1,14 +1,16 @@
 """Tracing a Keras model that is more than a chain, layer by layer from its outputs."""
 
+from inspect import signature
 from typing import Any
 
 import keras
 import numpy as np
 
 from tsbatch.arrays import Ints
+from tsbatch.errors import InputError
 from tsbatch.model.importers import composites
 from tsbatch.model.importers.composites import Trace, reduced, with_constant
-from tsbatch.model.importers.conversion import Unsupported
+from tsbatch.model.importers.conversion import Unsupported, first_line
 from tsbatch.model.importers.keras_layers import activated, cells_of, extended, values_of
 from tsbatch.model.importers.layers import dense
 from tsbatch.model.network import Activation, Layer
@@ -23,7 +25,12 @@ _ARITHMETIC = {
     "Maximum": "max",
     "Minimum": "min",
 }
+_FUNCTIONS = "Abs", "Exp", "Log", "Relu", "Sigmoid", "Softplus", "Sqrt", "Tanh"
 _REDUCTIONS = {"Mean": "mean", "Sum": "sum", "Max": "max", "Min": "min"}
+
+
+def _is_traced(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.int64
 
 
 class KerasTracer:
@@ -34,6 +41,8 @@ class KerasTracer:
         known = {id(tensor): ids for tensor, ids in zip(model.inputs, inputs, strict=True)}
 
         def ids_of(tensor: Any) -> Any:
+            if isinstance(tensor, np.ndarray) and tensor.dtype == np.int64:
+                return tensor.astype(np.int32)  # a constant, which must not pass for ids
             if not isinstance(tensor, keras.KerasTensor):
                 return tensor
             if id(tensor) not in known:
@@ -41,7 +50,14 @@ class KerasTracer:
                 node = layer._inbound_nodes[call]
                 given = node.arguments.args, node.arguments.kwargs
                 args, kwargs = keras.tree.map_structure(ids_of, given)
-                results = self._apply(layer, list(args), kwargs)
+                args = args or [kwargs.pop(next(iter(signature(layer.call).parameters)))]
+                try:
+                    results = self._apply(layer, list(args), kwargs)
+                except InputError:
+                    raise
+                except Exception as error:
+                    part = f"the {type(layer).__name__} layer {layer.name!r} as it is used here"
+                    raise Unsupported(part, first_line(error)) from error
                 known.update(zip(map(id, node.outputs), results, strict=False))
             return known[id(tensor)]
 
@@ -51,6 +67,7 @@ class KerasTracer:
         trace, kind, tensors = self._trace, type(layer).__name__, keras.tree.flatten(args)
         part = f"the {kind} layer {layer.name!r}"
         masks = [value for name, value in kwargs.items() if "mask" in name]
+        masks.append(getattr(layer, "mask_zero", False))  # its mask is handed on unseen
         if any(mask is not None and mask is not False for mask in keras.tree.flatten(masks)):
             raise Unsupported(f"{part} with a mask", "tsbatch does not pad, so build it without")
         if isinstance(layer, keras.Model):
@@ -97,6 +114,14 @@ class KerasTracer:
                 return np.asarray(
                     (np.squeeze if kind == "Squeeze" else np.expand_dims)(x, layer.axis)
                 )
+            case "Reshape":
+                return np.asarray(x.reshape(layer.newshape))
+            case "Transpose":
+                return np.asarray(x.transpose(layer.axes))
+            case "Matmul" if all(map(_is_traced, tensors)):
+                return trace.product(*tensors)
+            case _ if kind in _FUNCTIONS:
+                return trace.elementwise(kind.lower(), x)
             case "Cast":
                 return np.asarray(x)
             case "Cropping1D":
@@ -133,10 +158,8 @@ class KerasTracer:
 
     def _arithmetic(self, layer: Any, tensors: list[Any]) -> Ints:
         trace, kind = self._trace, type(layer).__name__
-        is_traced = [isinstance(t, np.ndarray) and t.dtype == np.int64 for t in tensors]
         operands = [
-            t if traced else trace.constant(np.asarray(values_of(t)))
-            for t, traced in zip(tensors, is_traced, strict=True)
+            t if _is_traced(t) else trace.constant(np.asarray(values_of(t))) for t in tensors
         ]
         if isinstance(layer, keras.Layer):  # a merging layer adds axes after the batch
             rank = max(ids.ndim for ids in operands)

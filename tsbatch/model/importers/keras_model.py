@@ -84,7 +84,8 @@ def _as_graph(model: Any, route: Route) -> Conversion:
     if len(first.shape) not in (2, 3):
         raise Unsupported(f"an input of shape {first.shape}", "it must be (batch, steps, inputs)")
     series, steps, width = (*first.shape, 1)[:3]
-    further = [FurtherInput.of(other.name, other.shape[1:], steps) for other in others]
+    by_name = {other.name: FurtherInput.of(other.name, other.shape[1:], steps) for other in others}
+    further = [*by_name.values()]
 
     def as_inputs(values: Any) -> list[Any]:
         own, *rest = split_inputs(values, further)
@@ -98,7 +99,13 @@ def _as_graph(model: Any, route: Route) -> Conversion:
 
     def read(steps: int) -> Conversion:
         trace = route.trace(series or CHECK_SERIES, steps, width + width_of(further))
-        return route.convert(trace, KerasTracer(trace).run(model, as_inputs(trace.input)), original)
+        outputs = KerasTracer(trace).run(model, as_inputs(trace.input))
+        conversion = route.convert(trace, outputs, original, by_name)
+        if others and isinstance(model.input, dict) and not {*by_name} <= {*route.usage.inputs}:
+            order = ", ".join(own.name for own in model.inputs)
+            doubt = f"Keras sorts a dict of inputs, so their columns are read in the order {order}."
+            return replace(conversion, doubt=f"{conversion.doubt} {doubt}".strip())
+        return conversion
 
     if steps:
         return replace(read(steps), window=steps)

@@ -18,6 +18,7 @@ from tsbatch.model.importers.conversion import (
     CHECK_SERIES,
     CHECK_STEPS,
     Conversion,
+    Crashed,
     Unsupported,
     first_line,
     require_file,
@@ -40,8 +41,12 @@ def read_onnx(source: object, usage: Usage) -> Conversion:
     if rank not in _LAYOUTS:
         raise Unsupported(f"an input of {rank} dimensions", "it must be (batch, steps, inputs)")
 
+    # A graph runs whichever axis is taken for time, so the names given must help to choose.
+    shape, named = _shape(feeds[0]), len(usage.inputs)
+    layouts = [own for own in _LAYOUTS[rank] if "f" not in own or shape[own.index("f")] <= named]
+
     def read(route: Route) -> Conversion:
-        shapes = [(len(usage.inputs), _LAYOUTS[rank])]
+        shapes = [(named, layouts if named and layouts and not route.is_chain else _LAYOUTS[rank])]
         return first_that_fits(partial(_read_as, model, feeds, route), shapes)
 
     return chain_or_graph(read, usage)
@@ -124,11 +129,11 @@ def _read(
     tracer = OnnxTracer(trace, model)
     try:
         outputs = tracer.run(model.graph, {name: Traced(own) for name, own in ids.items()})
-        return route.convert(trace, list(map(tracer.ids, outputs)), original)
+        return route.convert(trace, list(map(tracer.ids, outputs)), original, further)
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
+        raise Crashed(
             f"The ONNX model fails on a random input of shape {ids[feeds[0].name].shape}: "
             f"{first_line(error)}."
         ) from error

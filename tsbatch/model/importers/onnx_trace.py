@@ -36,7 +36,7 @@ _MOVES = {
     **dict.fromkeys(("Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile"), _FIRST),
     **dict.fromkeys(("Transpose", "Unsqueeze"), _FIRST),
     "Concat": slice(None),
-    "ScatterND": slice(0, 3, 2),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), slice(0, 3, 2)),
     "Where": slice(1, 3),
 }
 _NUMBERS = tuple(getattr(onnx.TensorProto, name) for name in ("FLOAT", "DOUBLE", "INT32", "INT64"))

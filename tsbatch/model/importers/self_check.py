@@ -1,25 +1,29 @@
 """Checking that a converted network gives the same numbers as its original."""
 
-import numpy as np
-
-from tsbatch.errors import InputError, Notices
+from tsbatch.errors import Notices
 from tsbatch.model.file import Parts
 from tsbatch.model.forward import forward
-from tsbatch.model.importers.conversion import DIVERGED, Conversion, compare
+from tsbatch.model.importers.conversion import Conversion, compare, require_finite
 from tsbatch.model.importers.usage import Usage, spec_for
 
 
+def check_chain(conversion: Conversion) -> None:
+    network, reference = conversion.network, conversion.reference
+    require_finite(network.layers)
+    if reference is not None:
+        outputs = forward(network, reference.inputs)
+        compare(outputs[:, -reference.outputs.shape[1] :], reference.outputs, network, outputs)
+
+
 def checked(conversion: Conversion, usage: Usage, notices: Notices) -> Parts:
-    network, reference, graph = conversion.network, conversion.reference, conversion.graph
-    arrays = (value for layer in network.layers for value in vars(layer).values())
-    if not all(np.isfinite(array).all() for array in arrays if isinstance(array, np.ndarray)):
-        raise InputError(DIVERGED)
+    """The model, if what the user says fits the network."""
+    network, graph = conversion.network, conversion.graph
+    require_finite(network.layers)
     spec = spec_for(conversion, usage, notices)
     if graph:
         spec.check_graph(graph)
     else:
         spec.check(network)
-    if reference is not None:
-        outputs = forward(network, reference.inputs)
-        compare(outputs[:, -reference.outputs.shape[1] :], reference.outputs, network, outputs)
+    if conversion.doubt:
+        notices.warn(conversion.doubt)
     return Parts(network, spec, graph)

@@ -1,7 +1,8 @@
 """From a finished `GraphTrace` to a model: checking it, and choosing what a row of output is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tsbatch.arrays import Float32s, Ints
 from tsbatch.errors import InputError
 from tsbatch.model.forward import resume
 from tsbatch.model.graph.builder import Value, join
-from tsbatch.model.graph.evaluate import evaluate
+from tsbatch.model.graph.evaluate import Recurrence, evaluate
 from tsbatch.model.graph.graph import Graph
 from tsbatch.model.graph.operations import COLUMNS, ROWS
 from tsbatch.model.importers.conversion import (
@@ -19,6 +20,7 @@ from tsbatch.model.importers.conversion import (
     compare,
     random_input,
 )
+from tsbatch.model.importers.further_inputs import FurtherInput, check_order, columns_of
 from tsbatch.model.importers.graph_trace import GraphTrace
 from tsbatch.model.importers.layers import Array
 from tsbatch.model.importers.usage import Usage, predicted_inputs
@@ -29,7 +31,11 @@ class NoRecurrence(Unsupported):
 
 
 def staged(
-    trace: GraphTrace, outputs: list[Ints], original: Callable[[Float32s], Array], usage: Usage
+    trace: GraphTrace,
+    outputs: list[Ints],
+    original: Callable[[Float32s], Array],
+    further: Mapping[str, FurtherInput],
+    usage: Usage,
 ) -> Conversion:
     ids, *others = outputs
     if not all(map(trace.holds_only_state, others)):
@@ -42,14 +48,19 @@ def staged(
     if not whole.stages:
         raise NoRecurrence("this network", "its output comes from no LSTM, GRU or RNN layer")
     _check(trace, whole, series, original)
-    output, head = _row_of_output(trace, own, usage)
+    columns = columns_of(further, whole.shape[1])
+    check_order(columns, usage.inputs)
+    for name in (name for name, one in further.items() if one.by_step):
+        _refuse_for_a_decoder(whole, name, columns[name])
+    output, head, doubt = _row_of_output(trace, own, usage)
     graph = trace.builder.finish(output=output)
     return Conversion(
         graph.stages[0],
         graph=graph,
         codes=tuple(trace.codes) if any(trace.codes) else (),
         arrangement=head,
-        is_along_time=len(trace.steps_read) > 1 or trace.steps == 1,
+        is_along_time=trace.is_along_time,
+        doubt=doubt,
     )
 
 
@@ -76,18 +87,39 @@ def _check(
             trace.codes[column], size=shape
         )
     given = original(inputs)
+    if not np.isfinite(given).all():  # it may take a logarithm or a root
+        inputs = np.abs(inputs)
+        given = original(inputs)
     if given.shape != series.shape:
         raise Unsupported("this network", "the shape of its output depends on the values")
     expected = given.ravel()[np.argsort(series.ravel(), kind="stable")]
     compare(_forward(graph, inputs).ravel(), expected, graph)
 
 
-def _forward(graph: Graph, inputs: Float32s) -> Array:
+def _refuse_for_a_decoder(graph: Graph, name: str, columns: range) -> None:
+    """A decoder's input may be as long as the window, but its rows are the steps ahead."""
+    inputs, rounds = np.zeros((1, *graph.shape), np.float32), list[Recurrence]()
+    inputs[..., columns] = np.nan  # which marks all that depends on them
+    _forward(graph, inputs, rounds.append)
+    stages = [at for at, node in enumerate(graph.nodes) if node.operation == "recur"]
+    marked = (np.isnan(wanted.sequences[0]).any() for wanted in rounds)
+    first = next(compress(stages, marked), None)
+    if first is not None and len({*graph.needed_for(first)} & {*stages}) > 1:
+        raise Unsupported(
+            f"the input {name!r}, which a recurrent layer reads after an encoder",
+            "it would be given the past. A decoder must make its own input",
+        )
+
+
+def _forward(
+    graph: Graph, inputs: Float32s, note: Callable[[Recurrence], None] = lambda _: None
+) -> Array:
     """The graph in plain NumPy."""
     steps = evaluate(graph, "output", [{"input": inputs}])
     try:
         wanted = next(steps)
         while True:
+            note(wanted)
             stage, (x,) = graph.stages[wanted.stage], wanted.sequences
             state = wanted.initial[0][:, 0] if wanted.initial else np.zeros((len(x), 0))
             state = np.pad(state, [(0, 0), (0, stage.cell_state_size - state.shape[1])])
@@ -97,12 +129,14 @@ def _forward(graph: Graph, inputs: Float32s) -> Array:
         return np.asarray(end.value[0])
 
 
-def _row_of_output(trace: GraphTrace, own: Ints, usage: Usage) -> tuple[Value, tuple[int, ...]]:
-    """A row for each step or else one row, and the shape in which the original gives a row."""
+def _row_of_output(
+    trace: GraphTrace, own: Ints, usage: Usage
+) -> tuple[Value, tuple[int, ...], str]:
+    """A row for each step or else one row, the original's shape for a row, and any doubt."""
     time = _axis_of_time(trace, own)
     steps = None if time is None else np.moveaxis(own, time, 0)
     if usage.predicts == "window":
-        return _reconstruction(trace, own if steps is None else steps, usage), ()
+        return _reconstruction(trace, own if steps is None else steps, usage), (), ""
     is_causal = steps is not None and bool(np.ptp(trace.rows_of(steps), axis=0).all())
     if steps is not None and not is_causal and usage.predicts is None:
         raise InputError(
@@ -111,8 +145,14 @@ def _row_of_output(trace: GraphTrace, own: Ints, usage: Usage) -> tuple[Value, t
             "steps ahead, and 'next' or 'other' if each output is for its own step."
         )
     if steps is None or (usage.predicts == "horizon" and not is_causal):
-        return trace.value(own.reshape(1, -1)), own.shape
-    return trace.value(steps.reshape(len(steps), -1)), steps.shape[1:]
+        return trace.value(own.reshape(1, -1)), own.shape, ""
+    if usage.predicts == "horizon" and usage.is_one_step(steps.shape[1:], len(trace.codes)):
+        doubt = (
+            f"The network's output for each of its {len(steps)} steps is read as {len(steps)} "
+            "steps ahead. If each is only the value after its own step, set predicts to 'next'."
+        )
+        return trace.value(steps.reshape(1, -1)), steps.shape, doubt if steps.ndim == 1 else ""
+    return trace.value(steps.reshape(len(steps), -1)), steps.shape[1:], ""
 
 
 def _axis_of_time(trace: GraphTrace, own: Ints) -> int | None:
@@ -125,10 +165,10 @@ def _axis_of_time(trace: GraphTrace, own: Ints) -> int | None:
 
 def _reconstruction(trace: GraphTrace, steps: Ints, usage: Usage) -> Value:
     """The window's last step, and the mean absolute error of all of it."""
-    if steps.size % trace.steps or (steps.ndim > 1 and len(steps) != trace.steps):
+    if len(steps) != trace.steps:  # a flat output of several columns does not show their order
         raise InputError(
-            f"An autoencoder gives its window of {trace.steps} steps back, but the network's "
-            f"output has the shape {steps.shape}. Check window and predicts."
+            f"An autoencoder gives its window back as ({trace.steps} steps, columns), but the "
+            f"network's output has the shape {steps.shape}. Check window and predicts."
         )
     window = trace.value(steps.reshape(trace.steps, -1))
     targets = predicted_inputs(window.shape[1], usage.inputs, usage.outputs, len(trace.codes))

@@ -15,10 +15,11 @@ from torch import nn
 
 from tsbatch.arrays import Float32s
 from tsbatch.errors import InputError
-from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits
+from tsbatch.model.importers.axes import arranged, at_any_length, first_that_fits, likeliest
 from tsbatch.model.importers.conversion import (
     CHECK_SERIES,
     Conversion,
+    Crashed,
     Unsupported,
     first_line,
     random_input,
@@ -27,7 +28,6 @@ from tsbatch.model.importers.further_inputs import FurtherInput, split_inputs
 from tsbatch.model.importers.layers import Array
 from tsbatch.model.importers.routes import Route, chain_or_graph
 from tsbatch.model.importers.torch_trace import TorchTracer, tensors_in, to_numpy
-from tsbatch.model.importers.trace import OutOfOrder
 from tsbatch.model.importers.usage import Usage
 
 _STATE_ARGUMENT = re.compile(r"h|h_?[0xc]|hid\w*|\w*(hidden|state)\w*")
@@ -52,19 +52,24 @@ def read_module(module: object, head: object, usage: Usage) -> Conversion:
     names = _code_arguments(parts[0], any(isinstance(layer, nn.Embedding) for layer in layers))
 
     def read(route: Route) -> Conversion:
-        first_failure = None
-        for further in product(_FORMS_OF_CODES, repeat=len(names)):
+        shapes, found, failures = _shapes(layers, cells, len(names), route), [], []
+        for further in sorted(product(_FORMS_OF_CODES, repeat=len(names)), key=_once_for_a_series):
             call = _Call(parts, dict(zip(names, further, strict=True)), route)
             try:
-                return first_that_fits(call.read, _shapes(layers, cells, len(names), route))
+                found.append(first_that_fits(call.read, shapes))
             except InputError as failure:
-                if isinstance(failure, Unsupported) and not isinstance(failure, OutOfOrder):
-                    raise
-                first_failure = first_failure or failure
-        assert first_failure is not None
-        raise first_failure
+                failures.append(failure)
+        if not found:
+            raise likeliest(failures)
+        # Broadcasting lets wrong forms run too. Either they widen the output, or they take one
+        # code where there may be one for each step, so those with more steps come first.
+        return min(found, key=lambda own: (not own.is_along_time, own.outputs))
 
-    return chain_or_graph(read, usage)
+    return chain_or_graph(read, usage, head is not None)
+
+
+def _once_for_a_series(forms: Sequence[FurtherInput]) -> int:
+    return sum(not form.by_step for form in forms)
 
 
 def _shapes(
@@ -86,13 +91,16 @@ def _shapes(
     if named := len(route.usage.inputs):
         widths.insert(0, named - code_arguments)
     usual = ("btf", "tbf") if getattr(cells[0], "batch_first", True) else ("tbf", "btf")
+    # With as many steps as inputs, a graph runs either way round, so both are tried together.
+    square = None if route.is_chain else route.usage.window
     # Rarer layouts come after every width, since a wrong width can pass for one of them.
     return [
-        (width, layouts)
+        (width, (*usual, "bft") if layouts == usual and width == square else layouts)
         for group in ([usual, ("bft",)], [("bt", "tb"), ("tf",), ("t",)])
         for width in dict.fromkeys(widths)
         for layouts in group
         if width == 1 or (width > 1 and "f" in layouts[0])
+        if "b" in layouts[0] or not code_arguments
     ]
 
 
@@ -151,11 +159,13 @@ class _Call:
         def original(inputs: Float32s) -> Array:
             return to_numpy(self._run(self._tensors(inputs, layout), others, nullcontext())[0])
 
-        return self.route.convert(trace, ids, original)
+        return self.route.convert(trace, ids, original, self.codes)
 
     def _arranged(self, values: Array, layout: str) -> list[Array]:
         first, *codes = split_inputs(values, list(self.codes.values()))
-        return [arranged(first, layout), *codes]
+        is_turned = (layout[0] == "t" and form.by_step for form in self.codes.values())
+        turned = (own.T if turn else own for own, turn in zip(codes, is_turned, strict=True))
+        return [arranged(first, layout), *turned]
 
     def _tensors(self, values: Float32s, layout: str) -> list[torch.Tensor]:
         weight = next(self.parts[0].parameters())
@@ -178,10 +188,14 @@ class _Call:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(
+            given = " and ".join(
+                "None for a state" if value is None else f"the series' lengths for {name!r}"
+                for name, value in others.items()
+            )
+            raise Crashed(
                 f"{type(module).__name__} failed on a random input of shape {tuple(first.shape)}: "
                 f"{first_line(error)}. If it takes a fixed number of steps, give that as window"
-                + (f". It was given None for a state; {_WRAP}." if None in others.values() else ".")
+                + (f". It was given {given}; {_WRAP}." if given else ".")
             ) from error
         return outputs
 

@@ -102,6 +102,8 @@ class TorchTracer(TorchFunctionMode):
                     self._traced[id(tensor)] = _TracedTensor(tensor, ids)
         elif outputs := list(tensors_in(result)):
             for tensor, made in zip(outputs, self._compute(name, args, kwargs), strict=False):
+                if made.size != tensor.numel():  # as with ceil_mode
+                    raise Unsupported(f"the operation {name} with these settings")
                 if self.follows(tensor):  # changed in place, and its views with it
                     self._traced[id(tensor)].ids.copy_(torch.tensor(made))
                 else:

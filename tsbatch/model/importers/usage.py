@@ -1,7 +1,7 @@
 """What the user says about a network, checked against it and turned into a spec."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -42,12 +42,22 @@ class Usage:
         steps = None if window is None else int(window)
         return Usage(*names, scaler, output_scaler, steps, predicts)
 
+    def is_one_step(self, shape: tuple[int, ...], width: int) -> bool:
+        """Whether outputs of this shape are one value for each predicted column."""
+        is_own = set(self.outputs) <= set(self.inputs)
+        return shape in ((), (1,)) or (is_own and shape == (len(self.outputs) or width,))
+
 
 def spec_for(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
     scalers: Any = usage.scaler
     if not is_by_series(scalers):
         return _spec(conversion, usage, notices)
-    spec = _spec(conversion, replace(usage, scaler=None), notices)
+    spec = _spec(conversion, usage, notices)
+    if len(spec.inputs) > 1 and set(scalers) <= set(spec.inputs):
+        raise InputError(
+            "A mapping gives each series its own scaler, and these keys are columns. Give one "
+            "scaler for all the columns, or the pair (means, stds)."
+        )
     if spec.targets and usage.output_scaler is not None:
         raise InputError("Each series' own scaler unscales its forecast. Leave output_scaler out.")
 
@@ -59,7 +69,12 @@ def spec_for(conversion: Conversion, usage: Usage, notices: Notices) -> Imported
 
 def _spec(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpec:
     width, outputs = conversion.inputs, conversion.outputs
-    scaling = None if usage.scaler is None else read_scaler(usage.scaler, "scaler")
+    scaler: Any = usage.scaler
+    if by_series := is_by_series(scaler):
+        name, first = next(iter(scaler.items()))
+        scaling: Scaling | None = read_scaler(first, f"For series {name!r}, scaler")
+    else:
+        scaling = None if scaler is None else read_scaler(scaler, "scaler")
     inputs = usage.inputs or (scaling.columns if scaling and len(scaling.columns) == width else ())
     _check_count("inputs", inputs, width)
     predicts = usage.predicts
@@ -74,7 +89,9 @@ def _spec(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpe
         names = tuple(f"{name}+{lead}" for lead in range(1, leads + 1) for name in names)
     _check_count("outputs", names, outputs)
 
-    center, scale = _input_scaling(scaling, inputs, conversion) if scaling else ((), ())
+    center, scale = (
+        _input_scaling(scaling, inputs, conversion) if scaling and not by_series else ((), ())
+    )
     predicted = targets * leads
     if usage.output_scaler is not None:
         unscaling = read_scaler(usage.output_scaler, "output_scaler")
