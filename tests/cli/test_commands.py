@@ -107,6 +107,15 @@ def test_a_backtests_accuracy_is_what_evaluate_gives(cli, total):
     pd.testing.assert_frame_equal(pd.read_csv("errors.csv"), expected, check_dtype=False)
 
 
+def test_accuracy_for_each_cutoff(cli):
+    days = pd.date_range("2025-01-01", periods=20)
+    pd.DataFrame({"ds": days, "y": days.day % 3}).to_csv("in.csv", index=False)
+    command = "backtest in.csv --horizon 2 --n-windows 1 --by"
+    assert re.search(r"2025-01-18 +model +\d", cli(f"{command} cutoff").err)
+    cli(f"{command} unique_id,cutoff --accuracy errors.csv")
+    assert pd.read_csv("errors.csv").iloc[0, :3].tolist() == ["y", "2025-01-18", "model"]
+
+
 def test_a_database_is_no_table(cli):
     tsbatch.Streams("state.db").close()
     with closing(sqlite3.connect("shop.db")) as database:
@@ -115,8 +124,9 @@ def test_a_database_is_no_table(cli):
     assert "Give it as --state" in cli("score state.db").err
 
 
-def test_a_url_is_named_without_its_password(cli):
-    said = cli("score postgresql://me:secret@localhost/shop").err
+@pytest.mark.parametrize("scheme", ["postgresql", "jdbc:postgresql"])
+def test_a_url_is_named_without_its_password(cli, scheme):
+    said = cli(f"score {scheme}://me:secret@localhost/shop").err
     assert ("names a database" in said, "secret" in said) == (True, False)
 
 

@@ -1,4 +1,5 @@
 import inspect
+from collections import deque
 from datetime import date
 from importlib.metadata import version
 
@@ -36,7 +37,7 @@ def test_signatures_spell_out_the_table_options(function):
     assert "options" not in parameters
 
 
-@pytest.mark.parametrize("kind", [list, tuple, np.array])
+@pytest.mark.parametrize("kind", [list, tuple, deque, np.array, pd.array, pd.Index, pa.array])
 def test_an_array_or_a_list_is_a_series(kind):
     series = pd.Series(VALUES)
     pd.testing.assert_frame_equal(tsbatch.forecast(kind(VALUES), 2), tsbatch.forecast(series, 2))
@@ -44,7 +45,11 @@ def test_an_array_or_a_list_is_a_series(kind):
 
 
 def test_none_and_masked_values_are_missing():
-    for values in [1, None, 3], np.ma.masked_equal([1, 2, 3], 2):
+    for values in (
+        [1, None, 3],
+        np.ma.masked_equal([1, 2, 3], 2),
+        pa.chunked_array([[1, None], [3]]),
+    ):
         np.testing.assert_array_equal(tsbatch.score(values).y, [1, np.nan, 3])
 
 
@@ -92,6 +97,8 @@ def times_of_every_result(df):
         pl.Series(DAYS).cast(pl.Datetime("ns")).dt.replace_time_zone("Asia/Tokyo"),
         pl.Series(DAYS - DAYS[0]).cast(pl.Duration("ms")),
         pl.Series(range(80), dtype=pl.UInt16),
+        pl.Series(range(80), dtype=pl.Float64),
+        pl.Series(range(80), dtype=pl.Float32) / 2,
     ],
     ids=lambda times: str(times.dtype),
 )
@@ -118,6 +125,29 @@ def test_pandas_times_keep_their_type_and_so_join(times):
     df = pd.DataFrame({"ds": times, "y": SPIKED})
     assert {column.dtype for column in times_of_every_result(df)} == {times.dtype}
     assert len(df.merge(tsbatch.score(df), on="ds")) == len(df)
+    with tsbatch.Streams() as streams:
+        assert streams.score(df).ds.equals(times)
+        assert streams.forecast(2).ds.equals(tsbatch.forecast(df, 2).ds)
+        assert streams.incidents().start.equals(tsbatch.incidents(df).start)
+        assert streams.info().last_timestamp.equals(times[-1:].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms")])
+def test_streams_forecast_in_the_type_of_a_polars_frame(tmp_path, dtype):
+    df = pl.DataFrame({"ds": DAYS, "y": SPIKED}).cast({"ds": dtype})
+    with tsbatch.Streams(tmp_path / "state.db") as streams:
+        streams.score(df)
+    with tsbatch.Streams(tmp_path / "state.db") as streams:
+        ahead = pl.from_pandas(streams.forecast(2))["ds"]
+    assert ahead.equals(tsbatch.forecast(df, 2)["ds"], check_dtypes=True)
+
+
+def test_hourly_streams_keep_their_hours_beside_later_dates():
+    hours = pd.date_range("2025-01-01", periods=80, freq="h")
+    with tsbatch.Streams() as streams:
+        streams.score(pd.DataFrame({"unique_id": "a", "ds": hours, "y": SPIKED}))
+        streams.score(pd.DataFrame({"unique_id": "b", "ds": DAYS.date, "y": SPIKED}))
+        assert streams.forecast(1, "a").ds.tolist() == [pd.Timestamp("2025-01-04 08:00")]
 
 
 def test_dask_times_keep_their_type():
@@ -133,6 +163,19 @@ def test_times_that_the_type_cannot_hold_come_back_in_a_wider_one():
     days = pd.DataFrame({"ds": [date(2025, 1, 1), date(2025, 1, 2)], "y": 1})
     for df in days, pl.from_pandas(days), days.assign(ds=DAYS[:2].to_period("D")):
         assert list(tsbatch.forecast(df, 1, freq="h")["ds"]) == [pd.Timestamp("2025-01-02 01:00")]
+
+
+def test_a_backtest_of_any_one_of_many_trained_series_warns():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 1500)), DAYS[:20]).add_prefix("a")
+    model = tsbatch.train(wide, 2, steps=1, quiet=True)
+    for name in wide.columns[:2]:
+        with pytest.warns(tsbatch.InputWarning, match="trained on"):
+            tsbatch.backtest(wide[[name]], 2, 1, model=model)
+
+
+def test_numbered_columns_are_numbers_in_an_empty_result_too():
+    found = tsbatch.incidents(pd.DataFrame({0: VALUES, 1: VALUES}))
+    assert (len(found), found.unique_id.dtype) == (0, np.int64)
 
 
 def test_a_value_that_the_model_cannot_hold_is_named():

@@ -73,6 +73,35 @@ def test_totals_are_judged_as_totals(sales):
     np.testing.assert_allclose(tsbatch.evaluate(totals, sales).MASE, (errors / scales).mean(1))
 
 
+def test_totals_that_equal_their_last_step():
+    sold = pd.Series(np.r_[np.tile([0, 3, 0, 0, 5.0], 10), np.zeros(8)])
+    totals = tsbatch.backtest(sold, 4, n_windows=1, total=True, season=1)
+    scale = sold[:-4].diff().abs().mean()
+    assert totals.forecast[0] > 0
+    with pytest.warns(tsbatch.InputWarning, match="taken as totals"):
+        guessed = tsbatch.evaluate(totals, sold, season=1)
+    assert guessed.MASE[0] == pytest.approx(totals.forecast[0] / (4 * scale))
+    assert guessed.equals(tsbatch.evaluate(totals, sold, total=True, season=1, strict=True))
+    step = tsbatch.evaluate(totals, sold, total=False, season=1, strict=True)
+    assert step.MASE[0] == pytest.approx(totals.forecast[0] / scale)
+
+
+def test_a_forgotten_option_that_changes_only_the_history_warns(sales):
+    marked = sales.assign(sales=sales.sales.mask(sales.index % 70 == 9, -9999))
+    result = tsbatch.backtest(marked, 5, 1, na_values=-9999)
+    with pytest.warns(tsbatch.InputWarning, match="na_values") as caught:
+        tsbatch.evaluate(result, marked)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e-200, 1e200, 1e305])
+def test_figures_do_not_depend_on_the_unit(sales, tested, unit):
+    scaled = tested.assign(**tested.iloc[:, 3:] * unit)
+    table = tsbatch.evaluate(scaled, sales.assign(sales=sales.sales * unit))
+    table["quantile loss"] /= unit
+    pd.testing.assert_frame_equal(table, tsbatch.evaluate(tested, sales))
+
+
 def in_zone(sales):
     return sales.assign(day=sales.day.dt.tz_localize("America/New_York"))
 
@@ -121,7 +150,8 @@ def test_options_that_change_the_series_must_be_given_again(sales):
     weekly = {"freq": "W", "duplicates": "sum"}
     with pytest.warns(tsbatch.InputWarning):
         result = tsbatch.backtest(sales, 2, n_windows=1, **weekly)
-    assert tsbatch.evaluate(result, sales, **weekly).MASE.notna().all()
+    with pytest.warns(tsbatch.InputWarning):
+        assert tsbatch.evaluate(result, sales, **weekly).MASE.notna().all()
     with pytest.raises(InputError, match="with the same options"):
         tsbatch.evaluate(result, sales)
 

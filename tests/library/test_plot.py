@@ -134,6 +134,15 @@ def test_dates_that_are_numbers_are_drawn_as_dates():
     assert list(drawn.index) == [pd.Timestamp("2025-02-02")]
 
 
+def test_the_axes_name_the_value_column_and_both_ends_of_the_time():
+    hours = pd.date_range(end="2012-12-30 23:00", periods=200, freq="h")
+    df = pd.DataFrame({"unique_id": "a", "ds": hours, "load": np.arange(200) % 24})
+    figure = tsbatch.plot(df, tsbatch.forecast(df, 30))
+    figure.draw_without_rendering()
+    assert figure.axes[0].get_ylabel() == "load"
+    assert figure.axes[0].xaxis.get_offset_text().get_text() == "2012-Dec to 2013-Jan"
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_notebook_shows_it_and_names_stay_text(wide):
     odd = wide[["a", "b"]].set_axis([r"$\oops{$", "東京\n"], axis=1)

@@ -50,7 +50,7 @@ def backtest(
         inputs, model, replace(table, cutoff=cutoff), engine, output, dask=dask
     ) as session:
         backtest = Backtest(session.context(), horizon, n_windows, step_size, outputs)
-        results, measured = session.results(), Accuracy(by or ())
+        results, measured = session.results(), Accuracy(flags.listed(by) or ())
         report = session.writer(accuracy) if accuracy else None
         picture = ResultPicture(session, plot) if plot.plot else None
         for series, prediction in session.complete_each(backtest):
@@ -64,4 +64,7 @@ def backtest(
         if picture:
             picture.save()
     if not (output.quiet or report):
-        show_table(metrics.column_names, (row.values() for row in metrics.to_pylist()), stderr=True)
+        frame = metrics.to_pandas(integer_object_nulls=True)
+        if "cutoff" in frame:  # as text, dates lose their 00:00:00
+            frame["cutoff"] = frame["cutoff"].astype(str)
+        show_table(metrics.column_names, frame.itertuples(index=False), stderr=True)

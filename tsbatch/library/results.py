@@ -1,6 +1,6 @@
 """`evaluate` and `plot`: a result beside the table that it was made from."""
 
-from collections.abc import Mapping
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tsbatch.arrays import Bools, Float64s
-from tsbatch.errors import InputError, Notices
+from tsbatch.errors import InputError, InputWarning, Notices
 from tsbatch.library.calls import in_memory, table_options
 from tsbatch.library.ids import as_ids
 from tsbatch.library.signatures import GivesPandas, GivesPolars, Table, with_table_options
@@ -34,6 +34,7 @@ def evaluate(
     df: GivesPandas,
     by: Names = None,
     *,
+    total: bool | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> pd.DataFrame: ...
@@ -43,6 +44,7 @@ def evaluate(
     df: GivesPolars,
     by: Names = None,
     *,
+    total: bool | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> "pl.DataFrame": ...
@@ -52,6 +54,7 @@ def evaluate(
     df: object,
     by: Names = None,
     *,
+    total: bool | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> Table: ...
@@ -61,6 +64,7 @@ def evaluate(
     df: Table,
     by: Names = None,
     *,
+    total: bool | None = None,
     cutoff: Any = None,
     **options: Unpack[TableArguments],
 ) -> Table:
@@ -71,7 +75,9 @@ def evaluate(
         df: The table that it was given. Dask frames are computed first.
         by: Give the rows for each series ("unique_id"), each value of an id column, or each
             "cutoff". A list combines them.
+        total: Whether the rows are totals. By default their values show it.
         cutoff, options: Those that `backtest` was given, where they decide how `df` is read.
+            `season` sets the lag of seasonal naive and of MASE.
 
     Returns:
         A row for the model and one for seasonal naive: any columns of `by`, `model`, `MASE`,
@@ -83,8 +89,13 @@ def evaluate(
             "evaluate takes a backtest's result first, with its columns cutoff and forecast, and "
             f"then the table. This one has {listed(result.column_names)}."
         )
-    rows, accuracy = _read(df, result, options, cutoff), Accuracy(as_names(by))
-    accuracy.add(Backtested.of(rows))
+    # MASE rests on the history, where a forgotten option such as na_values shows only as a warning.
+    messages, accuracy = list[str](), Accuracy(as_names(by))
+    notices = Notices(on_warning=messages.append, strict=bool(options.get("strict")))
+    rows = _read(df, result, table_options(options, cutoff), notices)
+    accuracy.add(Backtested.of(rows, notices, total))
+    for message in messages:
+        warnings.warn(message, InputWarning, stacklevel=2)
     return rows.table.to_frame(accuracy.to_table())
 
 
@@ -119,11 +130,13 @@ def plot(
         )
     if not len(result):
         raise InputError("The result has no rows, so there is nothing to draw.")
-    rows = _read(df, result, options, cutoff)
+    # The call that made the result has given the warnings.
+    notices = Notices(strict=bool(options.get("strict")))
+    rows = _read(df, result, table_options(options, cutoff), notices)
     if (rows.series < 0).all():
         raise mismatch(f"the table has no series {rows.some_ids()}")
     rows = rows.where(rows.series >= 0)
-    if kind == "samples" or (kind == "backtest" and Backtested.of(rows).total):
+    if kind == "samples" or (kind == "backtest" and Backtested.of(rows, Notices()).total):
         raise InputError(_STEPS_ONLY)
     if kind == "forecast":
         _check_forecast(rows)
@@ -138,18 +151,17 @@ def _as_arrow(result: Table) -> pa.Table:
     return table.select([name for name in table.column_names if not is_unnamed(name)])
 
 
-def _read(df: Table, result: pa.Table, arguments: Mapping[str, Any], cutoff: Any) -> ResultRows:
-    """Read `df` as the call that made `result` did. That call has given the warnings."""
+def _read(df: Table, result: pa.Table, options: TableOptions, notices: Notices) -> ResultRows:
+    """Read `df` as the call that made `result` did."""
     frame, kind = Frame(in_memory(df)), kind_of(result)
-    options = _with_columns_of(result, frame.names, table_options(arguments, cutoff))
+    options = _with_columns_of(result, frame.names, options)
     requirements = Requirements(
         options.covariates or (),
         forecast=kind == "forecast",
         categories=True,
         joint=kind == "joint scores",
     )
-    table = read_frame(frame, options, requirements, Notices(strict=bool(options.strict)))
-    return ResultRows.of(table, result)
+    return ResultRows.of(read_frame(frame, options, requirements, notices), result)
 
 
 def _with_columns_of(result: pa.Table, columns: list[str], options: TableOptions) -> TableOptions:

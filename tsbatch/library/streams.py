@@ -22,7 +22,7 @@ from tsbatch.streams.policy import Policy
 from tsbatch.streams.service import StreamService
 from tsbatch.streams.stores.address import as_address
 from tsbatch.streams.tables import ForecastRows, SavedFormat
-from tsbatch.tables.formats.frames import MAY_BE_EMPTY
+from tsbatch.tables.formats.frames import MAY_BE_EMPTY, times_like
 from tsbatch.tables.options import TableArguments
 from tsbatch.tables.reader import read_frame
 from tsbatch.tables.source import NoRowsError
@@ -210,27 +210,38 @@ class Streams:
 
 
 def _time_unit(result: Any, column: str) -> str | None:
-    """Results have microseconds, but for a pandas frame, whose own unit they keep."""
+    """That of timestamps or durations. For dates and periods, the name of their pandas type."""
     if not isinstance(result, pd.DataFrame):
-        return "us"
-    times = result.get(column)
-    if times is None or times.dtype.kind != "M":
+        kind = pa.table(result)[column].type
+    elif (times := result.get(column)) is None:
         return None
-    return str(times.dt.unit)
+    elif times.dtype == object or isinstance(times.dtype, pd.PeriodDtype):
+        return str(times.dtype)
+    elif isinstance(times.dtype, pd.ArrowDtype):
+        kind = times.dtype.pyarrow_dtype
+    else:
+        return str(times.dt.unit) if times.dtype.kind in "Mm" else None
+    return "date32[pyarrow]" if pa.types.is_date(kind) else getattr(kind, "unit", None)
 
 
 def _to_frame(result: pa.Table, time_unit: str) -> pd.DataFrame:
-    """As in a table function, times take their input's unit, unless that would alter one."""
+    """As in a table function, times take their input's type, unless that would alter one."""
     result = with_typed_times(result)
+    unit = time_unit if time_unit in ("s", "ms", "ns") else "us"
     for at, field in enumerate(result.schema):
-        if pa.types.is_timestamp(field.type):
-            with suppress(pa.ArrowInvalid):
-                times = result[at].cast(pa.timestamp(time_unit, field.type.tz))
+        with suppress(pa.ArrowInvalid):
+            if pa.types.is_timestamp(field.type):
+                times = result[at].cast(pa.timestamp(unit, field.type.tz))
                 result = result.set_column(at, field.name, times)
+            elif pa.types.is_duration(field.type):
+                result = result.set_column(at, field.name, result[at].cast(pa.duration(unit)))
     frame: pd.DataFrame = result.to_pandas()
     for at, field in enumerate(result.schema):
         if field.name in MAY_BE_EMPTY and pa.types.is_integer(field.type):
             frame.isetitem(at, pd.array(result[at].to_pylist(), "Int64"))
         if zone := getattr(field.type, "tz", None):  # Arrow may choose pytz where pandas would not
             frame.isetitem(at, frame.iloc[:, at].dt.tz_convert(zone).array)
+        elif unit != time_unit and pa.types.is_timestamp(field.type):
+            dtype = pd.api.types.pandas_dtype(time_unit)
+            frame.isetitem(at, times_like(result[at], pa.date32(), dtype))
     return frame

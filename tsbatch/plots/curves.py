@@ -24,6 +24,7 @@ _FIRST_DAY, _LAST_DAY = np.datetime64("0001-01-02"), np.datetime64("9999-12-30")
 @dataclass(frozen=True)
 class Curves:
     title: str
+    value_name: str
     times: Any
     values: Float64s
     predicted_times: Any
@@ -52,7 +53,8 @@ class Curves:
                 axes.vlines(times[alone], lower[alone], upper[alone], lw=5, **style)
         draw_line(axes, times, prediction.median / unit, color=BLUE, lw=1.1, label=name)
         draw_line(axes, self.times, self.values / unit, color=INK, lw=0.8, label="actual")
-        axes.set(title=self.title, ylabel=f"in units of {unit:g}" if unit != 1 else "")
+        scale = f"\nin units of {unit:g}" if unit != 1 else ""
+        axes.set(title=self.title, ylabel=(self.value_name + scale).strip())
 
 
 def draw_line(axes: Any, times: Any, values: Float64s, **style: Any) -> None:
@@ -67,8 +69,11 @@ def keep_to_calendar(axes: Any, times: Any) -> None:
         axes.set_xlim(np.clip(axes.get_xlim(), *date2num([_FIRST_DAY, _LAST_DAY])))  # type: ignore[no-untyped-call]
 
 
-def title_of(table: SeriesTable, series: int) -> str:
-    return printable(str(table.labels[series].as_py()))[:120]
+def names_of(table: SeriesTable, series: int) -> tuple[str, str]:
+    """The title, and the value column unless the title names it. A forecast may be of another."""
+    title, columns = str(table.labels[series].as_py()), table.layout.values
+    column = columns[0] if len(columns) == 1 and columns[0] != title else ""
+    return printable(title)[:120], printable(column)[:30]
 
 
 def step_times(table: SeriesTable, series: int, steps: Ints) -> Any:

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import matplotlib.figure
 from matplotlib import rc_context
+from matplotlib.dates import ConciseDateFormatter
 
 INK, BLUE, RED = "#263238", "#1976d2", "#d32f2f"
 _STYLE: Any = {
@@ -38,6 +39,21 @@ class Figure(matplotlib.figure.Figure):
         return image.getvalue()
 
 
+class _DateLabels(ConciseDateFormatter):
+    """Matplotlib names only the last tick's year and month, so December would pass for January."""
+
+    _first = ""
+
+    def format_ticks(self, values: Any) -> Any:
+        plain: Any = super()
+        plain.format_ticks(values[::-1])
+        self._first = plain.get_offset()
+        return plain.format_ticks(values)
+
+    def get_offset(self) -> str:
+        return " to ".join(dict.fromkeys([self._first, super().get_offset()]))  # type: ignore[no-untyped-call]
+
+
 @contextmanager
 def stacked_axes(heights: Sequence[float], sharex: bool = False) -> Iterator[tuple[Figure, Any]]:
     """Axes of so many inches, one above the other. What is drawn in the block gets one legend."""
@@ -47,6 +63,9 @@ def stacked_axes(heights: Sequence[float], sharex: bool = False) -> Iterator[tup
         yield figure, axes[:, 0]
         handles: dict[str, Any] = {}
         for plot in figure.axes:
+            if type(plot.xaxis.get_major_formatter()) is ConciseDateFormatter:
+                labels = _DateLabels(plot.xaxis.get_major_locator(), "UTC")  # type: ignore[no-untyped-call]
+                plot.xaxis.set_major_formatter(labels)
             artists, names = plot.get_legend_handles_labels()
             handles.update(zip(names, artists, strict=True))
         if handles:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tsbatch.plots.curves import Curves, keep_to_calendar, on_axis, step_times, title_of
+from tsbatch.plots.curves import Curves, keep_to_calendar, names_of, on_axis, step_times
 from tsbatch.plots.figure import INK
 from tsbatch.tables.results import ResultRows
 
@@ -39,7 +39,7 @@ class ForecastChart:
         before = max((2 if len(cutoffs) else 5) * horizon, _FEWEST_STEPS)
         past = np.arange(max(min(steps.min(), length) - before, 0), min(steps.max() + 1, length))
         curves = Curves(
-            title_of(table, series),
+            *names_of(table, series),
             step_times(table, series, past),
             table.panel.values[table.panel.offsets[series] + past],
             predicted_times,

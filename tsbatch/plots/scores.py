@@ -7,7 +7,7 @@ import numpy as np
 
 from tsbatch.arrays import Bools, Float64s, Ints
 from tsbatch.errors import printable
-from tsbatch.plots.curves import Curves, draw_line, keep_to_calendar, step_times, title_of
+from tsbatch.plots.curves import Curves, draw_line, keep_to_calendar, names_of, step_times
 from tsbatch.plots.figure import INK, RED
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.results import ResultRows, mismatch
@@ -54,7 +54,7 @@ class ScoreChart:
         if not table.layout.joint:
             expected = rows.prediction("expected", places, len(steps))
         curves = Curves(
-            title_of(table, series), times, table.panel.values[own], times, expected, levels
+            *names_of(table, series), times, table.panel.values[own], times, expected, levels
         )
         measure = "severity" if "incident" in rows and "severity" in rows else "anomaly_score"
         scores, alarms = np.full(len(steps), np.nan), np.zeros(len(steps), np.bool_)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tsbatch.arrays import Bools, Float64s, Ints
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.series.prediction import Prediction
 from tsbatch.tables.parse.ids import distinct_rows
 from tsbatch.tables.results import ResultRows, mismatch
@@ -16,6 +16,10 @@ from tsbatch.tables.table import SeriesTable
 from tsbatch.tasks.evaluate import Windows
 
 _MODELS = "model", "seasonal naive"
+_TOTAL_OR_STEP = (
+    "The result's rows were taken as totals. They could also be each window's last step, which "
+    "has the same value here. Set total to True or False."
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Backtested:
     total: bool
 
     @staticmethod
-    def of(rows: ResultRows) -> "Backtested":
+    def of(rows: ResultRows, notices: Notices, total: bool | None = None) -> "Backtested":
         """Steps without a row have no forecast. The rows' values must be the table's."""
         table, panel = rows.table, rows.table.panel
         if (unknown := rows.series < 0).any():
@@ -44,11 +48,14 @@ class Backtested:
         _, firsts, which = np.unique(starts, return_index=True, return_inverse=True)
         windows = Windows.of(panel, rows.series[firsts], cuts[firsts], horizon)
         actual, given = windows.actual(), rows.values()
-        differs = ~_agree(given, actual[which, leads])
-        # A total differs from a window's last step only by its value.
-        is_last = leads == horizon - 1
-        total = bool(differs.any() and (is_last & _agree(given, actual.sum(1)[which])).all())
-        if differs.any() and not total:
+        # A total's row differs from that of a window's last step only by its value.
+        is_step = _agree(given, actual[which, leads])
+        is_total = (leads == horizon - 1) & _agree(given, actual.sum(1)[which])
+        if total is None:
+            total = horizon > 1 and bool(is_total.all())
+            if total and is_step.all():
+                notices.warn(_TOTAL_OR_STEP)
+        if (differs := ~(is_total if total else is_step)).any():
             raise mismatch(f"it has other values for series {rows.where(differs).some_ids()}")
         places = which if total else which * horizon + leads
         if len(np.unique(places)) < len(places):

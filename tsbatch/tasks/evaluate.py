@@ -6,6 +6,7 @@ Window w forecasts `horizon` steps of `series[w]` from its first `cuts[w]` steps
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -40,7 +41,7 @@ class Windows:
 
     def seasonal_naive(self, levels: Sequence[float], total: bool = False) -> Prediction:
         """The last value at the same phase, with the normal intervals of a seasonal random walk."""
-        median, spread, _ = self._naive()
+        median, spread, _ = self._naive
         if total:  # a step's change lasts, and so counts once for each season from there on
             lags = self.lags[self.series, None]
             counts = (self.horizon - 1 - np.arange(self.horizon)) // lags + 1
@@ -51,7 +52,7 @@ class Windows:
 
     def scales(self) -> Float64s:
         """What MASE divides by: the mean naive error over each history, or NaN if that is 0."""
-        scales = self._naive()[2]
+        scales = self._naive[2]
         return np.where(scales > 0, scales, np.nan)
 
     def accuracy(
@@ -68,6 +69,7 @@ class Windows:
             actual, scales = actual.sum(1, keepdims=True), self.horizon * scales
         return _accuracy(actual, scales, prediction, levels)
 
+    @cached_property
     def _naive(self) -> tuple[Float64s, Float64s, Float64s]:
         panel = self.panel
         return _naive(panel.values, panel.offsets, self.series, self.cuts, self.horizon, self.lags)
@@ -88,10 +90,10 @@ def _accuracy(
     probabilities = np.concatenate([[0.5], tails, 1 - tails])[:, None]
     misses = actual - np.vstack([prediction.median, prediction.lower, prediction.upper])
     pinball = np.maximum(probabilities * misses, (probabilities - 1) * misses)
-    size = np.abs(actual) + np.abs(prediction.median)
+    size = np.abs(actual) / 2 + np.abs(prediction.median) / 2
     metrics = {
         "MASE": per_window(np.abs(error)) / scales,
-        "sMAPE": per_window(200 * np.abs(error) / np.where(size > 0, size, 1)),
+        "sMAPE": 100 * per_window(np.abs(error) / np.where(size > 0, size, 1)),
         "quantile loss": per_window(pinball.mean(0)),
     }
     for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
@@ -112,23 +114,29 @@ def _naive(
     """The naive forecasts, their standard errors, and each history's mean absolute naive error."""
     forecasts, spreads = np.empty((len(cuts), horizon)), np.empty((len(cuts), horizon))
     scales = np.empty(len(cuts))
-    current, done, count, total, squares = (-1, 0), 0, 0.0, 0.0, 0.0
+    # The sums are in units of the largest change, so that they neither overflow nor vanish.
+    current, done, count, total, squares, unit = (-1, 0), 0, 0.0, 0.0, 0.0, 0.0
     for window in range(len(cuts)):
         history = values[offsets[series[window]] :][: cuts[window]]
         lag = lags[series[window]] if lags[series[window]] < len(history) else 1
         if current != (series[window], lag):
-            current, done, count, total, squares = (series[window], lag), lag, 0.0, 0.0, 0.0
+            current, done = (series[window], lag), lag
+            count, total, squares, unit = 0.0, 0.0, 0.0, 0.0
         for step in range(done, len(history)):
             change = abs(history[step] - history[step - lag])
-            if not math.isnan(change):
-                count, total, squares = count + 1, total + change, squares + change * change
-        scales[window], done = total / count, max(done, len(history))
+            if change > unit:
+                total, squares = total * (unit / change), squares * (unit / change) ** 2
+                unit = change
+            if change > 0:
+                total, squares = total + change / unit, squares + (change / unit) ** 2
+            count += not math.isnan(change)
+        scales[window], done = unit * (total / count), max(done, len(history))
         for step in range(horizon):
             value = _last_known(history, len(history) - lag + step % lag, lag)
             if math.isnan(value):
                 value = _last_known(history, len(history) - 1, 1)
             forecasts[window, step] = value
-            spreads[window, step] = math.sqrt(squares / count * (1 + step // lag))
+            spreads[window, step] = unit * math.sqrt(squares / count * (1 + step // lag))
     return forecasts, spreads, scales
 
 

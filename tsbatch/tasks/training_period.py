@@ -12,7 +12,7 @@ from tsbatch.errors import Notices
 from tsbatch.tables.source import quoted
 from tsbatch.tables.table import SeriesTable
 
-_MOST_SERIES = 1000  # so that a model file stays small
+_MOST_SERIES = 100_000  # each adds about 40 bytes to a model file
 
 
 def trained_until(table: SeriesTable, earlier: Mapping[str, int] | None) -> dict[str, int]:

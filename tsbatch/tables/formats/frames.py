@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,7 @@ _OTHER_TIMES = "cutoff", "start", "end", "peak_at", "max_score_at"
 
 class Frame:
     def __init__(self, data: Any) -> None:
-        data = _as_frame(data) if isinstance(data, np.ndarray | list | tuple | range) else data
+        data = _as_frame(data) if _is_array(data) else data
         self._library = _library_of(data)
         self._originals: dict[str, Any] = {}
         self._labels: dict[str, Any] = {}
@@ -78,10 +78,10 @@ class Frame:
             if name in ids:
                 values = _ids_like(column, self._originals[name])
             elif numbers and name == table.id_name:
-                values = column.to_pandas().map(numbers)
+                values = pd.Series(numbers).loc[column.to_pandas()].to_numpy(copy=True)
             elif name in times and pa.types.is_temporal(column.type):
                 time = table.layout.time[0]
-                values = _times_like(column, self._types[time], self._originals[time])
+                values = times_like(column, self._types[time], self._originals[time].dtype)
             elif pa.types.is_integer(column.type) and name in MAY_BE_EMPTY:
                 values = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
             else:
@@ -121,7 +121,7 @@ def _library_of(data: object) -> str:
         module = sys.modules.get(library)
         if module and isinstance(data, tuple(getattr(module, k) for k in ("DataFrame", *kinds))):
             return library
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray):
+    if hasattr(data, "__arrow_c_stream__"):
         return "arrow"
     if hasattr(data, "__dask_graph__"):
         raise InputError(
@@ -139,14 +139,22 @@ def _library_of(data: object) -> str:
     )
 
 
+def _is_array(data: object) -> bool:
+    pd = sys.modules.get("pandas")
+    of_pandas = (pd.Index, pd.api.extensions.ExtensionArray) if pd else ()
+    kinds = np.ndarray, Sequence, pa.Array, pa.ChunkedArray, *of_pandas
+    return isinstance(data, kinds) and not isinstance(data, str | bytes | bytearray)
+
+
 def _as_frame(values: Any) -> "pd.DataFrame":
     """One series, without times."""
     import pandas as pd
 
-    is_array = isinstance(values, np.ndarray)
-    if (is_array and (values.ndim != 1 or values.dtype.names)) or (
-        (not is_array or values.dtype == object) and any(map(pd.api.types.is_list_like, values))
-    ):
+    if not isinstance(values, np.ndarray):
+        is_list = isinstance(values, Sequence)
+        values = pd.Series(list(values)).to_numpy() if is_list else np.asarray(values)
+    is_flat = values.ndim == 1 and not values.dtype.names
+    if not is_flat or (values.dtype == object and any(map(pd.api.types.is_list_like, values))):
         raise InputError(
             "An array or a list is one series, so it must be a flat run of numbers. For several, "
             "give a pandas.DataFrame with a column for each, or with id, time and value columns."
@@ -198,9 +206,7 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
         column = column.astype(column.dtype.subtype)
     elif column.dtype == np.float16:
         column = column.astype(np.float64)
-    elif column.dtype == object and 2 * np.count_nonzero(starts := _run_starts(column)) < len(
-        column
-    ):
+    elif column.dtype == object and 2 * (starts := _run_starts(column)).sum() < len(column):
         return _from_pandas(column[starts]).take(starts.cumsum() - 1)
     # Arrow would put datetimes with different UTC offsets into the zone of the first.
     if column.dtype != object or not (len(column) and hasattr(column.iloc[0], "tzinfo")):
@@ -232,7 +238,7 @@ def _sort_of(kind: pa.DataType) -> str | None:
         return "dates"
     if pa.types.is_duration(kind):
         return "durations"
-    return "whole numbers" if pa.types.is_integer(kind) else None
+    return "numbers" if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
 
 
 def _in_type(times: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
@@ -244,11 +250,10 @@ def _in_type(times: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     return times
 
 
-def _times_like(column: pa.ChunkedArray, kind: pa.DataType, original: "pd.Series[Any]") -> Any:
+def times_like(column: pa.ChunkedArray, kind: pa.DataType, dtype: Any) -> Any:
     """`_in_type` for pandas, which also has periods and Python's dates."""
     import pandas as pd
 
-    dtype = original.dtype
     if isinstance(dtype, pd.PeriodDtype):
         starts = pd.Series(_values_of(column))
         periods = starts.astype(dtype)

@@ -7,7 +7,7 @@ from tsbatch.errors import InputError
 from tsbatch.tables.formats.lines import Opener
 
 # A path has lost the second slash. One letter before the colon is a drive.
-_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
+_URL = re.compile(r"(?:jdbc:)?([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
 _STATE_FILE = rb"SQLite format 3\x00.{52}tsbs"
 _DATABASES = {
     "an SQLite": rb"SQLite format 3\x00",
