@@ -150,8 +150,9 @@ def test_hourly_streams_keep_their_hours_beside_later_dates():
         assert streams.forecast(1, "a").ds.tolist() == [pd.Timestamp("2025-01-04 08:00")]
 
 
-def test_dask_times_keep_their_type():
-    df = pd.DataFrame({"ds": DAYS.to_period("D"), "y": SPIKED})
+@pytest.mark.parametrize("freq", ["D", "W", "M"])
+def test_dask_times_keep_their_type(freq):
+    df = pd.DataFrame({"ds": pd.period_range("2025-01-01", periods=80, freq=freq), "y": SPIKED})
     result = tsbatch.backtest(dd.from_pandas(df, npartitions=2), 2, 1).compute()
     assert result.cutoff.tolist() == [df.ds[77]] * 2
 

@@ -34,8 +34,9 @@ def show_table(
         table.add_column(printable(name), justify="right" if position else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    console(stderr).print(table, width=None if is_terminal else 200, crop=False)
+    if not (sys.stderr if stderr else sys.stdout).isatty():
+        console(stderr).width = 200
+    console(stderr).print(table, crop=False)
 
 
 def say_serving(host: str, port: int, path: str = "") -> None:

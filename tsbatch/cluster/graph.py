@@ -54,7 +54,7 @@ def lazy_result(
     operation.notices = replace(operation.notices, on_warning=warn)
     settings = FrameSettings(operation.options, operation.requirements, operation.notices)
     frame, settings = _with_named_index(data, settings)
-    declared = ResultSchema.of(frame, settings, lambda one: _to_pandas(one, operation.example(one)))
+    declared = ResultSchema.of(frame, settings, lambda one: _example(operation, one))
     groups, meta = frame.npartitions, declared.meta
     setup = shared(_Setup(settings, declared, groups))
 
@@ -156,6 +156,12 @@ def _compute(group: ObjectFrame, *inputs: ObjectFrame) -> pd.DataFrame:
     result.index = pd.Index(table.positions)
     cuts = table.positions.searchsorted(np.arange(setup.groups + 1) * values // setup.groups)
     return pack({to: result[a:b] for to, (a, b) in enumerate(pairwise(cuts)) if b > a})
+
+
+def _example(operation: Operation[Any], table: SeriesTable) -> pd.DataFrame:
+    """A guessed step may give a time that the input's type cannot hold, so its row is left out."""
+    rows = operation.example(table)
+    return _to_pandas(table, rows[:0] if table.calendars.guessed.any() else rows)
 
 
 def _to_pandas(table: SeriesTable, rows: pa.Table) -> pd.DataFrame:
