@@ -2,8 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
+import numpy as np
+
+from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError
 from tsbatch.model.graph.graph import Graph
 from tsbatch.model.network import Network
@@ -31,6 +35,16 @@ class InputsSpec(Spec):
     @property
     def format(self) -> int:
         return 2 if self.series else 1
+
+    # There may be a million series, so a request must not go through them all.
+    @cached_property
+    def series_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.series)}
+
+    @cached_property
+    def series_scaling(self) -> Float64s:
+        """(2, series, inputs): the centers and the scales."""
+        return np.reshape([self.series_centers, self.series_scales], (2, len(self.series), -1))
 
     def check_inputs(self, inputs: int) -> None:
         _check_scaling("scaler", self.series_centers, self.series_scales)

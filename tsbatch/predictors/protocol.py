@@ -4,7 +4,7 @@ Grouping, backtests, alarms and streams are written once, in terms of this proto
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
@@ -58,8 +58,6 @@ class Predictor(Protocol[State]):
     """How many series' state may be in memory at once."""
     slots: int = USUAL_SLOTS
     """How many its groups and rounds should fill."""
-    trained_until: Mapping[str, int] | None = None
-    """How far the model has seen some series in training: see `tasks.training_period`."""
 
     # What it needs of a table.
     target: str | None = None

@@ -25,11 +25,10 @@ class ScaledBySeries(Predictor[Any]):
     def __init__(self, inner: InputsPredictor[Any], spec: InputsSpec) -> None:
         self._adopt(inner)
         self.known_ids, self.id_width = spec.series, inner.id_width + 1
-        scaling = np.array([spec.series_centers, spec.series_scales])
-        self._scaling = scaling.reshape(2, len(spec.series), -1)
+        self._places, self._scaling = spec.series_places, spec.series_scaling
 
     def id_columns(self, ids: Sequence[str]) -> Float64s:
-        places = {name: place for place, name in enumerate(self.known_ids)}
+        places = self._places
         if unknown := [name for name in ids if name not in places]:
             raise InputError(
                 f"The model has a scaler for each series, such as {self.known_ids[0]!r}, but none "

@@ -107,5 +107,5 @@ def train_on(
     with bar:
         model, report = fit(score, panel, settings, show)
     console.print(str(report), soft_wrap=True)
-    until = trained_until(table, score.predictor.trained_until)
+    until = trained_until(table, trainable_spec(score.context.model).trained_until)
     return Model(model._network, replace(trainable_spec(model), trained_until=until))

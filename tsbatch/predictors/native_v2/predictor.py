@@ -67,7 +67,6 @@ class NativeV2Predictor(Predictor[NativeState]):
             raise InputError("This network does not fit its features. Train the model again.")
         self._threads = threads
         self.input_names, self.holidays = spec.covariates, spec.holidays
-        self.trained_until = spec.trained_until
         self.take((), None)
 
     def take(self, covariates: Sequence[str], holidays: str | None) -> None:

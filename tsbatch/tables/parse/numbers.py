@@ -119,8 +119,9 @@ class NumberReader:
                 raise batch.error(
                     row,
                     f"column {quoted(name)} holds categories such as {quoted(column[row])}, but "
-                    "this model needs a number. Give each category a column of 0 and 1, as "
-                    "pandas.get_dummies does. If it means a missing value, name it in na_values.",
+                    "this model needs a number. Code them as for training: a column of 0 and 1 "
+                    "for each, as pandas.get_dummies does, or whole numbers for an embedding. "
+                    "If it means a missing value, name it in na_values.",
                 )
             raise batch.error(
                 row,
