@@ -180,6 +180,9 @@ def test_a_search_finds_one_of_many_series_and_survives_a_new_run(page):
     page.enter("Horizon", "8")
     expect(page.titles).to_have_text(["T700"])
     expect(page.find(".verdict")).to_have_text("too short to find incidents")
+    expect(page.find("#totals")).to_have_text(
+        "9,072 values · 756 series too short to find incidents"
+    )
     assert len(page.drawn("forecast")) == 8
 
 
@@ -196,6 +199,29 @@ def test_dates_that_are_written_as_numbers_are_drawn_as_dates(page, spell):
     page.open(days.assign(ds=spell(days.ds)))
     assert page.drawn("value").index.tolist() == days.ds.astype(str).tolist()
     expect(page.labels("x").first).to_have_text(re.compile(r"(Jan|Feb) \d+2024"))
+
+
+def test_steps_within_a_millisecond_are_drawn_apart(page):
+    page.open(table(30, "100us"))
+    assert page.drawn("value").index.tolist() == [step / 10_000 for step in range(30)]
+    expect(page.find("#reading")).to_contain_text("in seconds after 2024-01-01")
+
+
+def test_a_model_whose_forecast_needs_covariates_shows_its_scores(page, server):
+    sales = table(300).assign(price=1.5)
+    sales.loc[200, "y"] = 5000
+    page.open(sales)
+    try:
+        page.select("Model", "priced")
+        expect(page.find("#warnings")).to_contain_text("needs 'price' for every step")
+        expect(page.find("tr", has_text="5,000")).to_be_visible()
+        expect(page.tab.get_by_text("Download forecasts")).to_be_hidden()
+        start, end = page.in_view()
+        assert start < sales.ds.min() < sales.ds.max() < end
+        wanted = answer(server, "score", sales, details=True, model="priced")
+        assert page.download("scores") == wanted
+    finally:
+        page.select("Model", "general")
 
 
 def test_a_row_that_was_left_out_is_not_drawn(page):
@@ -252,6 +278,10 @@ def test_errors_name_the_controls_and_leave_the_users_words_alone(page):
     page.tick("Time columns", "freq")
     expect(page.error).to_contain_text("in column 'freq' as a time")
     expect(page.error).to_contain_text("set “Time columns” or “Time format”")
+    page.tab.get_by_text("More options").click()
+    page.enter("Bounds", "5")
+    expect(page.error).to_contain_text("such as 0,100. Either may be left blank.")
+    page.tab.get_by_text("More options").click()
     page.enter("Horizon", "10001")
     expect(page.error).to_have_text(re.compile("“Horizon”: .* 10000"))
 
@@ -260,6 +290,7 @@ def test_on_a_phone_values_and_errors_can_be_read(browser, server):
     with new_tab(browser, **PHONE) as tab:
         page = LivePage(tab).visit(server.url)
         page.open(with_spike())
+        expect(page.chart).to_be_in_viewport(ratio=0.9)
         page.find("tr", has_text="39,197").tap()
         tab.touchscreen.tap(*page.highest_alarm())
         expect(page.find(".hovertext")).to_contain_text("39,197 (spike)")

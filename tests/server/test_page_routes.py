@@ -1,5 +1,6 @@
 """The routes behind the page: formats, limits and times."""
 
+import asyncio
 import bz2
 import gzip
 import io
@@ -13,8 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.server.support import refusal, wave
+from tests.networks import dense, lstm
+from tests.server.support import read_csv, refusal, running, wave
+from tsbatch import Model
+from tsbatch.model.imported_spec import ImportedSpec
+from tsbatch.model.network import Network
 from tsbatch.server.page.routes import PAGE_ROUTES
+from tsbatch.server.settings import Settings
 
 DAYS = pd.DataFrame({"ds": pd.date_range("2024-01-01", periods=20), "y": wave(20)})
 
@@ -98,6 +104,24 @@ def test_they_need_the_key_and_are_no_part_of_the_api(narrow):
     assert "/page" not in narrow.get("/openapi.json").text
 
 
+def test_a_page_of_another_site_cannot_post(server):
+    for route in filter(lambda route: route.body, PAGE_ROUTES):
+        refusal(server.post(route.path, headers={"sec-fetch-site": "cross-site"}), 403)
+
+
+def test_a_small_table_does_not_wait_behind_long_requests(models, tmp_path):
+    models["next"].save(path := tmp_path / "next.safetensors")
+    with running(Settings((path,), {"device": "cpu"})) as (app, server):
+        assert server.passes("/v1/models")
+        app.service.models["next"].long_requests = asyncio.Semaphore(0)
+        assert charts(server, DAYS.to_parquet())["series"]
+
+
+def test_a_download_holds_no_formula(server):
+    for route in "forecasts", "scores":
+        assert "\n'=1+1," in send(server, DAYS.assign(unique_id="=1+1").to_parquet(), route).text
+
+
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 @pytest.mark.parametrize("freq", ["h", "D"])
 def test_times_follow_the_tables_own_clock_through_a_clock_change(server, kind, freq):
@@ -105,6 +129,14 @@ def test_times_follow_the_tables_own_clock_through_a_clock_change(server, kind, 
     content = FORMATS[kind](pd.DataFrame({"ds": times[:80], "y": wave(80)}))
     (series,) = charts(server, content)["series"]
     assert pd.to_datetime(series["times"], unit="ms").tolist() == times.tz_localize(None).tolist()
+
+
+@pytest.mark.parametrize("freq", ["ms", "33333us", "B", "SMS", "QE"])
+def test_dates_stay_dates(server, freq):
+    times = pd.date_range("2024-01-01", periods=30, freq=freq)
+    reply = charts(server, pd.DataFrame({"ds": times, "y": 1.0}).to_parquet())
+    drawn = pd.to_datetime(reply["series"][0]["times"][:30], unit="ms").round("us")
+    assert (reply["dated"], drawn.tolist()) == (True, times.tolist())
 
 
 @pytest.mark.parametrize(
@@ -120,6 +152,15 @@ def test_times_that_are_no_dates_stay_numbers(server, times, drawn):
     assert (reply["dated"], reply["series"][0]["times"]) == (False, drawn)
 
 
+@pytest.mark.parametrize(("model", "least"), [("general", 49), ("next", 50)])
+def test_a_series_counts_as_scored_once_a_value_has_a_score(server, model, least):
+    for steps in least - 1, least:
+        content = pd.DataFrame({"y": wave(steps)}).to_parquet()
+        (series,) = charts(server, content, model=model)["series"]
+        scores = read_csv(send(server, content, "scores", model=model).content).anomaly_score
+        assert series["is_scored"] == (scores > 0).any() == (steps == least)
+
+
 def test_each_series_gets_its_own_incidents(server):
     values = np.array([wave(400, seed) for seed in range(3)])
     values[0, 300] = values[2, 200] = 500
@@ -128,7 +169,22 @@ def test_each_series_gets_its_own_incidents(server):
     assert alarms == [[[300]], [], [[200]]]
 
 
-def test_an_imported_model_is_charted_but_not_one_that_needs_future_covariates(server):
+def test_an_imported_model_is_charted(server):
     (series,) = charts(server, DAYS.to_parquet(), model="next")["series"]
     assert np.isfinite(series["forecast"]).sum() == 2
-    assert "Choose another model" in refusal(send(server, DAYS.to_parquet(), model="priced"), 422)
+
+
+def test_a_model_that_needs_future_covariates_gives_no_forecasts(server):
+    reply = send(server, DAYS.assign(price=1.5).to_parquet(), "forecasts", model="priced")
+    assert "Choose another model" in refusal(reply, 422)
+
+
+def test_a_model_that_cannot_forecast_gives_its_scores(tmp_path):
+    rng, spec = np.random.default_rng(0), ImportedSpec(predicts="window", targets=(0,), window=4)
+    model = Model(Network(1, (lstm(rng, 1, 4), dense(rng, 4, 2))), spec)
+    model.save(path := tmp_path / "autoencoder.safetensors")
+    with running(Settings((path,), {"device": "cpu"})) as (_, server):
+        reply = charts(server, DAYS.to_parquet())
+    (series,) = reply["series"]
+    assert (len(series["times"]), series["forecast"]) == (len(DAYS), [])
+    assert reply["warnings"] == ["This model cannot forecast. Only its scores are shown."]

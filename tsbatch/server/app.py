@@ -29,6 +29,7 @@ from tsbatch.server.settings import Settings
 
 _STATIC = Path(__file__).with_name("static")
 # plotly adds an empty style element, and fills it through the CSSOM. This is the hash of nothing.
+# Its style for maps stays blocked, with a message in the console. The page draws no map.
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 _PAGE_POLICY = f"default-src 'self'; style-src 'self' {_EMPTY_STYLE}; frame-ancestors 'none'"
 _UNWANTED_BODY = 1024  # the most bytes that a route without a body accepts

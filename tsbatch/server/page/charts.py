@@ -9,9 +9,10 @@ from msgspec import Raw, Struct
 from tsbatch.anomalies.scale import REASONS, WARM_UP
 from tsbatch.anomalies.scores import Scores
 from tsbatch.anomalies.summary import list_incidents
-from tsbatch.arrays import Float64s, offsets_of, ranges
+from tsbatch.arrays import Float64s, Ints, offsets_of, ranges
 from tsbatch.series.prediction import Prediction
 from tsbatch.series.time.frequency import SECOND
+from tsbatch.series.time.times import Times, format_times
 from tsbatch.server.http.messages import Reply, raw
 from tsbatch.tables.infer.dialect import Dialect
 from tsbatch.tables.table import SeriesTable
@@ -21,6 +22,7 @@ LEVELS = 80, 95
 NUMBERS_IN_A_STEP = 2 + 2 * len(LEVELS)
 """For a step ahead. One of the history has fewer."""
 _MILLISECOND = SECOND // 1000
+_NUMBER_UNITS = {"number": 1, "decimal": DECIMAL_SCALE, "duration": SECOND}
 
 
 class Incident(Struct):
@@ -71,10 +73,20 @@ def write_charts(
 ) -> Reply:
     time_format = table.time_format
     frequencies, _ = table.calendars.frequencies()
+    scores, *forecasts = results
+    prediction = forecasts[0] if forecasts else Prediction.empty(0, len(LEVELS))
+    horizon = len(prediction.median) // len(table)
+    wall, unit = _wall_times(table, horizon), _NUMBER_UNITS.get(time_format.kind, _MILLISECOND)
+    dated = time_format.kind not in _NUMBER_UNITS
+    if dated and _is_too_fine_for_dates(wall):
+        origin = wall.min(keepdims=True)
+        notes = [*notes, f"Times are shown in seconds after {format_times(Times(origin))[0]}."]
+        wall, unit, dated = wall - origin, SECOND, False
+    times = np.split(wall / unit, offsets_of(table.panel.lengths + horizon)[1:-1])
     return Reply.of(
         Charts(
-            series=list(map(raw, _all_series(table, *results))),
-            dated=time_format.dated and time_format.kind != "duration",
+            series=list(map(raw, _all_series(table, times, scores, prediction))),
+            dated=dated,
             time_kind=time_format.kind,
             zone=time_format.zone,
             frequencies=list(dict.fromkeys(map(time_format.name_of, frequencies))),
@@ -85,19 +97,29 @@ def write_charts(
     )
 
 
-def _all_series(table: SeriesTable, scores: Scores, prediction: Prediction) -> Iterator[Series]:
+def _is_too_fine_for_dates(times: Ints) -> bool:
+    """A browser's dates are whole milliseconds, which would merge or misplace such steps."""
+    gaps = np.abs(np.diff(times))
+    return bool((gaps[gaps < 10 * _MILLISECOND] % _MILLISECOND).any())
+
+
+def _all_series(
+    table: SeriesTable, times: list[Float64s], scores: Scores, prediction: Prediction
+) -> Iterator[Series]:
     panel, horizon = table.panel, len(prediction.median) // len(table)
-    times = np.split(_times(table, horizon), offsets_of(panel.lengths + horizon)[1:-1])
     incidents = _incidents(table, scores)
+    # The warm-up counts the values that had an interval, and models differ in when those begin.
+    is_judged = ~np.isnan(panel.values) & ~np.isnan(scores.expected.lower[0])
     for at, (name, points) in enumerate(zip(table.id_texts, panel.points.tolist(), strict=True)):
+        steps = slice(panel.offsets[at], panel.offsets[at + 1])
         ahead = slice(at * horizon, (at + 1) * horizon)
         bounds = prediction.lower[:, ahead].tolist(), prediction.upper[:, ahead].tolist()
         yield Series(
             id=name,
             points=points,
-            is_scored=points > WARM_UP,
+            is_scored=bool(is_judged[steps].sum() >= WARM_UP),
             times=times[at].tolist(),
-            values=panel.values[panel.offsets[at] : panel.offsets[at + 1]].tolist(),
+            values=panel.values[steps].tolist(),
             forecast=prediction.median[ahead].tolist(),
             intervals=list(map(Interval, LEVELS, *bounds)),
             incidents=incidents[at],
@@ -120,8 +142,8 @@ def _incidents(table: SeriesTable, scores: Scores) -> list[list[Incident]]:
     return incidents
 
 
-def _times(table: SeriesTable, horizon: int) -> Float64s:
-    """Of each series' steps and the `horizon` after them. Durations are in seconds."""
+def _wall_times(table: SeriesTable, horizon: int) -> Ints:
+    """Of each series' steps and the `horizon` after them."""
     panel, time_format, lengths = table.panel, table.time_format, table.panel.lengths + horizon
     series, steps = np.arange(len(table)).repeat(lengths), ranges(np.zeros_like(lengths), lengths)
     times = table.calendars.times(series, steps)
@@ -134,5 +156,4 @@ def _times(table: SeriesTable, horizon: int) -> Float64s:
             rows, _ = table.first_rows(panel.offsets[series] + known)
             local = times.instants + table.rows["utc_offset"][rows]
         wall = np.where(table.calendars.on_wall[series], wall, local)
-    units = {"number": 1, "decimal": DECIMAL_SCALE, "duration": SECOND}
-    return wall / units.get(time_format.kind, _MILLISECOND)
+    return wall

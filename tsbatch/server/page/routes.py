@@ -1,6 +1,7 @@
 """The page's routes. They need the key and keep to the limits, but are no part of the API."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from tsbatch.server.routes import Route
 from tsbatch.server.runtime.catalog import Catalog
 from tsbatch.server.runtime.context import RequestContext
 from tsbatch.server.runtime.prepared import PreparedRequest, Works
+from tsbatch.server.runtime.served_model import SHORT_STEPS
 from tsbatch.server.runtime.service import Service
 
 _FilePreparer: TypeAlias = Callable[[Path, Catalog, Message], PreparedRequest[Works]]
@@ -29,7 +31,7 @@ async def _answer_upload(
         preparer = partial(prepare, Path(folder, "upload"))
         request, model = await service.accept(loaded, preparer, message, context)
     results = []
-    async with model.long_requests:
+    async with nullcontext() if request.steps <= SHORT_STEPS else model.long_requests:
         for work in request.work:
             results += await model.complete([work], service.threads, context.first_jobs)
     return await service.write(request, results, message)

@@ -61,6 +61,7 @@ export class Chart {
 
   #forecastRange() {
     const { values, forecast } = this.#series;
+    if (!forecast.length) return this.#timeRange(0, Infinity);
     const context = Math.max(HORIZONS_OF_HISTORY * forecast.length, LEAST_CONTEXT);
     return this.#timeRange(values.length - context, Infinity);
   }

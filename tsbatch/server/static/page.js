@@ -87,9 +87,16 @@ function open(chosen, horizon) {
   return run();
 }
 
+// On a phone the results lie below all the options.
+async function revealing(opening) {
+  await opening;
+  if ($("results").offsetTop > $("options").offsetTop) $("results").scrollIntoView();
+}
+
 function openFile(file) {
   let copy; // a browser refuses to read a file again once it has changed
-  return file && open({ name: file.name, size: file.size, content: () => (copy ??= file.arrayBuffer()) });
+  const content = () => (copy ??= file.arrayBuffer());
+  return file && revealing(open({ name: file.name, size: file.size, content }));
 }
 
 function openSample({ dataset: { sample, horizon } }) {
@@ -113,7 +120,7 @@ async function start() {
   service = await (await call("v1/models")).json();
   $("key-form").hidden = true;
   limitHorizon(service.limits.max_horizon);
-  const able = service.models.filter(({ tasks }) => tasks.includes("forecast"));
+  const able = service.models.filter(({ tasks }) => tasks.includes("score"));
   $("model").replaceChildren(...(able.length ? able : service.models).map(({ name }) => new Option(name, name)));
   $("model-field").hidden = $("model").length === 1;
   describeEngine();
@@ -124,7 +131,7 @@ async function start() {
   await results;
 }
 
-for (const button of samples) button.onclick = reporting(() => openSample(button));
+for (const button of samples) button.onclick = reporting(() => revealing(openSample(button)));
 for (const button of document.querySelectorAll("[data-download]")) {
   button.onclick = reporting(() => download(button.dataset.download));
 }

@@ -17,11 +17,14 @@ export function showResults(name, reply) {
   const worst = ({ incidents }) => incidents.reduce((most, { peak }) => Math.max(most, peak), 0);
   const total = (amount) => reply.series.reduce((sum, series) => sum + amount(series), 0);
   results = { ...reply, series: reply.series.toSorted((a, b) => worst(b) - worst(a)) };
+  const [incidents, unscored] = [total((one) => one.incidents.length), total((one) => !one.is_scored)];
   $("source").textContent = name;
   $("totals").textContent = [
     count(total(({ points }) => points), "value"),
-    count(total(({ incidents }) => incidents.length), "incident"),
-  ].join(" · ");
+    (incidents || unscored < reply.series.length) && count(incidents, "incident"),
+    unscored && `${count(unscored, "series", "series")} too short to find incidents`,
+  ].filter(Boolean).join(" · ");
+  $("results").classList.toggle("scores-only", !reply.series[0].forecast.length);
   fillList($("reading"), [...reply.notes.map(reworded), ...notesOnTimes(reply)]);
   fillList($("warnings"), reply.warnings.map(reworded));
   $("results").hidden = false;

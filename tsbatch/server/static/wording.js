@@ -13,6 +13,7 @@ const PHRASES = [
   [/ \((?:\d+ x )?max_\w+\)/, ""],
   [/Split it into several requests\./, "Choose fewer columns or a smaller file, or use the tsbatch command."],
   [/^The URL's options .* Expected `(?:int|float).* at `\$\.(\w+).*/, (_, name) => `${control(name)} takes numbers.`],
+  [/\(0, 100\), or 0,100 in a command\. Either may be None, or/, "0,100. Either may be"],
   [/^The request takes/, "The table takes"],
 ];
 
