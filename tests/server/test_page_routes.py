@@ -117,6 +117,10 @@ def test_a_small_table_does_not_wait_behind_long_requests(models, tmp_path):
         assert charts(server, DAYS.to_parquet())["series"]
 
 
+def test_one_series_does_not_wait_for_a_static_batch_to_fill(narrow):
+    assert len(charts(narrow, DAYS.to_parquet())["series"]) == 1
+
+
 def test_a_download_holds_no_formula(server):
     for route in "forecasts", "scores":
         assert "\n'=1+1," in send(server, DAYS.assign(unique_id="=1+1").to_parquet(), route).text

@@ -33,7 +33,10 @@ async def _answer_upload(
     results = []
     async with nullcontext() if request.steps <= SHORT_STEPS else model.long_requests:
         for work in request.work:
-            results += await model.complete([work], service.threads, context.first_jobs)
+            # Someone at the page has no way to fill a static batch.
+            results += await model.complete(
+                [work], service.threads, context.first_jobs, at_once=True
+            )
     return await service.write(request, results, message)
 
 

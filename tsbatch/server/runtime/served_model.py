@@ -89,11 +89,17 @@ class ServedModel:
         self.engine.flush()
 
     async def complete(
-        self, works: Works, threads: Executor | None, first: list[Request], requests: int = 1
+        self,
+        works: Works,
+        threads: Executor | None,
+        first: list[Request],
+        requests: int = 1,
+        at_once: bool = False,
     ) -> list[Any]:
         """Do the works, with their own code on `threads` if given.
 
-        Their first round is added to `first`, to explain a missed deadline.
+        Their first round is added to `first`, to explain a missed deadline. With `at_once`, it
+        does not wait for a batch to fill.
         """
         loop, task, outputs = asyncio.get_running_loop(), together(works, self._slots), None
         while True:
@@ -104,7 +110,7 @@ class ServedModel:
             if jobs is None:
                 return result  # type: ignore[no-any-return]
             # Only a first round that cannot fill a batch by itself waits for other requests.
-            flush = bool(first) or self._draining or len(jobs.lengths) >= self._slots
+            flush = at_once or bool(first) or self._draining or len(jobs.lengths) >= self._slots
             try:
                 request = self.engine.submit(jobs, flush)
             except RuntimeError as error:
