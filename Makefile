@@ -13,8 +13,9 @@ demo: $(VENV)/.installed
 	$(BIN)/tsbatch score data/generated_servers.csv -o out/scores.csv --plot out/scores.png
 	@echo "The tables and plots are in out/."
 
+# One process more than there are cores, since many tests wait for a server.
 test: $(VENV)/.installed-dev .venv-clients/.installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(BIN)/pytest --numprocesses $$(($$(nproc 2>/dev/null || sysctl -n hw.ncpu) + 1)) --maxprocesses 8 --dist loadfile
 
 # Imports from the real darts, neuralforecast and GluonTS.
 test-libraries: .venv-libraries/.installed

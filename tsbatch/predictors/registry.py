@@ -36,6 +36,11 @@ def trainable_spec(model: Model) -> NativeSpec:
     return spec
 
 
+def training_period_of(model: Model) -> dict[str, int] | None:
+    """A predictor does not hold it, since that goes between processes with each request."""
+    return model._spec.trained_until if isinstance(model._spec, NativeSpec) else None
+
+
 def predictor_for(model: Model, targets: Sequence[str] = (), threads: int = 1) -> Predictor[Any]:
     spec = model._spec
     if family := FAMILIES.get((spec.kind, spec.version)):

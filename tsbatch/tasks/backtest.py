@@ -10,8 +10,8 @@ from tsbatch.arguments import as_count
 from tsbatch.arrays import Ints, offsets_of
 from tsbatch.engine.task import Task
 from tsbatch.errors import InputError
-from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.protocol import Predictor
+from tsbatch.predictors.registry import training_period_of
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
 from tsbatch.series.prediction import Prediction
@@ -56,8 +56,8 @@ class Backtest(Forecasting):
                 f"Too short for {self._windows} windows of {self.horizon} steps, and so tested on "
                 f"fewer or none: {table.some_of(short)}."
             )
-        if isinstance(spec := self.context.model._spec, NativeSpec) and spec.trained_until:
-            warn_of_overlap(spec.trained_until, table, cuts.series, cuts.steps, self.notices)
+        if until := training_period_of(self.context.model):
+            warn_of_overlap(until, table, cuts.series, cuts.steps, self.notices)
         no_future = np.empty((0, self.horizon, len(predictor.covariates)))
         predictor.check_forecast(cuts.steps, no_future, self.notices)
         size = len(cuts.steps) * self.horizon

@@ -13,7 +13,7 @@ from tsbatch.errors import InputError
 from tsbatch.library.calls import call, runtime_of
 from tsbatch.library.signatures import Table, with_table_options
 from tsbatch.model.model import Model
-from tsbatch.predictors.registry import trainable_spec
+from tsbatch.predictors.registry import trainable_spec, training_period_of
 from tsbatch.series.panel import Panel
 from tsbatch.tables.options import TrainingArguments
 from tsbatch.tables.reader import read_frame
@@ -107,5 +107,5 @@ def train_on(
     with bar:
         model, report = fit(score, panel, settings, show)
     console.print(str(report), soft_wrap=True)
-    until = trained_until(table, trainable_spec(score.context.model).trained_until)
+    until = trained_until(table, training_period_of(score.context.model))
     return Model(model._network, replace(trainable_spec(model), trained_until=until))

@@ -36,13 +36,15 @@ class ReferenceRun:
 class Conversion:
     network: Network
     reference: ReferenceRun | None = None
-    """None if the original cannot be run."""
+    """None if the original cannot be run, and for a graph, which is checked as it is made."""
     window: int | None = None
     """The length of the windows that it was built for."""
     example_steps: int | None = None
     """A fixed length from the export's example, which need not be a training window."""
     graph: Graph | None = None
     codes: tuple[int, ...] = ()
+    arrangement: tuple[int, ...] = ()
+    """For a graph, as in `ReferenceRun`."""
     is_any_length: bool = False
     """Whether it was seen to be the same at different numbers of steps."""
     is_along_time: bool = True
@@ -67,7 +69,7 @@ class Conversion:
     @property
     def head_shape(self) -> tuple[int, ...]:
         """Such as (steps, columns), without the axes of length 1."""
-        sizes = self.reference.arrangement if self.reference else ()
+        sizes = self.reference.arrangement if self.reference else self.arrangement
         long = tuple(size for size in sizes if size > 1)
         return long if len(long) > 1 else (self.outputs,)
 

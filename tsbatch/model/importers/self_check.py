@@ -26,10 +26,4 @@ def checked(conversion: Conversion, usage: Usage, notices: Notices) -> Parts:
         spec.check(network)
     if conversion.doubt:
         notices.warn(conversion.doubt)
-    parts, reference = Parts(network, spec, graph), conversion.reference
-    if reference and spec.predicts in ("next", "horizon"):
-        from tsbatch.library.import_check import check_forecast  # it loads the compiler
-
-        steps = conversion.head_shape[0] if spec.predicts == "horizon" else 1
-        check_forecast(parts, reference.inputs[0], reference.outputs[0, -1].reshape(steps, -1))
-    return parts
+    return Parts(network, spec, graph)

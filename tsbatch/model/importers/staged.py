@@ -16,7 +16,6 @@ from tsbatch.model.graph.operations import COLUMNS, ROWS
 from tsbatch.model.importers.conversion import (
     SEVERAL_OUTPUTS,
     Conversion,
-    ReferenceRun,
     Unsupported,
     compare,
     random_input,
@@ -48,7 +47,7 @@ def staged(
     whole = trace.builder.finish(output=trace.value(own.reshape(-1, own.shape[-1])))
     if not whole.stages:
         raise NoRecurrence("this network", "its output comes from no LSTM, GRU or RNN layer")
-    inputs = _checked_inputs(trace, whole, series, original)
+    _check(trace, whole, series, original)
     columns = columns_of(further, whole.shape[1])
     check_order(columns, usage.inputs)
     for name in (name for name, one in further.items() if one.by_step):
@@ -57,9 +56,9 @@ def staged(
     graph = trace.builder.finish(output=output)
     return Conversion(
         graph.stages[0],
-        ReferenceRun(inputs, _forward(graph, inputs).astype(np.float64), head),
         graph=graph,
         codes=tuple(trace.codes) if any(trace.codes) else (),
+        arrangement=head,
         is_along_time=trace.is_along_time,
         doubt=doubt,
     )
@@ -78,10 +77,9 @@ def _without_batch(ids: Ints, own: Array) -> Ints:
     return ids[own].reshape(shape or [1])
 
 
-def _checked_inputs(
+def _check(
     trace: GraphTrace, graph: Graph, series: Ints, original: Callable[[Float32s], Array]
-) -> Float32s:
-    """Random ones, on which the graph was found to give the original's numbers."""
+) -> None:
     inputs = random_input(trace.series, *graph.shape)
     for column in np.flatnonzero(trace.codes):
         shape = inputs.shape[:2]
@@ -96,7 +94,6 @@ def _checked_inputs(
         raise Unsupported("this network", "the shape of its output depends on the values")
     expected = given.ravel()[np.argsort(series.ravel(), kind="stable")]
     compare(_forward(graph, inputs).ravel(), expected, graph)
-    return inputs
 
 
 def _refuse_for_a_decoder(graph: Graph, name: str, columns: range) -> None:
