@@ -13,8 +13,11 @@ demo: $(VENV)/.installed
 	$(BIN)/tsbatch score data/generated_servers.csv -o out/scores.csv --plot out/scores.png
 	@echo "The tables and plots are in out/."
 
-# One process more than there are cores, since many tests wait for a server.
+# Compiling comes first, or each of the tests' processes would do it. There is one process more than
+# there are cores, since many tests wait for a server.
 test: $(VENV)/.installed-dev .venv-clients/.installed
+	$(BIN)/python -m compileall -q tsbatch
+	$(BIN)/tsbatch compile --quiet
 	$(BIN)/pytest --numprocesses $$(($$(nproc 2>/dev/null || sysctl -n hw.ncpu) + 1)) --maxprocesses 8 --dist loadfile
 
 # Imports from the real darts, neuralforecast and GluonTS.
