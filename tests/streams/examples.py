@@ -40,6 +40,15 @@ def _imported(inputs=("y",), **usage):
     return _model(lstm, len(inputs), 1, spec)
 
 
+def of_a_named_column():
+    return _imported(("temperature",))
+
+
+def of_both_columns():
+    spec = ImportedSpec(("y", "price"), ("y", "price"), "next", (0, 1))
+    return _model(lstm, 2, 2, spec)
+
+
 MODELS = {
     "bundled": Model.load,
     "covariates": cache(

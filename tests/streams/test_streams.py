@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import tsbatch
-from tests.streams.examples import MODELS, hourly
+from tests.streams.examples import MODELS, hourly, of_both_columns
 from tsbatch import InputError, InputWarning, Streams
 
 
@@ -129,6 +129,18 @@ def test_absent_rows_can_be_zeros(rows):
         for piece in rows[:100], rows[100:]:
             streams.score(piece, fill="zero")
         assert_same(streams.forecast(4), tsbatch.forecast(rows, 4, fill="zero"))
+
+
+def test_a_stream_keeps_its_target():
+    rows, options = hourly(50, ["a"]), {"model": of_both_columns(), "target_col": "price"}
+    with Streams(model=options["model"]) as streams:
+        streams.score(rows, target_col="price")
+        assert_same(streams.forecast(4), tsbatch.forecast(rows, 4, **options))
+        assert_same(streams.scores(), tsbatch.score(rows, details=True, **options)[-32:])
+        with pytest.raises(InputError, match="started with 'price' as its target"):
+            streams.score(hourly(51, ["a"])[50:])
+        with pytest.raises(InputError, match="is now given 'y'"):
+            streams.forecast(4, target_col="y")
 
 
 def test_a_stream_keeps_its_frequency_and_season(rows):

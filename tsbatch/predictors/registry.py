@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tsbatch.errors import InputError
-from tsbatch.model.imported_spec import InputsSpec
+from tsbatch.model.forecaster_spec import ForecasterSpec
+from tsbatch.model.imported_spec import ImportedSpec, InputsSpec
 from tsbatch.model.model import Model
 from tsbatch.model.native_spec import NativeSpec
 from tsbatch.predictors.forecaster.predictor import ForecasterPredictor
@@ -39,6 +40,13 @@ def trainable_spec(model: Model) -> NativeSpec:
 def training_period_of(model: Model) -> dict[str, int] | None:
     """A predictor does not hold it, since that goes between processes with each request."""
     return model._spec.trained_until if isinstance(model._spec, NativeSpec) else None
+
+
+def predicts_several(model: Model) -> bool:
+    """Whether `target_col` chooses among the columns that it predicts."""
+    if isinstance(spec := model._spec, ForecasterSpec):
+        return spec.counts[0] > 1
+    return isinstance(spec, ImportedSpec) and len(spec.targets) > 1
 
 
 def predictor_for(model: Model, targets: Sequence[str] = (), threads: int = 1) -> Predictor[Any]:

@@ -1,4 +1,4 @@
-"""The covariates, holidays and joint columns of streams. Each keeps those that it started with."""
+"""The target, covariates, holidays and joint columns of streams. Each keeps its first ones."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError
+from tsbatch.predictors.registry import predicts_several
 from tsbatch.series.categories import FIRST_CODE, MOST_CODES
 from tsbatch.streams.stores.protocol import Store, damaged
 from tsbatch.tables.source import listed
@@ -26,29 +27,33 @@ class Inputs:
     """Those beyond the model's own."""
     holidays: str | None
     joint: tuple[str, ...] = ()
+    target: str | None = None
+    """Which column its values are, if the model predicts several. Release 0.1 did not say."""
 
     @staticmethod
     def of(operation: Operation[Any], joint: tuple[str, ...] = ()) -> "Inputs":
         predictor = operation.predictor
         added = (name for name in predictor.covariates if name not in predictor.input_names)
-        return Inputs(tuple(added), predictor.holidays, joint)
+        target = predictor.target if predicts_several(operation.context.model) else None
+        return Inputs(tuple(added), predictor.holidays, joint, target)
 
     @staticmethod
     def load(store: Store, number: int) -> "Inputs":
         """`number` is from a stream's header."""
         try:
             own = store.setting(_SETTING)[number - 1] if number else ((), None, ())
-            covariates, holidays, joint = own
+            covariates, holidays, joint, *target = own
         except (IndexError, TypeError, ValueError):
             raise damaged(store.name, "a stream's covariates are missing") from None
-        return Inputs(tuple(covariates), holidays, tuple(joint))
+        return Inputs(tuple(covariates), holidays, tuple(joint), *target[:1])
 
     def save(self, store: Store) -> int:
         """Gives the number for a stream's header."""
-        if not (self.covariates or self.holidays or self.joint):
+        if not (self.covariates or self.holidays or self.joint or self.target):
             return 0
         known = store.setting(_SETTING) or []
         own = [list(self.covariates), self.holidays, list(self.joint)]
+        own += [self.target] if self.target else []
         if own not in known:
             known.append(own)
             store.set_setting(_SETTING, known)
@@ -62,7 +67,14 @@ class Inputs:
                 f"Stream {stream!r} {what}. A joint stream can only be scored, and only with "
                 "joint. Choose other ids, or delete the stream and send its history again."
             )
-        given = Inputs.of(operation, self.joint)
+        if self.target not in (None, target := operation.predictor.target):
+            if needs_covariates or operation.context.options.target_col:
+                raise InputError(
+                    f"Stream {stream!r} started with {self.target!r} as its target, and is now "
+                    f"given {target!r}. Give the same target_col, or choose another id."
+                )
+            operation = operation.for_target(str(self.target))
+        given = replace(Inputs.of(operation, self.joint), target=self.target)
         if given == self:
             return operation
         names_matter, holidays = needs_covariates or given.covariates, operation.options.holidays

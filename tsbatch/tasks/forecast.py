@@ -1,7 +1,7 @@
 """Forecasting the steps after each series' end."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from tsbatch.arguments import as_count
 from tsbatch.arrays import Float64s, Ints
 from tsbatch.engine.task import Task
-from tsbatch.errors import InputError
+from tsbatch.errors import InputError, Notices
 from tsbatch.predictors.protocol import USE_THE_DEFAULT, Predictor
 from tsbatch.predictors.rounds import groups
 from tsbatch.series.panel import Panel
@@ -44,6 +44,11 @@ class Forecasting(Operation[Prediction]):
                 f"steps go together. {USE_THE_DEFAULT}"
             )
         self.predictor.check_levels(outputs.all_levels, self.notices)
+
+    def for_target(self, target: str) -> Self:
+        own = super().for_target(target)
+        own.predictor.check_levels(self.outputs.all_levels, Notices())  # it has warned already
+        return own
 
     def steps_of_paths(self, forecasts: int) -> int:
         """What drawing the paths of so many forecasts costs."""

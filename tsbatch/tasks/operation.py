@@ -6,9 +6,10 @@ has `prepare` turn each table into work, completes that on an engine, and writes
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Any, Generic
+from typing import Any, Generic, Self
 
 import pyarrow as pa
 
@@ -109,6 +110,15 @@ class Operation(ABC, Generic[Result]):
             joint=joint,
         )
         """With `options`, how the input must be read."""
+
+    def for_target(self, target: str) -> Self:
+        """The same operation, for another of the columns that the model predicts."""
+        own = copy(self)
+        own.predictor = new = predictor_for(self.context.model, [target], self.context.threads)
+        own.options = replace(self.options, target_col=target)
+        names, past_only = new.covariates, new.past_only
+        own.requirements = replace(self.requirements, covariates=names, past_only=past_only)
+        return own
 
     def future_source(self, data: object) -> FutureSource | None:
         if data is None:
