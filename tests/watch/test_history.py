@@ -9,6 +9,7 @@ import pytest
 from prometheus_client import generate_latest
 
 import tsbatch
+from tests.streams.examples import of_a_named_column
 from tests.watch.support import RealPrometheus, noise, samples, selector, watch_command
 from tsbatch.watch.poller import Poller
 from tsbatch.watch.prometheus import Prometheus, QueryError
@@ -88,6 +89,13 @@ def test_the_metrics_are_the_scores_of_the_latest_step(start, streams):
     for name in "severity", "expected", "lower", "upper":
         expected = last[columns.get(name, name)]
         assert samples(text, name) == [({"metric": "load", "host": "steady"}, expected)]
+
+
+def test_a_model_of_one_column_reads_the_query_whatever_its_name(start):
+    with tsbatch.Streams(model=(model := of_a_named_column())) as streams:
+        text = start(streams, "load{host='steady'}")(399)
+    scores = tsbatch.score(pd.DataFrame({"temperature": noise(400)}), model=model)
+    assert by_host(text, "expected") == {"steady": scores["expected"].iloc[-1]}
 
 
 def test_an_incident_is_open_from_its_start_until_its_end(start, streams):

@@ -80,7 +80,7 @@ class Watcher:
         if len(rows := self._tracker.rows(page, forgotten)):
             freq = f"{settings.step_seconds}s"
             self._scores = self._streams.score(
-                rows, settings.level, settings.threshold, details=True, freq=freq
+                rows, settings.level, settings.threshold, details=True, freq=freq, target_col="y"
             )
         self._tracker.advance(page, forgotten)
         self.step = page.steps[-1]
