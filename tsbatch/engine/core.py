@@ -89,9 +89,15 @@ class EngineCore:
         return next(filter(None, (core._loop.failure for core in self._stages)), None)
 
     def watch(self, on_span: Callable[[int, Records], None] | None) -> None:
-        """Have `on_span` called with the first tick and the segments of each span that has run."""
+        """Have `on_span` called with the first tick and the segments of each span that has run.
+
+        Those are the first stage's, on the clock of `stats`.
+        """
+        later = self._later_stages
         skipped = self._shortcut.ticks  # constant from here on, as watched work takes no shortcut
-        self._loop.scheduler.on_span = on_span and (lambda tick, it: on_span(tick + skipped, it))
+        self._loop.scheduler.on_span = on_span and (
+            lambda tick, it: on_span(tick + skipped + sum(own.stats.ticks for own in later), it)
+        )
 
     def submit(self, jobs: Jobs, flush: bool = False) -> Request:
         """Queue jobs from any thread. With `flush`, they do not wait for a batch to fill."""

@@ -48,6 +48,8 @@ class Predictor(Protocol[State]):
     input_width: int
     output_width: int
     _state_size: int
+    takes_tensors: bool = True
+    """Whether `run` gives anything of use, even if it is not among the tasks."""
     coalesces: ClassVar[bool] = False
     """Whether its steps are so cheap that short requests gain by sharing a task."""
     draws_paths: bool = False

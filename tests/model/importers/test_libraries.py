@@ -3,9 +3,12 @@
 tests/libraries has many more, against the libraries themselves.
 """
 
+import asyncio
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +18,14 @@ import torch
 import tsbatch
 from tests.model.importers import architectures
 from tests.model.importers.support import WINDOW
-from tests.server.support import SERVE, serving
+from tests.server.support import SERVE, refusal, serving
 from tsbatch import InputError, InputWarning, Model
+from tsbatch.server.http.messages import Message
+from tsbatch.server.runtime.catalog import Catalog
+from tsbatch.server.runtime.served_model import ServedModel
+from tsbatch.server.runtime.trace import SlotTrace
+from tsbatch.server.settings import Limits
+from tsbatch.server.v1.requests import prepare_forecast
 
 SAVED = Path(__file__).with_name("exports") / "libraries"
 DF, EXPECTED = (
@@ -54,6 +63,21 @@ def test_paths_depend_on_the_seed_and_the_id_alone():
     np.testing.assert_array_equal(alone["forecast"], paths["forecast"][paths.unique_id == "s2"])
     assert paths["forecast"].nunique() == len(paths)
     assert (forecast("gluonts", samples=30, seed=1)["forecast"] != paths["forecast"]).all()
+
+
+def test_paths_drawn_in_parts_are_the_same(monkeypatch):
+    whole = forecast("gluonts", samples=30)
+    monkeypatch.setattr("tsbatch.predictors.stages._VALUES_AT_ONCE", 2000)
+    pd.testing.assert_frame_equal(forecast("gluonts", samples=30), whole, check_exact=True)
+
+
+def test_the_slots_trace_keeps_the_clock_of_all_stages():
+    with tsbatch.Engine(MODELS["gluonts"]()) as engine:
+        forecast("gluonts", model=None, engine=engine)
+        trace = SlotTrace(engine._core)
+        start = trace.look(0).ticks
+        forecast("gluonts", model=None, engine=engine)
+        assert min(tick for _, _, tick, _ in trace.look(start).segments) == start
 
 
 def test_a_total_is_that_of_the_paths():
@@ -97,6 +121,14 @@ def test_a_long_series_is_forecast_as_its_stream_is(name, gap):
     np.testing.assert_array_equal(
         forecast(name, df, future=future).iloc[:, 2:], expected.iloc[:, 2:]
     )
+
+
+def test_a_stream_keeps_names_of_which_some_are_the_models_own():
+    model, names = Model.from_gluonts(SAVED / "gluonts"), {"known": "dynamic_real_1"}
+    with tsbatch.Streams(model=model) as streams:
+        streams.score(DF.rename(columns=names), covariates=["dynamic_real_1", "kind", "size"])
+        result = streams.forecast(6, level=80, future=FUTURE.rename(columns=names))
+    np.testing.assert_array_equal(result.iloc[:, 2:], forecast("gluonts").iloc[:, 2:])
 
 
 def test_a_stream_warns_of_a_short_history_and_of_real_gaps_alone():
@@ -156,6 +188,15 @@ def test_empty_results_are_explained():
         assert forecast("gluonts", DF.assign(y=DF.y.mask(from_end < 6)))["forecast"].isna().all()
 
 
+def test_leads_beyond_the_errors_reach_have_no_interval():
+    df, future = DF[["y", "known"]].sample(250, replace=True, random_state=0), DF[["known"]][:203]
+    with pytest.warns(InputWarning, match="a horizon of at most 200"):
+        result = tsbatch.forecast(
+            df.reset_index(drop=True), 203, future=future, model=MODELS["darts"]()
+        )
+    assert result["forecast-lo-80"].isna().tolist() == [False] * 200 + [True] * 3
+
+
 def test_what_a_table_lacks_is_named():
     with pytest.warns(InputWarning, match="gets no forecast"):
         short = forecast("darts", DF.groupby("unique_id").tail(11))
@@ -204,7 +245,7 @@ def test_weights_of_unknown_use_are_refused(tmp_path):
 
 def test_over_http(tmp_path):
     models = {name: make() for name, make in MODELS.items()}
-    scalers = dict.fromkeys(["s0", "s1", "s2"], (4, 2))
+    scalers = dict.fromkeys(["too long for the warm-up" * 20, "s1", "s2"], (4, 2))
     usage = {"window": WINDOW, "predicts": "window", "scaler": scalers}
     models["autoencoder"] = Model.from_torch(architectures.an_autoencoder(1), **usage)
     for name, model in models.items():
@@ -226,3 +267,21 @@ def test_over_http(tmp_path):
             if name in MODELS:
                 reply = server.ask("forecast", model=name, series=[whole], horizon=6)
                 assert_same(reply, "forecast", forecast(name, rows))
+        tensor = {"name": "input", "shape": [1, 1, 2], "datatype": "FP32", "data": [1, 2]}
+        reply = server.post("/v2/models/darts/infer", json={"inputs": [tensor]})
+        assert "Use /v1/forecast" in refusal(reply, 422)
+        assert server.get("/v2/models/darts").json()["inputs"] == []
+
+
+def test_enough_series_fill_a_static_batch_in_rounds_of_any_size(monkeypatch):
+    monkeypatch.setattr("tsbatch.predictors.stages._VALUES_AT_ONCE", 1)
+    model, arguments = MODELS["darts"](), {"mode": "static", "slots": 3, "device": "cpu"}
+    covariates = {"known": DF.known[:31].tolist()}
+    series = [{"values": DF.y[:30].tolist(), "covariates": covariates}] * 3
+    message = Message(json.dumps({"series": series, "horizon": 1}).encode())
+    works = prepare_forecast(Catalog({"darts": model}, Limits()), message).work
+    file = SimpleNamespace(model=model)
+    with closing(ServedModel("darts", file, model, arguments, Limits(), lambda _: None)) as served:
+        (result,) = asyncio.run(asyncio.wait_for(served.complete(works, None, []), 60))
+    expected = tsbatch.forecast(DF[:30], 1, future=DF[30:31][FUTURE.columns], model=model)
+    np.testing.assert_array_equal(result.median, expected["forecast"].repeat(3))

@@ -36,7 +36,7 @@ class ForecasterPredictor(InputsPredictor[History]):
         assert model._graph is not None
         self._spec = spec = model._spec
         self._name_inputs(spec.inputs, targets)
-        self.input_names = self.covariates
+        self.input_names, self.takes_tensors = self.covariates, False
         self._windows = Windows(spec, model._graph, self.target_input)
         self._depth, self._width = spec.window + self._windows.reach, model._graph.shape[1] + 1
         self.most_series = entries_at_once(4 * self._depth * self._width)
@@ -114,6 +114,7 @@ class ForecasterPredictor(InputsPredictor[History]):
             )
         else:
             self._name_inputs((self._spec.inputs[0], *covariates), self._wanted)
+            self.input_names = ()  # none is the model's own now, so a stream keeps them all
 
     def require(self, task: str) -> None:
         super().require(task)

@@ -27,7 +27,7 @@ class Windows:
 
     def at_once(self, horizon: int, paths: int = 0) -> int:
         graph = self._graph.size * (1 + horizon // self._spec.window)
-        return entries_at_once(graph + 4 * paths * (horizon * self._targets + self._state_size))
+        return entries_at_once(graph + paths * self._path_size(horizon))
 
     def next_step(self, past: Float64s, row: Float64s) -> Task[Float64s]:
         """(entries, parameters)"""
@@ -53,9 +53,13 @@ class Windows:
         return self._own(parameters[:, :horizon])
 
     def paths(self, past: Float64s, future: Float64s, keys: Float32s) -> Task[Float64s]:
-        """(entries, paths, horizon)"""
-        drawn = yield from self._evaluate("paths", past, future, keys=keys)
-        return drawn[..., self._target].reshape(len(past), keys.shape[1], -1)
+        """(entries, paths, horizon). Each path holds a state, so very many are drawn in parts."""
+        paths = np.empty((*keys.shape[:2], horizon := future.shape[1]))
+        for first in range(0, keys.shape[1], at_once := entries_at_once(self._path_size(horizon))):
+            own = slice(first, first + at_once)
+            drawn = yield from self._evaluate("paths", past, future, keys=keys[:, own])
+            paths[:, own] = drawn[..., self._target].reshape(len(past), -1, horizon)
+        return paths
 
     def errors(self, recent: Float64s, steps: Ints, horizon: int) -> Task[tuple[Float64s, Ints]]:
         """(series, horizon): the root mean square and the number of recent errors at each lead.
@@ -68,15 +72,21 @@ class Windows:
         series, origins = np.nonzero(np.diff(backs))
         ends = recent.shape[1] - backs[series, origins + 1]
         rows = _at_least(recent, recent.shape[1] + leads)
-        errors = np.full((len(recent), _ORIGINS, horizon), np.nan)
+        errors = np.full((len(recent), _ORIGINS, leads), np.nan)
         for first in range(0, len(series), at_once := self.at_once(leads)):
             own = slice(first, first + at_once)
             around = rows[series[own, None], ends[own, None] + np.arange(-window, leads)]
             forecasts = yield from self.steps(around[:, :window], around[:, window:])
-            errors[series[own], origins[own], :leads] = around[:, window:, -1] - forecasts[..., 0]
+            errors[series[own], origins[own]] = around[:, window:, -1] - forecasts[..., 0]
         counts = np.isfinite(errors).sum(1)
         squares = sum(np.nan_to_num(each**2, posinf=0) for each in errors.swapaxes(0, 1))
-        return np.sqrt(squares / np.where(counts, counts, np.nan)), counts
+        sizes, beyond = np.sqrt(squares / np.where(counts, counts, np.nan)), (0, horizon - leads)
+        return np.pad(sizes, [(0, 0), beyond], constant_values=np.nan), np.pad(
+            counts, [(0, 0), beyond]
+        )
+
+    def _path_size(self, horizon: int) -> int:
+        return 4 * (horizon * self._targets + self._state_size)
 
     def _evaluate(
         self,

@@ -86,7 +86,8 @@ def describe(name: str, model: Model) -> dict[str, object]:
     predictor = predictor_for(model)
 
     def tensor(role: str, width: int) -> list[object]:
-        return [{"name": role, "datatype": "FP32", "shape": [-1, -1, width]}]
+        own = {"name": role, "datatype": "FP32", "shape": [-1, -1, width]}
+        return [own] if predictor.takes_tensors else []
 
     return {
         "name": name,
@@ -106,6 +107,11 @@ def prepare_inference(
     split = len(body) if message.json_length is None else message.json_length
     given = from_json(body[:split], InferRequest)
     (tensor,), predictor = given.inputs, predictor_for(model)
+    if not predictor.takes_tensors:
+        raise InputError(
+            "A forecasting library's model scales, shifts and decodes around its networks, so it "
+            "has no output for a bare tensor. Use /v1/forecast or /v1/score."
+        )
     batch, steps, width = tensor.shape
     if width != predictor.input_width:
         raise InputError(

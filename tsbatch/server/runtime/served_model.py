@@ -102,6 +102,8 @@ class ServedModel:
         does not wait for a batch to fill.
         """
         loop, task, outputs = asyncio.get_running_loop(), together(works, self._slots), None
+        # A model may take fewer series in a round than the request has.
+        at_once = at_once or sum(len(work.panel) for work in works) >= self._slots
         while True:
             if threads is None:
                 jobs, result = _advance(task, outputs)

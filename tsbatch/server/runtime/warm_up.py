@@ -1,6 +1,7 @@
 """Requests that the service sends itself, so that no caller's has to wait for a compiler."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -22,6 +23,7 @@ from tsbatch.streams.service import StreamService
 from tsbatch.tasks.operation import together
 
 _VALUES = [float(step % 7) for step in range(16)]
+_log = logging.getLogger("tsbatch")
 
 
 def warm_up(engine: EngineCore) -> None:
@@ -31,10 +33,14 @@ def warm_up(engine: EngineCore) -> None:
         streams.transaction(write=True),
     ):
         for prepare, body in _requests(predictor_for(engine.model)):
-            request = prepare(catalog, Message(json.dumps(body).encode()))
-            work = request.work
-            task = work(streams) if callable(work) else together(work, engine.slots)
-            result = complete(task, engine)
+            try:
+                request = prepare(catalog, Message(json.dumps(body).encode()))
+                work = request.work
+                task = work(streams) if callable(work) else together(work, engine.slots)
+                result = complete(task, engine)
+            except InputError as error:  # a model may refuse made-up values, and take real ones
+                _log.warning("A request of the warm-up was refused, and is skipped. %s", error)
+                continue
             request.write.open()(result.scores if isinstance(result, Appended) else result, [])
 
 
