@@ -80,10 +80,9 @@ class Windows:
             errors[series[own], origins[own]] = around[:, window:, -1] - forecasts[..., 0]
         counts = np.isfinite(errors).sum(1)
         squares = sum(np.nan_to_num(each**2, posinf=0) for each in errors.swapaxes(0, 1))
-        sizes, beyond = np.sqrt(squares / np.where(counts, counts, np.nan)), (0, horizon - leads)
-        return np.pad(sizes, [(0, 0), beyond], constant_values=np.nan), np.pad(
-            counts, [(0, 0), beyond]
-        )
+        sizes = np.sqrt(squares / np.where(counts, counts, np.nan))
+        beyond = [(0, 0), (0, horizon - leads)]
+        return np.pad(sizes, beyond, constant_values=np.nan), np.pad(counts, beyond)
 
     def _path_size(self, horizon: int) -> int:
         return 4 * (horizon * self._targets + self._state_size)
