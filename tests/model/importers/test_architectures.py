@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 import tsbatch
 from tests.model.importers import architectures
@@ -300,3 +301,73 @@ def test_the_scalers_of_series_name_the_inputs():
     assert_close(outputs(df, model, last=True), expected)
     with pytest.raises(InputError, match="these keys are columns"):
         Model.from_torch(net, inputs=NAMES, scaler=dict.fromkeys(NAMES, (0, 1)), window=WINDOW)
+
+
+def clipped_cell(net, x):
+    h = c = x.new_zeros(len(x), 6)
+    for row in (x * 0.02).unbind(1):
+        h, c = net.cell(row, (h, c))
+        c = c.clamp(min=-0.6)
+    return h
+
+
+def after(function):
+    return lambda n, x: n.rnn(function(n, x) * 0.02)[0][:, -1]
+
+
+LIMITS = {
+    "clamp": after(lambda n, x: x.clamp(-10, 15)),
+    "from above": after(lambda n, x: x.clip(max=15)),
+    "relu6": after(lambda n, x: F.relu6(x) + F.hardtanh(x, -8, 9)),
+    "prelu": after(lambda n, x: F.prelu(x.transpose(1, 2), n.cell.bias_ih[:3]).transpose(1, 2)),
+    "earlier steps": after(lambda n, x: torch.cat([x[:, :-1].clamp(min=-10), x[:, -1:]], 1)),
+    "state": clipped_cell,
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_limits_that_random_input_would_not_reach(name, tmp_path):
+    net = Net(LIMITS[name], rnn=gru(), cell=nn.LSTMCell(3, 6))
+    models = [Model.from_torch(net, window=WINDOW)]
+    if name != "state":  # its export spells out the cell
+        export(net, tmp_path / "net.onnx", (torch.zeros(1, WINDOW, 3),), dynamo=False)
+        models.append(Model.from_onnx(tmp_path / "net.onnx"))
+    for model in models:
+        assert_runs_on_windows(model, lambda x: torch_output(net, x), 100 * noise())
+
+
+def test_softplus_turns_straight_at_its_threshold():
+    net = Net(lambda n, x: n.rnn(F.softplus(x, threshold=5) - 5)[0][:, -1], rnn=gru())
+    model = Model.from_torch(net, window=WINDOW)
+    assert_runs_on_windows(model, lambda x: torch_output(net, x), noise() + 5)
+
+
+def test_onnx_with_one_input_and_free_steps_is_not_taken_for_one_step(tmp_path):
+    net, x = Net(lambda n, x: n.rnn(x.flip(1))[0][:, -1], rnn=gru(1)), noise(inputs=1)
+    export(net, tmp_path / "net.onnx", (torch.tensor(x),))
+    model = Model.from_onnx(tmp_path / "net.onnx", inputs="y", window=WINDOW)
+    assert_runs_on_windows(model, lambda x: torch_output(net, x), x, ["y"])
+
+
+@pytest.mark.parametrize(
+    ("steps", "net"),
+    [
+        (1, architectures.an_autoencoder),
+        (3, lambda: Net(lambda n, x: n.fc(n.rnn(x)[0].mT).mT, rnn=gru(3, 3), fc=nn.Linear(3, 3))),
+    ],
+)
+def test_an_autoencoder_of_one_step_or_of_as_many_as_columns(steps, net):
+    net = net()
+    model = Model.from_torch(net, inputs=NAMES, window=steps, predicts="window")
+    expected = torch_output(net, noise()[:, -steps:])[:, -1]
+    assert_close(outputs(frame(noise()), model, last=True)[:, :3], expected)
+
+
+def test_outputs_that_are_as_many_as_the_steps_by_chance():
+    gains = Net(lambda n, x: x[:, -1] * n.rnn(x)[1][-1], rnn=gru(3, 1))
+    apart = Net(lambda n, x: torch.cat([n.rnn(x + at)[1][-1] for at in range(3)], 1), rnn=gru(3, 1))
+    for net, names in (gains, None), (apart, [*"pqr"]):
+        model = Model.from_torch(net, outputs=names, window=3)
+        assert_close(outputs(frame(noise()), model, last=True), torch_output(net, noise()[:, -3:]))
+    with pytest.warns(InputWarning, match="only its last entry.*all 3"):
+        Model.from_torch(apart, window=3, predicts="other")

@@ -49,7 +49,9 @@ def from_keras(shape, tmp_path, **usage):
 
 
 @pytest.mark.parametrize("source", [from_torch, from_onnx, from_keras])
-@pytest.mark.parametrize(("steps", "outputs"), [(4, None), (3, None), (5, "ca"), (4, "b")])
+@pytest.mark.parametrize(
+    ("steps", "outputs"), [(4, None), (3, None), (1, "ca"), (5, "ca"), (4, "b")]
+)
 def test_each_column_is_forecast_as_the_original_does(source, steps, outputs, tmp_path):
     predicted = outputs or "abc"
     model, scaled = source(
@@ -85,6 +87,21 @@ def test_an_output_scaler_has_one_entry_for_each_column():
     result = tsbatch.run(TABLE, model=model, last=True)
     expected = torch_output(net, SCALED[None, -7:])[0] * [3, 4] + [1, 2]
     assert_close(result[[f"a+{lead}" for lead in range(1, 5)]].to_numpy()[0], expected[:, 1])
+
+
+@pytest.mark.parametrize(("shape", "outputs"), [((3,), "b"), ((2, 3), "bca")])
+def test_the_scaler_as_output_scaler_is_in_the_order_of_the_inputs(shape, outputs):
+    net = with_head(*shape)
+    model = Model.from_torch(net, outputs=[*outputs], output_scaler=(MEAN, STD), **USAGE)
+    expected = torch_output(net, SCALED[None, -7:]).reshape(shape[0], -1)[:, 0]
+    forecast = tsbatch.forecast(TABLE, shape[0], model=model)["forecast"]
+    assert_close((forecast - MEAN[1]) / STD[1], expected)
+
+
+def test_a_square_head_after_steps_that_come_last_gets_a_warning():
+    net = Net(lambda n, x: n.inner(x.mT), inner=with_head(3, 3))
+    with pytest.warns(InputWarning, match="square head"):
+        Model.from_torch(net, **USAGE)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ MODELS = {
     "by keyword": attention(lambda y: layers.MultiHeadAttention(2, 3)(query=y, value=y)),
     "operations": operations,
     "cell state": lambda x: layers.Dense(2)(layers.LSTM(4, return_state=True)(x)[2]),
-    "used twice": lambda x: layers.LSTM(4)((twice := layers.Dense(3))(twice(x))),
+    "prelu": in_turn(lambda: layers.GRU(4, **EVERY), layers.PReLU, lambda: layers.GRU(2)),
+    "norm over steps": in_turn(lambda: layers.LayerNormalization(1), lambda: layers.GRU(2)),
 }
 
 
@@ -157,10 +158,50 @@ def test_an_autoencoder_in_an_h5_file(tmp_path):
     assert_close(tsbatch.run(frame(noise()), model, last=True)["reconstruction_error"], errors)
 
 
-@pytest.mark.parametrize("name", ["chain", "stages"])
+@pytest.mark.parametrize("name", ["chain", "stages", "nested"])
 def test_files_of_keras_2(name):
     model, known = Model.from_keras(EXPORTS / f"keras2_{name}.h5"), np.load(EXPORTS / "keras2.npz")
     assert_close(outputs(frame(known["inputs"]), model, last=True), known[name].reshape(3, -1))
+
+
+def test_a_file_whose_weights_keras_3_would_swap_is_refused():
+    with pytest.raises(InputError, match="would swap their weights"):
+        Model.from_keras(EXPORTS / "keras2_branches.h5")
+
+
+def test_a_file_whose_axes_keras_3_would_drop_is_refused(tmp_path):
+    norm = layers.LayerNormalization([1, 2], center=False, scale=False)
+    sequential([norm, layers.GRU(2)], WINDOW).save(tmp_path / "net.h5")
+    with pytest.raises(InputError, match="LayerNormalization layer of several axes"):
+        Model.from_keras(tmp_path / "net.h5")
+
+
+@pytest.mark.parametrize("limit", [lambda x: keras.ops.clip(x, -50, 40), layers.ReLU(40, 0.1)])
+def test_limits_that_random_input_would_not_show(limit):
+    x = keras.Input((WINDOW, 3))
+    source = keras.Model(x, layers.LSTM(4)(layers.Rescaling(0.02)(limit(x))))
+    model = Model.from_keras(source, inputs=NAMES)
+    assert_runs_on_windows(model, lambda rows: keras_output(source, rows), 40 * noise())
+
+
+@pytest.mark.parametrize("pieces", [2, None])
+def test_a_cnn_lstm_reads_its_window_in_pieces(pieces):
+    front = layers.Conv1D(4, 2), layers.MaxPooling1D(2), layers.Flatten()
+    stack = [keras.Input((pieces, 4, 3)), *map(layers.TimeDistributed, front), layers.LSTM(2)]
+    source = randomised(keras.Sequential(stack))
+    model = Model.from_keras(source, inputs=NAMES, window=WINDOW)
+    assert_runs_on_windows(model, lambda rows: keras_output(source, rows.reshape(-1, 2, 4, 3)))
+    expected = pytest.warns(InputWarning, match="as 8 steps in a row")
+    with expected if pieces else pytest.raises(InputError, match="a multiple of 4"):
+        Model.from_keras(source)
+
+
+def test_an_input_that_may_be_for_the_steps_ahead_gets_a_warning():
+    x, known = keras.Input((WINDOW, 1)), keras.Input((WINDOW, 2), name="known")
+    y = layers.Concatenate()([layers.GRU(2)(x), layers.Flatten()(known)])
+    source = keras.Model([x, known], layers.Dense(WINDOW)(y))
+    with pytest.warns(InputWarning, match="'known' will be given the window's rows"):
+        Model.from_keras(source, inputs=NAMES, outputs="a", predicts="horizon")
 
 
 def test_an_h5_file_runs_no_code_and_needs_its_layers(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 
 from tests.model.importers.support import assert_gives, noise
 from tests.model.importers.with_keras import STACKS, keras, keras_output, layers, sequential
-from tsbatch import InputError, Model
+from tsbatch import Engine, InputError, Model
 
 
 @pytest.mark.parametrize("stack", STACKS.values(), ids=STACKS)
@@ -64,8 +64,33 @@ def test_unsupported_layers_are_refused_by_name(stack, reason):
 
 def test_arithmetic_between_layers_is_refused_though_random_input_would_not_show_it():
     inputs = keras.Input((None, 3))
-    with pytest.raises(InputError, match="Clip"):
-        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(keras.ops.clip(inputs, -50, 50))))
+    with pytest.raises(InputError, match="NanToNum"):
+        Model.from_keras(keras.Model(inputs, layers.LSTM(4)(keras.ops.nan_to_num(inputs))))
+
+
+def test_a_layer_may_be_used_twice_though_random_input_would_not_show_it():
+    keras.utils.set_random_seed(0)
+    x, twice, relu = keras.Input((None, 3)), layers.Dense(3), layers.ReLU()
+    y = layers.Rescaling(-1.0, 30.0)(relu(layers.GRU(4, "relu")(twice(twice(x)))))
+    source, large = keras.Model(x, relu(y)), 1e4 * noise(20)
+    expected = keras_output(source, large)
+    assert not expected.all()
+    with Engine(Model.from_keras(source)) as engine:
+        assert not np.stack(engine.run(list(large)))[:, -1][expected == 0].any()
+    assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
+
+
+def test_a_function_is_known_by_its_curve_and_not_by_its_name():
+    def with_limit(limit):
+        def relu(x):
+            return keras.activations.relu(x, max_value=limit)
+
+        return sequential([layers.Dense(2, relu), layers.GRU(2)])
+
+    source = with_limit(None)
+    assert_gives(Model.from_keras(source), noise(), keras_output(source, noise()))
+    with pytest.raises(InputError, match="relu of your own"):
+        Model.from_keras(with_limit(125.0))
 
 
 def test_dropout_left_on_fails_the_check():

@@ -154,6 +154,14 @@ def test_unsupported_graphs_are_refused_by_name(net, reason, path):
         Model.from_onnx(path)
 
 
+def test_a_crop_is_refused_whoever_wrote_the_file(path):
+    export(Net(lambda n, x: n.rnn(x[:, -50:])[0][:, -1], rnn=lstm()), path)
+    source = onnx.load(path)
+    source.producer_name = "tf2onnx"
+    with pytest.raises(InputError, match="changes with the number of steps"):
+        Model.from_onnx(source)
+
+
 def test_an_unrolled_bidirectional_layer_is_refused(path):
     source = sequential([layers.Bidirectional(layers.GRU(2)), layers.Dense(1)], steps=2)
     source(noise(steps=2))

@@ -96,6 +96,9 @@ FORWARDS = {
     "own scaling": lambda n, x: n.fc(n.rnn((x.float() - torch.arange(3)) / 2.5)[0]) * 125,
     "written silu": lambda n, x: (lambda y: y * y.sigmoid())(n.fc(n.rnn(x)[0])),
     "batch norm": lambda n, x: n.fc(n.norm(n.rnn(x)[0][:, -1])),
+    "never negative, in pieces": lambda n, x: torch.cat(
+        [n.fc(own) for own in n.rnn(x)[0].split(4, 1)], 1
+    ).clamp(min=0),
     "never negative": lambda n, x: n.fc(n.rnn(x)[0].clamp_min(0)).clip(min=0),
     "cell loop": cell_loop,
     "in place": in_place,
@@ -211,7 +214,11 @@ REFUSED = [
     (lambda n, x: torch.einsum("btu->bu", n.rnn(x)[0]), "einsum: write it with matmul"),
     (lambda n, x: n.rnn(x)[0][:, -4:], "changes with the number of steps"),
     (lambda n, x: n.rnn(x, (torch.ones(2, len(x), 6),) * 2)[0], "initial state"),
-    (lambda n, x: n.rnn(x)[0].clamp(0, 125), "clamp"),
+    (lambda n, x: n.rnn(x.nan_to_num())[0], "nan_to_num"),
+    (lambda n, x: n.rnn(x)[0] * (2 if 0 in x else 1), "with contains"),
+    (lambda n, x: n.rnn(x)[0] * (2 if x.equal(0 * x) else 1), "with equal"),
+    (lambda n, x: n.rnn(x[:, -512:])[0].mean(1), "changes with the number of steps"),
+    (lambda n, x: n.rnn(x)[0][:, -3:].sum(1) / min(3, x.shape[1]), "changes with the number"),
     (lambda n, x: (n.fc(y := n.rnn(x)[0]), y.relu()), "several outputs"),
     (lambda n, x: F.dropout(n.rnn(x)[0], training=True), "failed its check"),
     (lambda n, x: n.rnn(x)[0] * torch.linspace(0, 1, x.shape[1])[:, None], "as window"),
@@ -228,6 +235,15 @@ REFUSED = [
 def test_what_a_forward_may_not_do(forward, reason):
     with pytest.raises(InputError, match=reason):
         Model.from_torch(net_with(forward))
+
+
+def test_values_that_escape_the_tracer_fail_the_check_in_a_batch_of_one():
+    net = Net(
+        lambda n, x: n.rnn(x, torch.zeros(1, 1, 3))[0][:, -1] + torch.autograd.Variable(x)[:, -1],
+        rnn=gru(3, 3),
+    )
+    with pytest.raises(InputError, match="failed its check"):
+        Model.from_torch(net, window=5)
 
 
 @pytest.mark.parametrize(

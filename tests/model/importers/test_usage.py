@@ -49,6 +49,11 @@ def test_scaling_as_numbers(scaler):
     assert spec.output_center == ()
 
 
+def test_a_scaler_of_one_named_column_for_several_gets_a_warning():
+    with pytest.warns(InputWarning, match="fitted on 'a' alone"):
+        spec_of(inputs=[*"abc"], scaler=sk.StandardScaler().fit(TABLE[["a"]]))
+
+
 def test_a_scalers_columns_are_matched_by_name():
     scaler = sk.StandardScaler().fit(TABLE)
     usage = {"inputs": ["c", "a"], "outputs": "a", "scaler": scaler}

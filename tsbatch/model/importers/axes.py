@@ -7,7 +7,6 @@ import numpy as np
 
 from tsbatch.errors import InputError
 from tsbatch.model.file import fingerprint
-from tsbatch.model.graph.graph import Graph
 from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.importers.conversion import CHECK_STEPS, Conversion, Crashed, Unsupported
 from tsbatch.model.importers.layers import Array
@@ -15,6 +14,7 @@ from tsbatch.model.importers.staged import runs_on_one_step
 from tsbatch.model.importers.trace import OutOfOrder
 
 _MANY_STEPS = 400
+_EXTREMES = 1, 2, 3, 3000  # lengths that are run, though not traced
 _AXES = {"b": "batch", "t": "steps", "f": "inputs"}
 
 
@@ -66,7 +66,7 @@ def _chosen(readings: list[Conversion], layout: str) -> Conversion:
         f"The network runs with its axes in more than one order. Its input is taken as ({axes}), "
         "in which a recurrent layer follows the steps."
     )
-    return replace(last, doubt=f"{doubt} {last.doubt}".strip())
+    return last.doubting(doubt)
 
 
 def likeliest(failures: list[InputError]) -> InputError:
@@ -78,7 +78,7 @@ def at_any_length(read: Callable[[int], Conversion]) -> Conversion:
     """Read at two lengths, to catch a network that crops its input or divides by its length."""
     short, long = read(CHECK_STEPS), read(_MANY_STEPS)
     prints = {fingerprint(each.network, ImportedSpec(), each.graph) for each in (short, long)}
-    if len(prints) > 1 or (short.graph and not _fits_any_length(short.graph, long.graph)):
+    if len(prints) > 1 or not _fits_any_length(short, long):
         raise Unsupported(
             "a network that changes with the number of steps",
             "if it was trained on windows, give their length as window",
@@ -86,7 +86,9 @@ def at_any_length(read: Callable[[int], Conversion]) -> Conversion:
     return replace(short, is_any_length=True)
 
 
-def _fits_any_length(short: Graph, long: Graph | None) -> bool:
+def _fits_any_length(short: Conversion, long: Conversion) -> bool:
     """Attention of every step to every other would take too much memory for a long series."""
-    is_linear = long is not None and long.size * CHECK_STEPS <= short.size * _MANY_STEPS
-    return is_linear and runs_on_one_step(short)
+    if not (short.graph and long.graph):
+        return True
+    is_linear = long.graph.size * CHECK_STEPS <= short.graph.size * _MANY_STEPS
+    return is_linear and runs_on_one_step(short.graph) and all(map(short.agrees_at, _EXTREMES))

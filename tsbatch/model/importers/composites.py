@@ -20,6 +20,18 @@ def with_constant(trace: Trace, name: str, x: Ints, number: Array | float | None
     return x if number is None else trace.elementwise(name, x, trace.constant(np.asarray(number)))
 
 
+def clamped(trace: Trace, x: Ints, low: Ints | None, high: Ints | None) -> Ints:
+    x = x if low is None else trace.elementwise("max", x, low)
+    return x if high is None else trace.elementwise("min", x, high)
+
+
+def prelu(trace: Trace, x: Ints, slopes: Array) -> Ints:
+    if slopes.size == 1:
+        return trace.elementwise("leaky_relu", x, alpha=slopes.item())
+    below = with_constant(trace, "mul", with_constant(trace, "min", x, 0), slopes)
+    return trace.elementwise("add", trace.elementwise("relu", x), below)
+
+
 def reduced(trace: Trace, name: str, x: Ints, axes: Sequence[int], keep: bool) -> Ints:
     axes = [int(axis) % x.ndim for axis in axes]
     result = trace.reduce(name, x, axes)

@@ -1,8 +1,8 @@
 """What every importer returns, the errors that it raises, and checks that they share."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -47,10 +47,17 @@ class Conversion:
     """For a graph, as in `ReferenceRun`."""
     is_any_length: bool = False
     """Whether it was seen to be the same at different numbers of steps."""
+    agrees_at: Callable[[int], bool] = lambda _: True
+    """Whether a graph gives the original's numbers for a series of this length."""
+    is_by_step: bool = False
+    """Whether a graph's outputs, which all depend on every step, were taken as one for each."""
     is_along_time: bool = True
     """False if no recurrent layer is seen to take several steps in turn."""
     doubt: str = ""
     """A warning, if the network may be meant in another way than it was read."""
+
+    def doubting(self, doubt: str) -> "Conversion":
+        return replace(self, doubt=f"{self.doubt} {doubt}".strip())
 
     @property
     def inputs(self) -> int:
@@ -114,7 +121,7 @@ def compare(
         )
 
 
-def random_input(series: int, steps: int, inputs: int) -> Float32s:
+def random_input(series: int, steps: int, inputs: int, seed: int = 0) -> Float32s:
     """The sizes may be the original's own, which cost nothing to write in a file."""
     check_window(steps, inputs)
     if series * steps * inputs > _MOST_CHECK_VALUES:
@@ -122,7 +129,7 @@ def random_input(series: int, steps: int, inputs: int) -> Float32s:
             f"The network takes batches of {series * steps * inputs:,} values, and at most "
             f"{_MOST_CHECK_VALUES:,} can be checked. Export it with a smaller or a free batch size."
         )
-    return np.random.default_rng(0).standard_normal((series, steps, inputs), np.float32)
+    return np.random.default_rng(seed).standard_normal((series, steps, inputs), np.float32)
 
 
 def require(*packages: str) -> None:

@@ -33,7 +33,7 @@ class _Block(NamedTuple):
     places: Array
     """Each element's flat position in the value, or else its number."""
     is_units: bool = False
-    """Whether the value's columns are a layer's outputs, and so not steps."""
+    """Whether the value's columns are the inputs or a layer's outputs, and so not steps."""
     is_state: bool = False
     feed: str = ""
     """The name of an input that may only be an initial state, which is zero."""
@@ -51,7 +51,7 @@ class GraphTrace:
         self._starts = [0]
         self.source = self.builder.input("input", steps, inputs)
         rows = np.arange(series * steps).reshape(series, steps, 1).repeat(inputs, axis=2)
-        self.input = self._record(self.source, rows, self._is_own(rows))
+        self.input = self._record(self.source, rows, self._is_own(rows), is_units=True)
 
     def constant(self, values: Array) -> Ints:
         return self._append(_Block(None, np.ravel(values)), np.full(np.shape(values), -1))

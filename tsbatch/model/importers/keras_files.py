@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -33,16 +34,20 @@ def load_model(path: Path) -> Any:
     require_safe_loader(keras, "3.15.1")
     try:
         with tempfile.TemporaryDirectory() as folder:
-            ready = path.resolve() if is_archive else _for_keras_3(path, Path(folder, "model.h5"))
-            return keras.saving.load_model(ready, compile=False, safe_mode=True)
+            ready = path.resolve() if is_archive else Path(folder, "model.h5")
+            config = None if is_archive else _for_keras_3(path, ready)
+            model = keras.saving.load_model(ready, compile=False, safe_mode=True)
+        if config:
+            _check_order(model, config)
+        return model
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"Keras cannot load {path} in safe mode: {first_line(error)}.") from error
 
 
-def _for_keras_3(path: Path, copy: Path) -> Path:
-    """A copy whose layers are all Keras's own, and in a form that Keras 3 reads."""
+def _for_keras_3(path: Path, copy: Path) -> Any:
+    """Make a copy whose layers are Keras's own, in a form that Keras 3 reads. Give its config."""
     shutil.copyfile(path, copy)
     with h5py.File(copy, "r+") as file:
         if "model_config" not in file.attrs:
@@ -52,7 +57,25 @@ def _for_keras_3(path: Path, copy: Path) -> Path:
             )
         config = json.loads(file.attrs["model_config"], object_hook=_checked)
         file.attrs["model_config"] = json.dumps(config)
-    return copy
+    return config
+
+
+def _check_order(layer: Any, config: dict[str, Any]) -> None:
+    """Keras hands out a file's weights by position, and its versions may order branches apart."""
+    settings = config["config"]
+    if isinstance(layer, keras.layers.Wrapper):
+        _check_order(layer.layer, settings["layer"])
+    if isinstance(layer, keras.Model):
+        saved = {own["config"]["name"]: own for own in settings["layers"]}
+        loaded = {own.name: own for own in layer.layers if own.weights}
+        if [*loaded] != [name for name in saved if name in loaded]:
+            raise Unsupported(
+                f"the model {layer.name!r} from an .h5 file",
+                "Keras 3 orders its layers in another way, and would swap their weights. Build it "
+                "in Keras 3 with the same names, and call load_weights with by_name=True",
+            )
+        for name, own in loaded.items():
+            _check_order(own, saved[name])
 
 
 def _checked(item: dict[str, Any]) -> dict[str, Any]:
@@ -65,24 +88,58 @@ def _checked(item: dict[str, Any]) -> dict[str, Any]:
                 f"the {kind} layer",
                 "it is code, which is never run from a file. Use Keras's layers",
             )
-    if "inbound_nodes" in item:
-        item["inbound_nodes"] = [_call(item["class_name"], own) for own in item["inbound_nodes"]]
+    if isinstance(item.get("config"), dict):
+        _mend_settings(item.get("class_name"), item["config"])
+    if "output_layers" in item:
+        _mend_calls(item)
     return item
 
 
-def _call(kind: str, node: Any) -> Any:
+def _mend_settings(kind: str | None, settings: dict[str, Any]) -> None:
+    """Keras 3 mends some of these itself, but not within another layer or model."""
+    axes = settings.get("axis")
+    if isinstance(axes, list) and len(axes) > 1:
+        raise Unsupported(f"a {kind} layer of several axes", "Keras 3 drops them from an .h5 file")
+    if isinstance(axes, list) and axes:
+        settings["axis"] = axes[0]
+    if kind == "Normalization" and None in settings.get("batch_input_shape", ())[-1:]:
+        del settings["batch_input_shape"]  # from adapt, and it says nothing
+    if settings.get("score_mode") == "dot":  # the default, which it would take for a function
+        del settings["score_mode"]
+    for name in "query_shape", "key_shape", "value_shape", "softmax_robust_masking":
+        settings.pop(name, None)
+
+
+def _mend_calls(model: dict[str, Any]) -> None:
+    """Keras 2 counts a nested model's calls from 1. Keras 3 allows for that in some outputs."""
+    nested = {
+        layer["name"]: layer["class_name"]
+        for layer in model["layers"]
+        if layer["class_name"] in _MODELS and [*map(type, layer["inbound_nodes"])] == [list]
+    }
+    for layer in model["layers"]:
+        kind, nodes = layer["class_name"], layer["inbound_nodes"]
+        layer["inbound_nodes"] = [_call(kind, node, nested) for node in nodes]
+    for output in model["output_layers"]:
+        if isinstance(output, list) and nested.get(output[0]) == "Sequential":
+            output[1] = 0
+
+
+def _call(kind: str, node: Any, nested: Container[str]) -> Any:
     """Keras 2 lists an initial state among the inputs, and names other tensors by their origin."""
     if not isinstance(node, list):
         return node
-    inputs, named = [_tensor(own[:3]) for own in node], dict(*node[0][3:])
+    inputs, named = [_tensor(own[:3], nested) for own in node], dict(*node[0][3:])
+    named = {name: value for name, value in named.items() if value is not None}
     for name, value in named.items():
         if isinstance(value, list) and [*map(type, value)] == [str, int, int]:
-            named[name] = _tensor(value)
+            named[name] = _tensor(value, nested)
     if kind in _RECURRENT and len(inputs) > 1:
         inputs, named["initial_state"] = inputs[:1], inputs[1:]
     return {"args": [inputs] if len(inputs) > 1 else inputs, "kwargs": named}
 
 
-def _tensor(origin: list[Any]) -> dict[str, Any]:
+def _tensor(origin: list[Any], nested: Container[str]) -> dict[str, Any]:
+    origin = [origin[0], 0, origin[2]] if origin[0] in nested else origin
     config = {"shape": [], "dtype": "float32", "keras_history": origin}
     return {"class_name": "__keras_tensor__", "config": config}

@@ -122,6 +122,14 @@ class KerasTracer:
                 return trace.product(*tensors)
             case _ if kind in _FUNCTIONS:
                 return trace.elementwise(kind.lower(), x)
+            case "PReLU":
+                return composites.prelu(trace, x, values_of(layer.alpha))
+            case "ReLU" if layer.max_value is not None and not layer.threshold:
+                x = trace.elementwise("leaky_relu", x, alpha=layer.negative_slope)
+                return with_constant(trace, "min", x, layer.max_value)
+            case "Clip":
+                x = with_constant(trace, "max", x, layer.x_min)
+                return with_constant(trace, "min", x, layer.x_max)
             case "Cast":
                 return np.asarray(x)
             case "Cropping1D":
@@ -147,7 +155,11 @@ class KerasTracer:
                 return self._rowwise(activated([], function, result.shape, part), result)
             case "LayerNormalization" if not layer.rms_scaling:
                 axes = np.atleast_1d(layer.axis).tolist()
-                gain, bias = values_of(layer.gamma), values_of(layer.beta)
+                shape = [x.shape[at] if at in np.mod(axes, x.ndim) else 1 for at in range(x.ndim)]
+                gain, bias = (
+                    None if own is None else values_of(own).reshape(shape)
+                    for own in (layer.gamma, layer.beta)
+                )
                 return composites.layer_norm(trace, x, axes, gain, bias, layer.epsilon)
         return self._rowwise(extended([], layer, x.shape), x)
 

@@ -18,6 +18,7 @@ _REASONS = {
     "Lambda": "its code cannot be followed. Use Keras's layers, or keras.ops",
 }
 _DEFAULT_ALPHAS = {"leaky_relu": 0.2, "elu": 1.0}
+_GRID = floats(np.outer([-1, 1], np.geomspace(1e-3, 1e9, 50)))
 
 
 def extended(layers: list[Layer], layer: Any, shape: OutputShape) -> list[Layer]:
@@ -101,7 +102,13 @@ def values_of(tensor: Any, default: float | None = None) -> Any:
 
 
 def _name(function: Any) -> Any:
-    return getattr(function, "__name__", type(function).__name__)
+    """A function of the user's may have the name of one of Keras's, and clip where none looks."""
+    name = getattr(function, "__name__", type(function).__name__)
+    standard = getattr(keras.activations, name, function)
+    if function is standard:
+        return name
+    curves = (values_of(own(keras.ops.convert_to_tensor(_GRID))) for own in (function, standard))
+    return name if np.allclose(next(curves), next(curves), atol=1e-5) else f"{name} of your own"
 
 
 def _is_clipped(relu: Any) -> bool:

@@ -47,15 +47,16 @@ def read_keras(source: object, usage: Usage) -> Conversion:
 
 
 def _layers(model: Any) -> list[Any]:
-    """In order, with those of nested models in their place."""
+    """Once for each call, in order, with those of nested models in their place."""
     if not getattr(model, "inputs", None):
         raise InputError(
             f"The Keras model {model.name!r} has no known input. Use a Sequential or functional "
             "model that starts with keras.Input."
         )
-    layers = []
-    # A functional model lists arithmetic between its layers in `operations`, not in `layers`.
-    for layer in getattr(model, "operations", model.layers):
+    # `layers` leaves out the arithmetic between layers, and lists one that is used twice once.
+    layers, calls = [], getattr(getattr(model, "_functional", model), "_nodes_by_depth", {})
+    called = [call.operation for depth in sorted(calls)[::-1] for call in calls[depth]]
+    for layer in called or model.layers:
         layers += _layers(layer) if isinstance(layer, keras.Model) else [layer]
     return layers
 
@@ -81,15 +82,13 @@ def _as_chain(model: Any, chain: list[Any]) -> Conversion:
 
 def _as_graph(model: Any, route: Route) -> Conversion:
     first, *others = model.inputs
-    if len(first.shape) not in (2, 3):
-        raise Unsupported(f"an input of shape {first.shape}", "it must be (batch, steps, inputs)")
-    series, steps, width = (*first.shape, 1)[:3]
+    series, steps, width = _sizes(first.shape, route.usage.window)
     by_name = {other.name: FurtherInput.of(other.name, other.shape[1:], steps) for other in others}
     further = [*by_name.values()]
 
     def as_inputs(values: Any) -> list[Any]:
         own, *rest = split_inputs(values, further)
-        return [own.reshape(own.shape[: len(first.shape)]), *rest]
+        return [own.reshape(len(own), -1, *first.shape[2:]), *rest]
 
     def original(values: Any) -> Any:
         given = map(np.ascontiguousarray, as_inputs(values))
@@ -101,15 +100,32 @@ def _as_graph(model: Any, route: Route) -> Conversion:
         trace = route.trace(series or CHECK_SERIES, steps, width + width_of(further))
         outputs = KerasTracer(trace).run(model, as_inputs(trace.input))
         conversion = route.convert(trace, outputs, original, by_name)
+        if len(first.shape) == 4 and not route.usage.window:
+            doubt = f"The input {first.shape} is read as {steps} steps in a row, cut into pieces."
+            conversion = conversion.doubting(doubt)
         if others and isinstance(model.input, dict) and not {*by_name} <= {*route.usage.inputs}:
             order = ", ".join(own.name for own in model.inputs)
             doubt = f"Keras sorts a dict of inputs, so their columns are read in the order {order}."
-            return replace(conversion, doubt=f"{conversion.doubt} {doubt}".strip())
+            return conversion.doubting(doubt)
         return conversion
 
     if steps:
         return replace(read(steps), window=steps)
     return read(route.usage.window) if route.usage.window else at_any_length(read)
+
+
+def _sizes(shape: Any, window: int | None) -> tuple[int | None, int | None, int]:
+    """The batch, steps and inputs. A CNN-LSTM takes (batch, pieces, steps of a piece, inputs)."""
+    part = f"an input of shape {shape}"
+    if len(shape) not in (2, 3, 4) or not all(shape[2:]):
+        raise Unsupported(part, "it must be (batch, steps, inputs)")
+    if len(shape) < 4:
+        return shape[0], shape[1], (*shape, 1)[2]
+    series, pieces, each, width = shape
+    steps = pieces * each if pieces else window
+    if not steps or steps % each:
+        raise Unsupported(part, f"give all its steps as window, which is a multiple of {each}")
+    return series, steps, width
 
 
 def _from_zero(model: Any, chain: list[Any], inputs: Any) -> Any:

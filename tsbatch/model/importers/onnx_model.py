@@ -43,10 +43,12 @@ def read_onnx(source: object, usage: Usage) -> Conversion:
 
     # A graph runs whichever axis is taken for time, so the names given must help to choose.
     shape, named = _shape(feeds[0]), len(usage.inputs)
-    layouts = [own for own in _LAYOUTS[rank] if "f" not in own or shape[own.index("f")] <= named]
+    # (batch, free, 1) also runs as one input of one step, which shows nothing of the network.
+    every = [own for own in _LAYOUTS[rank] if own != "bft" or shape[1] or not shape[2]]
+    layouts = [own for own in every if "f" not in own or shape[own.index("f")] <= named]
 
     def read(route: Route) -> Conversion:
-        shapes = [(named, layouts if named and layouts and not route.is_chain else _LAYOUTS[rank])]
+        shapes = [(named, layouts if named and layouts and not route.is_chain else every)]
         return first_that_fits(partial(_read_as, model, feeds, route), shapes)
 
     return chain_or_graph(read, usage)
@@ -88,9 +90,12 @@ def _read_as(
     if not route.is_chain:
         steps = steps or route.usage.window or 0
         return for_steps(steps) if steps else at_any_length(for_steps)
-    if not (fused and model.producer_name == "pytorch"):  # in Keras, a fixed length is a window
-        return replace(for_steps(steps or CHECK_STEPS), window=steps or None)
-    return replace(for_steps(steps), example_steps=steps) if steps else at_any_length(for_steps)
+    if fused and not steps:
+        return at_any_length(for_steps)
+    if fused and model.producer_name == "pytorch":
+        return replace(for_steps(steps), example_steps=steps)
+    # In Keras, a fixed length is a window.
+    return replace(for_steps(steps or CHECK_STEPS), window=steps or None)
 
 
 def _is_state(feed: onnx.ValueInfoProto, first: onnx.ValueInfoProto, route: Route) -> bool:
@@ -129,7 +134,7 @@ def _read(
     tracer = OnnxTracer(trace, model)
     try:
         outputs = tracer.run(model.graph, {name: Traced(own) for name, own in ids.items()})
-        return route.convert(trace, list(map(tracer.ids, outputs)), original, further)
+        return route.convert(trace, [*map(tracer.ids, outputs)], original, further, layout)
     except InputError:
         raise
     except Exception as error:

@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import MutableMapping
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import count
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 
 from tsbatch.arrays import Ints
 from tsbatch.model.graph.operations import FORMULAS
-from tsbatch.model.importers.composites import Trace, recurred, with_constant
+from tsbatch.model.importers.composites import Trace, clamped, prelu, recurred, with_constant
 from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import Array, dense
 from tsbatch.model.importers.onnx_cells import onnx_cells
@@ -148,15 +149,19 @@ class OnnxTracer:
                 return [np.moveaxis(x, -1, 1)]
             case "LeakyRelu":
                 return [trace.elementwise("leaky_relu", x, alpha=settings.get("alpha", 0.01))]
-            case "PRelu" if _weight(values[1]).size == 1:
-                return [trace.elementwise("leaky_relu", x, alpha=values[1].item())]
+            case "PRelu":
+                return [prelu(trace, x, _weight(values[1]))]
             case "Elu":
                 return [trace.elementwise("elu", x, alpha=settings.get("alpha", 1.0))]
             case "Gelu":
                 exact = settings.get("approximate", b"none") == b"none"
                 return [trace.elementwise("gelu" if exact else "gelu_tanh", x)]
-            case "Clip" if len(values) > 1 and all(limit is None for limit in values[2:]):
-                return [trace.elementwise("max", x, self.ids(values[1]))]
+            case "Clip":  # its limits were settings before opset 11
+                limits = [*values[1:], settings.get("min"), settings.get("max")][:2]
+                low, high = (None if limit is None else self.ids(limit) for limit in limits)
+                return [clamped(trace, x, low, high)]
+            case "Max" | "Min":  # of any number of inputs
+                return [reduce(partial(trace.elementwise, kind.lower()), map(self.ids, values))]
             case _ if kind.lower() in FORMULAS:
                 return [trace.elementwise(kind.lower(), x, *map(self.ids, values[1:]))]
         if not any(isinstance(value, Traced) for value in values[1:]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tsbatch.arrays import Float32s, Ints
 from tsbatch.errors import InputError
@@ -33,12 +33,21 @@ class Route:
         outputs: list[Ints],
         original: Callable[[Float32s], Array],
         further: Mapping[str, FurtherInput],
+        layout: str = "btf",
     ) -> Conversion:
         """`original` runs the network on (series, steps, inputs), and gives its first output."""
         if isinstance(trace, GraphTrace):
-            return staged(trace, outputs, original, further, self.usage)
-        network, inputs = recover(trace, outputs), random_input(*trace.input.shape)
-        return Conversion(network, reference_run(trace, inputs, outputs[0], original(inputs)))
+            found = staged(trace, outputs, original, further, self.usage, layout)
+        else:
+            network, inputs = recover(trace, outputs), random_input(*trace.input.shape)
+            found = Conversion(network, reference_run(trace, inputs, outputs[0], original(inputs)))
+        head = found.head_shape
+        if layout == "bft" and self.usage.predicts == "horizon" and head == (head[0], head[0]):
+            return found.doubting(
+                "The network takes its steps last, but its square head is read as (steps, "
+                "columns). If it is (columns, steps), make the network transpose it."
+            )
+        return found
 
 
 def chain_or_graph(
@@ -82,4 +91,4 @@ def _for_horizon(
         "If its steps are the steps ahead, give their number as window, and name every predicted "
         "column in outputs."
     )
-    return replace(chain, doubt=doubt)
+    return chain.doubting(doubt)

@@ -28,6 +28,9 @@ class Scaling:
     columns: tuple[str, ...] = ()
     """The names of the columns, if it was made from a data frame."""
 
+    def is_same(self, other: "Scaling") -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
     def pick(
         self, names: Sequence[str], width: int, argument: str
     ) -> tuple[tuple[float, ...], tuple[float, ...]]:

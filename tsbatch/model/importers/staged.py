@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -25,6 +26,8 @@ from tsbatch.model.importers.graph_trace import GraphTrace
 from tsbatch.model.importers.layers import Array
 from tsbatch.model.importers.usage import Usage, predicted_inputs
 
+_MOST_VALUES = 1 << 26
+
 
 class NoRecurrence(Unsupported):
     """Any cells are written out as arithmetic, which only a chain can put on the engine."""
@@ -36,6 +39,7 @@ def staged(
     original: Callable[[Float32s], Array],
     further: Mapping[str, FurtherInput],
     usage: Usage,
+    layout: str,
 ) -> Conversion:
     ids, *others = outputs
     if not all(map(trace.holds_only_state, others)):
@@ -47,18 +51,27 @@ def staged(
     whole = trace.builder.finish(output=trace.value(own.reshape(-1, own.shape[-1])))
     if not whole.stages:
         raise NoRecurrence("this network", "its output comes from no LSTM, GRU or RNN layer")
-    _check(trace, whole, series, original)
+    scope = _check(trace, whole, series, original)
     columns = columns_of(further, whole.shape[1])
     check_order(columns, usage.inputs)
     for name in (name for name, one in further.items() if one.by_step):
         _refuse_for_a_decoder(whole, name, columns[name])
-    output, head, doubt = _row_of_output(trace, own, usage)
+    time = _axis_of_time(trace, own, usage, layout)
+    output, head, doubt = _row_of_output(trace, own, time, usage)
     graph = trace.builder.finish(output=output)
+    past = [repr(name) for name, one in further.items() if one.by_step]
+    if past and usage.predicts == "horizon" and head[:1] == (trace.steps,):
+        doubt = (
+            f"The horizon is as long as the window, and {' and '.join(past)} will be given the "
+            f"window's rows. An input for the steps ahead is not supported. {doubt}"
+        ).strip()
     return Conversion(
         graph.stages[0],
         graph=graph,
         codes=tuple(trace.codes) if any(trace.codes) else (),
         arrangement=head,
+        agrees_at=partial(_agrees_at, trace.series, trace.codes, whole, original, scope),
+        is_by_step=output.shape[0] > 1 and not _is_causal(trace, own, time),
         is_along_time=trace.is_along_time,
         doubt=doubt,
     )
@@ -79,21 +92,51 @@ def _without_batch(ids: Ints, own: Array) -> Ints:
 
 def _check(
     trace: GraphTrace, graph: Graph, series: Ints, original: Callable[[Float32s], Array]
-) -> None:
-    inputs = random_input(trace.series, *graph.shape)
-    for column in np.flatnonzero(trace.codes):
-        shape = inputs.shape[:2]
-        inputs[..., column] = np.random.default_rng(column).integers(
-            trace.codes[column], size=shape
-        )
-    given = original(inputs)
-    if not np.isfinite(given).all():  # it may take a logarithm or a root
-        inputs = np.abs(inputs)
-        given = original(inputs)
+) -> Array:
+    """Gives the outputs that were compared."""
+    inputs, given = _example(trace.series, trace.steps, trace.codes, original)
     if given.shape != series.shape:
         raise Unsupported("this network", "the shape of its output depends on the values")
     expected = given.ravel()[np.argsort(series.ravel(), kind="stable")]
     compare(_forward(graph, inputs).ravel(), expected, graph)
+    return expected
+
+
+def _agrees_at(
+    series: int,
+    codes: list[int],
+    graph: Graph,
+    original: Callable[[Float32s], Array],
+    scope: Array,
+    steps: int,
+) -> bool:
+    """The outputs are compared in sorted order, as only a trace would show their arrangement."""
+    steps = min(steps, _MOST_VALUES * graph.shape[0] // (series * graph.size) + 1)
+    try:
+        inputs, given = _example(series, steps, codes, original)
+    except Exception:  # it has no numbers to differ from
+        return True
+    if not np.isfinite(given).all():
+        return True
+    with suppress(InputError, ValueError, IndexError):
+        ours, expected = np.sort(_forward(graph, inputs), None), np.sort(given, None)
+        compare(ours, expected, graph, np.append(scope, expected))
+        return True
+    return False
+
+
+def _example(
+    series: int, steps: int, codes: list[int], original: Callable[[Float32s], Array]
+) -> tuple[Float32s, Array]:
+    """Random input that the original can take, and its output."""
+    inputs = random_input(series, steps, len(codes))
+    for column in np.flatnonzero(codes):
+        rng = np.random.default_rng(column)
+        inputs[..., column] = rng.integers(codes[column], size=(series, steps))
+    given = original(inputs)
+    if np.isfinite(given).all():
+        return inputs, given
+    return np.abs(inputs), original(np.abs(inputs))  # it may take a logarithm or a root
 
 
 def _refuse_for_a_decoder(graph: Graph, name: str, columns: range) -> None:
@@ -130,14 +173,13 @@ def _forward(
 
 
 def _row_of_output(
-    trace: GraphTrace, own: Ints, usage: Usage
+    trace: GraphTrace, own: Ints, time: int | None, usage: Usage
 ) -> tuple[Value, tuple[int, ...], str]:
     """A row for each step or else one row, the original's shape for a row, and any doubt."""
-    time = _axis_of_time(trace, own)
     steps = None if time is None else np.moveaxis(own, time, 0)
     if usage.predicts == "window":
         return _reconstruction(trace, own if steps is None else steps, usage), (), ""
-    is_causal = steps is not None and bool(np.ptp(trace.rows_of(steps), axis=0).all())
+    is_causal = _is_causal(trace, own, time)
     if steps is not None and not is_causal and usage.predicts is None:
         raise InputError(
             "The network gives an output for each step, from all the steps at once. Say what that "
@@ -155,7 +197,16 @@ def _row_of_output(
     return trace.value(steps.reshape(len(steps), -1)), steps.shape[1:], ""
 
 
-def _axis_of_time(trace: GraphTrace, own: Ints) -> int | None:
+def _is_causal(trace: GraphTrace, own: Ints, time: int | None) -> bool:
+    return time is not None and bool(np.ptp(trace.rows_of(own), axis=time).all())
+
+
+def _axis_of_time(trace: GraphTrace, own: Ints, usage: Usage, layout: str) -> int | None:
+    """An axis may be as long as the window by chance, so the layout and the names come first."""
+    if usage.predicts == "window" and own.shape == (trace.steps, trace.steps):
+        return int(layout == "bft")
+    if usage.predicts != "horizon" and len(usage.outputs) == own.size:
+        return None
     for axis in np.flatnonzero(np.array(own.shape) == trace.steps).tolist():
         line = np.moveaxis(own, axis, -1).reshape(-1, trace.steps)[0]
         if trace.steps > 1 and not trace.is_along_units(line):
@@ -165,7 +216,7 @@ def _axis_of_time(trace: GraphTrace, own: Ints) -> int | None:
 
 def _reconstruction(trace: GraphTrace, steps: Ints, usage: Usage) -> Value:
     """The window's last step, and the mean absolute error of all of it."""
-    if len(steps) != trace.steps:  # a flat output of several columns does not show their order
+    if trace.steps not in (len(steps), 1):  # a flat output does not show its columns' order
         raise InputError(
             f"An autoencoder gives its window back as ({trace.steps} steps, columns), but the "
             f"network's output has the shape {steps.shape}. Check window and predicts."

@@ -12,6 +12,7 @@ from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import dense
 
 _PAD_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_SOFTPLUS_IS_STRAIGHT = 10  # from here on it is within 1e-5 of its input, in proportion
 
 
 class TorchLayers:
@@ -47,6 +48,33 @@ class TorchLayers:
 
     def std(self, *args: Any, **named: Any) -> list[Ints]:
         return [self._trace.elementwise("sqrt", *self.var(*args, **named))]
+
+    def clamp(self, input: Any, min: Any = None, max: Any = None) -> list[Ints]:
+        low, high = (None if limit is None else self._ids(limit) for limit in (min, max))
+        return [composites.clamped(self._trace, self._ids(input), low, high)]
+
+    clip = clamp_min = clamp
+
+    def clamp_max(self, input: Any, max: Any) -> list[Ints]:
+        return self.clamp(input, None, max)
+
+    def hardtanh(self, input: Any, min_val: Any = -1, max_val: Any = 1, **_: Any) -> list[Ints]:
+        return self.clamp(input, min_val, max_val)
+
+    def relu6(self, input: Any, **_: Any) -> list[Ints]:
+        return self.clamp(input, 0, 6)
+
+    def prelu(self, input: Any, weight: Any) -> list[Ints]:
+        slopes = self._weight(weight).reshape(-1, *[1] * (input.ndim - 2))  # along the second axis
+        return [composites.prelu(self._trace, self._ids(input), slopes)]
+
+    def softplus(self, input: Any, beta: float = 1.0, threshold: float = 20.0) -> list[Ints]:
+        trace, x = self._trace, with_constant(self._trace, "mul", self._ids(input), beta)
+        curve = trace.elementwise("softplus", x)
+        if threshold < _SOFTPLUS_IS_STRAIGHT:
+            is_above = with_constant(trace, "greater", x, threshold)
+            curve = trace.elementwise("where", is_above, x, curve)
+        return [with_constant(trace, "div", curve, beta)]
 
     def layer_norm(
         self,

@@ -143,11 +143,10 @@ class _Call:
         return self._read(width, layout, steps, int(batch[1]))
 
     def _read(self, width: int, layout: str, steps: int, series: int) -> Conversion:
-        trace, others = (
-            self.route.trace(series, steps, width),
-            _other_arguments(self.parts[0], series, steps),
-        )
-        tensors = self._tensors(random_input(series, steps, width), layout)
+        trace = self.route.trace(series, steps, width)
+        others = _other_arguments(self.parts[0], series, steps)
+        # Values that escape the tracer pass for constants, so the check must have other values.
+        tensors = self._tensors(random_input(series, steps, width, seed=1), layout)
         tracer = TorchTracer(trace, tensors, self._arranged(trace.input, layout))
         outputs = self._run(tensors, others, tracer)
         if not outputs or not tracer.follows(outputs[0]):
@@ -157,9 +156,10 @@ class _Call:
         ids = [tracer.ids(output) for output in outputs if tracer.follows(output)]
 
         def original(inputs: Float32s) -> Array:
-            return to_numpy(self._run(self._tensors(inputs, layout), others, nullcontext())[0])
+            own = _other_arguments(self.parts[0], *inputs.shape[:2])
+            return to_numpy(self._run(self._tensors(inputs, layout), own, nullcontext())[0])
 
-        return self.route.convert(trace, ids, original, self.codes)
+        return self.route.convert(trace, ids, original, self.codes, layout)
 
     def _arranged(self, values: Array, layout: str) -> list[Array]:
         first, *codes = split_inputs(values, list(self.codes.values()))

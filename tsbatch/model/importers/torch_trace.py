@@ -26,7 +26,9 @@ _UNCHANGED = frozenset(
     "float int long to type type_as".split()
 )
 _SHAPE_ONLY = frozenset({"new", "new_empty", "new_ones", "new_zeros", "ones_like", "zeros_like"})
-_TO_PYTHON = frozenset({"array", "bool", "float", "int", "item", "numpy", "tolist"})
+_TO_PYTHON = frozenset(
+    "allclose array bool contains equal float index int is_nonzero item numpy tolist".split()  # noqa: SIM905
+)
 _CELLS = "lstm", "gru", "rnn_tanh", "rnn_relu"
 
 
@@ -166,20 +168,12 @@ class TorchTracer(TorchFunctionMode):
                 return [trace.rowwise(Activation(name), x, legacy if axis is None else axis)]
             case "leaky_relu":
                 return [trace.elementwise(name, x, alpha=argument(1, "negative_slope", 0.01))]
-            case "prelu" if args[1].numel() == 1:
-                return [trace.elementwise("leaky_relu", x, alpha=args[1].item())]
             case "elu":
                 return [trace.elementwise(name, x, alpha=argument(1, "alpha", 1.0))]
             case "gelu" if kwargs.get("approximate") == "tanh":
                 return [trace.elementwise("gelu_tanh", x)]
             case "gelu" | "silu" | "relu" | "tanh" | "sigmoid":
                 return [trace.elementwise(name, x)]
-            case "softplus":
-                beta = self.ids(argument(1, "beta", 1.0))
-                curve = trace.elementwise(name, trace.elementwise("mul", x, beta))
-                return [trace.elementwise("div", curve, beta)]
-            case "clamp" | "clamp_min" | "clip" if argument(2, "max") is None:
-                return [trace.elementwise("max", x, self.ids(argument(1, "min")))]
             case "rsub":
                 return [trace.elementwise("sub", self.ids(args[1]), x)]
             case _ if name in FORMULAS and not kwargs:

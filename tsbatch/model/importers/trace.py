@@ -57,6 +57,10 @@ class StateInput:
 
 Op: TypeAlias = GraphInput | Constant | Elementwise | Rowwise | StateInput
 
+# A chain is read from its last step alone, and random input may never reach a limit on a state or
+# on earlier steps. So the only limits that it may have are those that spell relu and softplus.
+_LIMITS = {"max": (0,), "min": (0,), "greater": (0, 20)}
+
 
 class Dataflow:
     def __init__(self, series: int, steps: int, inputs: int) -> None:
@@ -73,6 +77,8 @@ class Dataflow:
         return self._record(StateInput(name), like % self.rows)
 
     def elementwise(self, name: str, *operands: Ints, alpha: float = 0.0) -> Ints:
+        if name in _LIMITS and any(self._is_a_limit(ids, _LIMITS[name]) for ids in operands):
+            raise Unsupported("a clamp or a threshold away from zero", ONLY_A_CHAIN)
         operands = tuple(np.broadcast_arrays(*(np.array(ids) for ids in operands)))
         rows = reduce(np.maximum, (ids % self.rows for ids in operands))
         return self._record(Elementwise(name, operands, alpha), rows)
@@ -132,6 +138,12 @@ class Dataflow:
                 "a concatenation, as in a bidirectional layer or a skip connection", ONLY_A_CHAIN
             )
         return self._ops[position], serials - self._starts[position]
+
+    def _is_a_limit(self, ids: Ints, allowed: tuple[int, ...]) -> bool:
+        op, _ = self.locate(np.ravel(ids)[:1])
+        if not isinstance(op, Constant):
+            return False
+        return not any(np.allclose(op.values, at, 0, 1e-6) for at in allowed)
 
     def _record(self, op: Op, rows: Ints) -> Ints:
         start = self._starts[-1]

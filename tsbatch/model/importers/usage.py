@@ -77,6 +77,11 @@ def _spec(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpe
         scaling = None if scaler is None else read_scaler(scaler, "scaler")
     inputs = usage.inputs or (scaling.columns if scaling and len(scaling.columns) == width else ())
     _check_count("inputs", inputs, width)
+    if scaling and len(scaling.columns) == 1 and width - np.count_nonzero(conversion.codes) > 1:
+        notices.warn(
+            f"scaler was fitted on {scaling.columns[0]!r} alone, and will scale every input alike. "
+            "To leave the others as they are, give each a mean of 0 and a std of 1."
+        )
     predicts = usage.predicts
     if predicts is None:
         predicts = _assumed(usage, inputs, width, outputs, notices)
@@ -93,8 +98,10 @@ def _spec(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpe
         _input_scaling(scaling, inputs, conversion) if scaling and not by_series else ((), ())
     )
     predicted = targets * leads
-    if usage.output_scaler is not None:
-        unscaling = read_scaler(usage.output_scaler, "output_scaler")
+    given = usage.output_scaler
+    unscaling = None if given is None else read_scaler(given, "output_scaler")
+    # The inputs' own scaler is in their order, even if there are as many outputs.
+    if unscaling and not (predicted and scaling and scaling.is_same(unscaling)):
         if len(unscaling.center) == columns and not unscaling.columns:
             unscaling = Scaling(np.tile(unscaling.center, leads), np.tile(unscaling.scale, leads))
         keys = [inputs[at] for at in predicted] if inputs and predicted else names
@@ -104,6 +111,12 @@ def _spec(conversion: Conversion, usage: Usage, notices: Notices) -> ImportedSpe
         output_center = tuple(center[at] for at in predicted if center)
         output_scale = tuple(scale[at] for at in predicted if scale)
     window = _window(conversion, usage.window, predicts, notices)
+    if window and conversion.is_by_step and not names:
+        notices.warn(
+            f"An axis of the output is as long as the window, so it is taken for the steps, and "
+            f"only its last entry is given. Name {outputs} in outputs if that is right, or else "
+            f"all {outputs * window}."
+        )
     if is_autoencoder:
         numbered = [f"output_{n}" for n in range(1, outputs + 1)] if outputs > 1 else ["output"]
         names = *(names or [inputs[at] for at in targets if inputs] or numbered), _ERROR
@@ -176,6 +189,8 @@ def _predicted_columns(
     if predicts != "horizon":
         return 0
     if len(head) == 1:
+        if len(names) == outputs and set(names) <= set(inputs):
+            return outputs  # a horizon of one step
         if len(names) > 1 and set(names) <= set(inputs):
             raise InputError(
                 f"The network's {outputs} outputs do not show which are steps and which are "

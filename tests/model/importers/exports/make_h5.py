@@ -25,9 +25,26 @@ def stages():
     return keras.Model(x, layers.TimeDistributed(layers.Dense(1))(y))
 
 
+def nested():
+    x = keras.Input((8, 3))
+    encoder = keras.Sequential([layers.BatchNormalization(), layers.GRU(2, **EVERY)])
+    y = layers.Attention(use_scale=True)([y := encoder(x), y])
+    y, *state = layers.Bidirectional(layers.GRU(1, return_state=True, **EVERY))(y)
+    y = layers.Bidirectional(layers.GRU(1, **EVERY))(y, initial_state=state)
+    y = layers.MultiHeadAttention(2, 2)(y, y)
+    return keras.Model(x, keras.Sequential([layers.Flatten(), layers.Dense(2)])(y))
+
+
+def branches():
+    """Keras 3 lists the two Dense layers the other way round."""
+    x = keras.Input((8, 3))
+    values, keys = layers.Dense(2)(x), layers.Dense(2)(x)
+    return keras.Model(x, layers.GRU(2)(layers.MultiHeadAttention(1, 2)(x, values, keys)))
+
+
 rng, folder = np.random.default_rng(0), Path(__file__).parent
 inputs, outputs = rng.normal(size=(3, 8, 3)).astype(np.float32), {}
-for make in chain, stages:
+for make in chain, stages, nested, branches:
     model = make()
     model.set_weights([rng.uniform(0.1, 0.5, own.shape) for own in model.weights])
     model.compile("adam", "mse")
