@@ -199,6 +199,10 @@ class Predictor(Protocol[State]):
         """Called with the steps that are about to be scored, or forecast from."""
         return
 
+    def check_score(self, lengths: Ints, notices: Notices) -> None:
+        """Called with the lengths of whole series to score, and so not for a stream's pieces."""
+        return
+
     def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
         """Called with the lengths of the histories to forecast from, where those are known."""
         if future.size and np.isnan(future).any():

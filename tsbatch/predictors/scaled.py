@@ -96,6 +96,9 @@ class ScaledBySeries(Predictor[Any]):
     def check_history(self, panel: Panel, notices: Notices) -> None:
         self._inner.check_history(panel, notices)
 
+    def check_score(self, lengths: Ints, notices: Notices) -> None:
+        self._inner.check_score(lengths, notices)
+
     def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
         self._inner.check_forecast(lengths, future, notices)
 

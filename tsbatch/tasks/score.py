@@ -48,6 +48,7 @@ class Score(Operation[Scores]):
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Scores]:
         joint.check_columns(table.layout.joint, self.notices)
         panel, width = self.history(table), len(table.layout.joint)
+        self.predictor.check_score(panel.lengths, self.notices)
         parameters = self.levels, self.threshold, self.bounds, width
         columns = joint.by_column(panel, width)
         return Work(score_panel, self.predictor, columns, parameters, len(panel.values))

@@ -113,6 +113,8 @@ def test_an_encoder_decoder_forecasts_backtests_scores_and_streams():
         pd.testing.assert_frame_equal(streams.forecast(4), forecast, check_exact=True)
     with pytest.warns(InputWarning, match="needs a full window"):
         assert tsbatch.forecast(df[df.ds < 7], 4, model=model)["forecast"].isna().all()
+    with pytest.warns(InputWarning, match="needs a full window"):
+        assert tsbatch.score(df[df.ds < 7], model=model)["expected"].isna().all()
 
 
 def test_an_autoencoder_gives_its_reconstruction_and_error():

@@ -137,6 +137,10 @@ class ImportedPredictor(InputsPredictor[ImportedState]):
         if self._spec.codes:
             self._check_codes(self.in_model_order(panel.values, panel.covariates), self.input_names)
 
+    def check_score(self, lengths: Ints, notices: Notices) -> None:
+        if isinstance(self._runner, StagedRunner):
+            self._warn_if_short(lengths, notices)
+
     def check_forecast(self, lengths: Ints, future: Float64s, notices: Notices) -> None:
         horizon, ahead = future.shape[1], self._ahead(future[..., : len(self.covariates)])
         if self._spec.predicts == "window":
