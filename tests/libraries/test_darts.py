@@ -82,6 +82,7 @@ def test_rnn_model(cell, window, known):
         ((12, 6), {"use_reversible_instance_norm": True}, {"past": True}),
         ((12, 4), {"use_reversible_instance_norm": {"eps": 0.5}}, {}),
         ((12, 4), {"use_reversible_instance_norm": {"eps": 0.5, "affine": False}}, {}),
+        ((12, 4), {"use_reversible_instance_norm": {}}, {}),
         ((1, 4), {}, {"known": True}),  # the last head starts further on than a window is long
     ],
 )
@@ -176,6 +177,17 @@ def test_scalers(kind):
     assert_scales_as(each, Model.from_darts(source, by_id))
 
 
+@pytest.mark.parametrize("kind", [MinMaxScaler(), MaxAbsScaler()], ids=str)
+def test_a_scaler_does_not_magnify_a_nearly_constant_series(kind):
+    df = PLAIN.assign(y=PLAIN.y * 1e-8)
+    series = series_of(df, ["y"])
+    source, scaler = RNNModel(8, **SETTINGS).fit(series), Scaler(kind).fit(series)
+    with pytest.warns(InputWarning, match="scaled by its own history"):
+        model = Model.from_darts(source, scaler)
+    expected = scaler.inverse_transform(source.predict(HORIZON, scaler.transform(series)))
+    assert_same(tsbatch.forecast(df, HORIZON, model=model)["forecast"], values(expected))
+
+
 def test_a_scaler_of_only_some_targets_is_refused():
     series = series_of(DF, ["y", "past"])[0]
     source, scaler = RNNModel(8, **SETTINGS).fit(series), Scaler(columns="past").fit(series)
@@ -189,12 +201,14 @@ def test_a_scaler_of_only_some_targets_is_refused():
         assert_same(result["forecast"], expected[name].values())
 
 
-def test_a_module_with_the_librarys_weights_may_still_be_custom():
+@pytest.mark.parametrize("name", ["Mine", "_RNNModule"])
+def test_a_module_with_the_librarys_weights_may_still_be_custom(name):
     class Mine(_RNNModule):
         def __init__(self, **settings):
             super().__init__(name="LSTM", **settings)
 
-    with pytest.raises(InputError, match="custom module Mine"):
+    Mine.__name__ = name
+    with pytest.raises(InputError, match=f"custom module {name}"):
         Model.from_darts(RNNModel(8, Mine, **SETTINGS).fit(series_of(DF, ["y"])))
 
 

@@ -1,7 +1,10 @@
+import warnings
+
+import numpy as np
 import pytest
 import torch
 from neuralforecast import NeuralForecast
-from neuralforecast.losses.pytorch import DistributionLoss, IQLoss, MQLoss
+from neuralforecast.losses.pytorch import DistributionLoss, HuberQLoss, IQLoss, MQLoss, QuantileLoss
 from neuralforecast.models import GRU, LSTM, MLP, DeepAR
 from neuralforecast.utils import PredictionIntervals
 from scipy import stats
@@ -119,6 +122,57 @@ def test_conformal_intervals_are_said_to_be_left_out():
     for source in nf, "saved":
         with pytest.warns(InputWarning, match="prediction_intervals"):
             Model.from_neuralforecast(source)
+
+
+def saved_after_a_step(df, local=None, kind=LSTM, **options):
+    source = kind(HORIZON, 9, max_steps=1, **SMALL, **options, **TRAINER)
+    nf = NeuralForecast([source], "h", local_scaler_type=local)
+    nf.fit(df)
+    nf.save("saved", overwrite=True)
+    return nf
+
+
+@pytest.mark.parametrize("local", ["standard", "minmax"])
+def test_a_local_scaler_does_not_magnify_a_nearly_constant_column(local):
+    df = panel()[0][["unique_id", "ds", "y", "past"]]
+    rounded = np.where(df.past > 5, 0.1 + 0.2, 0.3)
+    for past in df.past * 1e-9, rounded, rounded * 2**40:
+        df = df.assign(past=past)
+        nf = saved_after_a_step(df, local, hist_exog_list=["past"], scaler_type="identity")
+        result = tsbatch.forecast(df, HORIZON, model=imported("saved"))
+        assert_same(result["forecast"], nf.predict()["LSTM"])
+
+
+@pytest.mark.parametrize("loss", [QuantileLoss(0.9), HuberQLoss(0.9), MQLoss(quantiles=[0.9])])
+def test_a_lone_quantile_is_said_not_to_be_the_median(loss):
+    df = panel()[0][["unique_id", "ds", "y"]]
+    nf = saved_after_a_step(df, loss=loss)
+    for source in nf, "saved":
+        with pytest.warns(InputWarning, match=r"only the 0\.9 quantile"):
+            model = Model.from_neuralforecast(source)
+        result = tsbatch.forecast(df, HORIZON, model=model)
+        assert_same(result["forecast"], nf.predict().iloc[:, 2])
+
+
+def test_a_mask_is_said_to_be_left_out():
+    df = panel()[0].assign(available_mask=1)
+    for source in saved_after_a_step(df, loss=QuantileLoss(0.5)), "saved":
+        with warnings.catch_warnings(action="error", category=InputWarning):
+            Model.from_neuralforecast(source)
+    df.loc[65, "available_mask"] = 0
+    for source in saved_after_a_step(df), "saved":
+        with pytest.warns(InputWarning, match="available_mask"):
+            Model.from_neuralforecast(source)
+
+
+def test_a_users_class_does_not_pass_for_the_librarys():
+    df, mine = panel()[0], {"__module__": "mine"}
+    with pytest.raises(InputError, match=r"mine\.LSTM"):
+        Model.from_neuralforecast(saved_after_a_step(df, kind=type("LSTM", (LSTM,), mine)))
+    nf = saved_after_a_step(df)
+    nf.models[0].loss = type("MQLoss", (MQLoss,), mine)()
+    with pytest.raises(InputError, match=r"mine\.MQLoss"):
+        Model.from_neuralforecast(nf)
 
 
 def test_choosing_among_several():

@@ -64,6 +64,8 @@ class ForecasterSpec(InputsSpec):
     history_scaling: HistoryScaling = ""
     """How the first `scaled` inputs are scaled by all of their series' values so far."""
     scaled: int = 0
+    least_spread: float = 0.0
+    """An input with no more spread than this counts as constant there, and has a scale of 1."""
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
     """After that, the first inputs become `(value - center) / scale`."""

@@ -10,6 +10,7 @@ from tsbatch.jit import jit
 from tsbatch.model.forecaster_spec import ForecasterSpec
 
 _COUNT, _MEAN, _SQUARES, _LEAST, _MOST = range(5)
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,9 @@ def scaling_of(spec: ForecasterSpec, statistics: Float64s, width: int) -> Float6
             "maxabs": (np.zeros_like(mean), np.maximum(most, -least)),
         }[spec.history_scaling]
         center[:, : spec.scaled] = np.where(count > 0, own_center, 0)
-        scale[:, : spec.scaled] = np.where(own_scale > 0, own_scale, 1)
+        # Dividing by a spread that is mere rounding would make it look like a signal.
+        varies = own_scale > np.maximum(spec.least_spread, _ROUNDING * np.abs(own_center))
+        scale[:, : spec.scaled] = np.where(varies, own_scale, 1)
     fixed = len(spec.center)
     center[:, :fixed] += scale[:, :fixed] * spec.center
     scale[:, :fixed] *= spec.scale

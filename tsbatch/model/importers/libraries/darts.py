@@ -58,7 +58,9 @@ def read_darts(
         past, future = parts.inputs_of(spec.window, spec.head or 2, len(spec.inputs))
         build = _block if spec.head else _recurrent
         outputs = build(spec, saved.settings, weights, past, future)
-        weights.check_all_used("criterion", "train_", "val_")
+        # With empty settings, darts makes the instance norm and never applies it.
+        idle = () if saved.settings["use_reversible_instance_norm"] else ("rin.",)
+        weights.check_all_used("criterion", "train_", "val_", *idle)
     graph = past.builder.finish(**outputs)
     return Parts(graph.stages[0], with_scaler(spec, scaler, notices), graph)
 
@@ -88,7 +90,8 @@ def _of_model(model: Any) -> _Saved:
     if model.add_encoders:
         raise Unsupported(f"a {kind} with add_encoders", "train it on them as covariates instead")
     module = model.model
-    if (own := type(module).__name__) not in ("_RNNModule", "_BlockRNNModule"):
+    if parts.class_of(module, "darts") not in ("_RNNModule", "_BlockRNNModule"):
+        own = type(module).__name__
         raise Unsupported(f"the custom module {own}", "only the library's RNN, LSTM and GRU can be")
     given = model.training_series, model.past_covariate_series, model.future_covariate_series
     names = [name for series in given if series is not None for name in series.components]

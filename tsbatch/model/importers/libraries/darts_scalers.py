@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tsbatch.errors import InputError, Notices
 from tsbatch.model.forecaster_spec import ForecasterSpec, HistoryScaling
 from tsbatch.model.importers.conversion import Unsupported
@@ -54,6 +56,8 @@ def _fitted(scaler: Any, targets: int) -> list[Any]:
 
 def _refitted(spec: ForecasterSpec, scaler: Any) -> ForecasterSpec:
     kind, targets = type(scaler).__name__, spec.counts[0]
+    if kind in ("MinMaxScaler", "MaxAbsScaler"):  # a StandardScaler's limit is relative
+        spec = replace(spec, least_spread=10 * float(np.finfo(scaler.scale_.dtype).eps))
     if kind == "MinMaxScaler":
         low, high = scaler.feature_range
         center, scale = (-low / (high - low),) * targets, (1 / (high - low),) * targets

@@ -40,13 +40,28 @@ def read_neuralforecast(source: object, name: str | None, notices: Notices) -> P
         model = _Model(saved, spec, weights, past, future)
         outputs = model.recurrent() if saved.is_recurrent else model.direct()
         weights.check_all_used("loss.", "valid_loss.", "__hparams__")
+    _warn_of_differences(saved, spec, notices)
+    graph = past.builder.finish(**outputs)
+    return Parts(graph.stages[0], spec, graph)
+
+
+def _warn_of_differences(saved: Saved, spec: ForecasterSpec, notices: Notices) -> None:
     if spec.distribution == "point" and saved.around.get("prediction_intervals"):
         notices.warn(
             "The conformal prediction_intervals are left out. Intervals will come from the "
             "model's recent errors on each series, and so differ from the library's."
         )
-    graph = past.builder.finish(**outputs)
-    return Parts(graph.stages[0], spec, graph)
+    quantile, *others = _probabilities(saved) or [saved.quantile or 0.5]
+    if quantile != 0.5 and not others:
+        notices.warn(
+            f"The model predicts only the {quantile:g} quantile. That will be its forecast, in "
+            "place of a median, so intervals, other quantiles and scores will be centered on it."
+        )
+    if saved.had_mask and saved.settings["scaler_type"] not in (None, "identity"):
+        notices.warn(
+            "The model was trained with an available_mask, which is not read here. A forecast "
+            "will differ from the library's if its window holds a masked row."
+        )
 
 
 def _spec(saved: Saved) -> ForecasterSpec:
@@ -80,6 +95,7 @@ def _spec(saved: Saved) -> ForecasterSpec:
         probabilities=tuple(probabilities) if distribution == "quantiles" else (),
         history_scaling=local,
         scaled=sum(counts[:3]) if local else 0,
+        least_spread=float(np.finfo(np.float32).eps) if local else 0.0,
     )
 
 

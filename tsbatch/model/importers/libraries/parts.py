@@ -69,6 +69,12 @@ def followed_by(first: Value, second: Value) -> Value:
     return join([first, second], ROWS)
 
 
+def class_of(value: object, library: str) -> str:
+    """A user's own class keeps its module, so an edited copy cannot pass for the library's."""
+    module, name = type(value).__module__, type(value).__name__
+    return name if module.startswith(f"{library}.") else f"{module}.{name}"
+
+
 def named(
     given: str | Iterable[str] | None, roles: dict[str, int], recorded: Sequence[str] = ()
 ) -> tuple[tuple[str, ...], bool]:
