@@ -154,6 +154,17 @@ def test_a_lone_quantile_is_said_not_to_be_the_median(loss):
         assert_same(result["forecast"], nf.predict().iloc[:, 2])
 
 
+def test_a_quantile_needs_no_mirror_image():
+    df = panel()[0][["unique_id", "ds", "y"]]
+    nf = saved_after_a_step(df, loss=MQLoss(quantiles=[0.5, 0.9]))
+    model = Model.from_neuralforecast(nf)
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        result = tsbatch.forecast(df, HORIZON, None, quantiles=[0.9], model=model)
+    assert_same(result.iloc[:, 2:], nf.predict().iloc[:, 2:])
+    with pytest.warns(InputWarning, match=r"the 0\.1 quantile is extrapolated"):
+        tsbatch.forecast(df, HORIZON, None, quantiles=[0.1], model=model)
+
+
 def test_a_mask_is_said_to_be_left_out():
     df = panel()[0].assign(available_mask=1)
     for source in saved_after_a_step(df, loss=QuantileLoss(0.5)), "saved":

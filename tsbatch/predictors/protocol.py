@@ -191,8 +191,10 @@ class Predictor(Protocol[State]):
                 f"{task} is not for {self.kind} models: use {' or '.join(self.tasks)}."
             )
 
-    def check_levels(self, levels: Sequence[float], notices: Notices) -> None:
-        """Called with those of a forecast's intervals."""
+    def check_levels(
+        self, levels: Sequence[float], quantiles: Sequence[float], notices: Notices
+    ) -> None:
+        """Called with those of a forecast's intervals, and the quantiles that it also gives."""
         return
 
     def check_history(self, panel: Panel, notices: Notices) -> None:

@@ -90,8 +90,10 @@ class ScaledBySeries(Predictor[Any]):
     def require(self, task: str) -> None:
         self._inner.require(task)
 
-    def check_levels(self, levels: Sequence[float], notices: Notices) -> None:
-        self._inner.check_levels(levels, notices)
+    def check_levels(
+        self, levels: Sequence[float], quantiles: Sequence[float], notices: Notices
+    ) -> None:
+        self._inner.check_levels(levels, quantiles, notices)
 
     def check_history(self, panel: Panel, notices: Notices) -> None:
         self._inner.check_history(panel, notices)

@@ -43,11 +43,12 @@ class Forecasting(Operation[Prediction]):
                 f"This model cannot give {wanted}, since it does not say how the errors of its "
                 f"steps go together. {USE_THE_DEFAULT}"
             )
-        self.predictor.check_levels(outputs.all_levels, self.notices)
+        self.predictor.check_levels(outputs.levels, outputs.quantiles, self.notices)
 
     def for_target(self, target: str) -> Self:
         own = super().for_target(target)
-        own.predictor.check_levels(self.outputs.all_levels, Notices())  # it has warned already
+        unheard = Notices()  # it has warned already
+        own.predictor.check_levels(self.outputs.levels, self.outputs.quantiles, unheard)
         return own
 
     def steps_of_paths(self, forecasts: int) -> int:

@@ -121,17 +121,20 @@ class ForecasterPredictor(InputsPredictor[History]):
         if self._predicted:
             self._check_target()
 
-    def check_levels(self, levels: Sequence[float], notices: Notices) -> None:
-        known, self._gives_intervals = self._spec.probabilities, bool(levels)
-        if (
-            known
-            and (widest := max(levels, default=0))
-            > 200 * min(0.5 - known[0], known[-1] - 0.5) + 1e-4
-        ):
+    def check_levels(
+        self, levels: Sequence[float], quantiles: Sequence[float], notices: Notices
+    ) -> None:
+        self._gives_intervals = bool(levels or {*quantiles} - {0.5})
+        if not (known := self._spec.probabilities):
+            return
+        given = f"The model gives quantiles from {known[0]:g} to {known[-1]:g}"
+        if levels and max(levels) > 200 * min(0.5 - known[0], known[-1] - 0.5) + 1e-4:
             notices.warn(
-                f"The model gives quantiles from {known[0]:g} to {known[-1]:g}, so the ends of a "
-                f"{widest:g}% interval are extrapolated. Set level to stay within them."
+                f"{given}, so the ends of a {max(levels):g}% interval are extrapolated. Set level "
+                "to stay within them."
             )
+        if beyond := [one for one in (0.5, *quantiles) if not known[0] <= one <= known[-1]]:
+            notices.warn(f"{given}, so the {beyond[0]:g} quantile is extrapolated.")
 
     def check_history(self, panel: Panel, notices: Notices) -> None:
         covariates = panel.covariates[:, : len(self.covariates)]
