@@ -6,6 +6,7 @@ import inspect
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -91,6 +92,19 @@ def test_sigterm_finishes_accepted_work_even_in_a_batch_that_is_not_full(server)
             assert reply.result()["series"] == server.ask("forecast", **body)["series"]
         assert own.process.wait(60) == 0
         assert not Path(f"/proc/{helper}").exists()
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_signal_just_before_uvicorn_takes_over_is_not_lost(name):
+    script = f"""
+import signal, uvicorn
+from tsbatch.cli.app import main
+run = uvicorn.Server.run
+uvicorn.Server.run = lambda *given: signal.raise_signal(signal.{name}) or run(*given)
+main()
+"""
+    command = [sys.executable, "-c", script, *SERVE[1:], "--port=0"]
+    assert subprocess.run(command, timeout=60).returncode == 0
 
 
 @needs_proc

@@ -71,10 +71,11 @@ def run(app: Application, listener: socket.socket, replaces: bool = False) -> No
     _allow_many_connections()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    # uvicorn raises the signal again once it has shut down, and that is no failure.
+    server = _Server(config, app.service, replaces)
+    # uvicorn's own handlers start late. And it raises the signal again once it has shut down.
     for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: None)
-    _Server(config, app.service, replaces).run([listener])
+        signal.signal(number, server.handle_exit)
+    server.run([listener])
 
 
 class EagerServer(uvicorn.Server):
