@@ -182,3 +182,12 @@ def test_numbered_columns_are_numbers_in_an_empty_result_too():
 def test_a_value_that_the_model_cannot_hold_is_named():
     with pytest.warns(tsbatch.InputWarning, match=r"30 values are beyond ±1e\+280"):
         tsbatch.forecast([5e300] * 30, 2)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_polars_integers_of_128_bits(dtype):
+    df = pl.DataFrame({"unique_id": 7, "ds": range(80), "y": np.arange(80) % 7, "other": 1})
+    wide = df.cast(dtype).with_columns(unique_id=pl.lit(2**100, dtype))
+    result = tsbatch.forecast(wide, 2)
+    assert result["unique_id"].equals(wide["unique_id"][:2], check_dtypes=True)
+    assert result[:, 1:].equals(tsbatch.forecast(df, 2)[:, 1:])

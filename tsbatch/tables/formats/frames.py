@@ -44,7 +44,7 @@ class Frame:
         names = distinct_names(self.names, "The table", notices)
         for name, (label, column) in zip(names, self._columns, strict=True):
             self._originals[name], self._labels[name] = column, label
-        convert = {"pandas": _from_pandas, "polars": lambda column: column.to_arrow()}
+        convert = {"pandas": _from_pandas, "polars": _from_polars}
         columns = map(convert.get(self._library, lambda column: column), self._originals.values())
         table = pa.table(list(columns), names)
         self._types = dict(zip(names, table.schema.types, strict=True))
@@ -218,6 +218,11 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
                 return array
     texts = column.astype(object).map(str, na_action="ignore")
     return pa.array(texts, pa.string(), from_pandas=True)
+
+
+def _from_polars(column: Any) -> pa.Array:
+    """Arrow has no integers of 128 bits."""
+    return (column.cast(str) if str(column.dtype).endswith("Int128") else column).to_arrow()
 
 
 def _run_starts(objects: "pd.Series[Any]") -> Bools:
