@@ -12,9 +12,9 @@ from tsbatch.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from tsbatch.engine.engine import Engine
     from tsbatch.library.functions import backtest, forecast, incidents, run, score
+    from tsbatch.library.model import Model
     from tsbatch.library.results import evaluate, plot
     from tsbatch.library.streams import Streams
-    from tsbatch.model.model import Model
     from tsbatch.training.train import train
 
     __version__: str
@@ -38,7 +38,7 @@ __all__ = [
 # Loaded on first use, so that `tsbatch --help` waits for neither pandas nor Numba.
 _HOMES = {
     "Engine": "tsbatch.engine.engine",
-    "Model": "tsbatch.model.model",
+    "Model": "tsbatch.library.model",
     "Streams": "tsbatch.library.streams",
     "backtest": "tsbatch.library.functions",
     "evaluate": "tsbatch.library.results",

@@ -51,9 +51,9 @@ def import_model(
     strict: Annotated[bool, typer.Option("--strict", help="Make every warning an error.")] = False,
 ) -> None:
     """Turn a recurrent network that was trained elsewhere into a model file."""
+    from tsbatch.library.model import Model
     from tsbatch.model.importers.entry import import_file
     from tsbatch.model.importers.usage import Usage
-    from tsbatch.model.model import Model
     from tsbatch.tables.write.writer import refuse_to_overwrite
 
     scalers = {"--scaler": scaler, "--output-scaler": output_scaler}

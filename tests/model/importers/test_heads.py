@@ -10,6 +10,7 @@ import tsbatch
 from tests.model.importers.support import Net, assert_close, lstm, torch_output
 from tests.model.importers.with_keras import keras_output, layers, sequential
 from tsbatch import InputError, InputWarning, Model
+from tsbatch.predictors.imported.predictor import ImportedPredictor
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"
@@ -156,3 +157,17 @@ def test_a_head_for_one_step_gives_the_horizon_from_the_last():
 def test_a_head_at_every_step_that_reads_two_ways_gets_a_warning(outputs, window):
     with pytest.warns(InputWarning, match="from the last alone"):
         Model.from_torch(at_every_step(outputs), outputs="a", **USAGE | {"window": window})
+
+
+@pytest.mark.parametrize("source", [from_torch, from_onnx, from_keras])
+def test_a_head_that_forecast_would_misread_fails_the_check(source, tmp_path, monkeypatch):
+    """Here all twelve outputs are taken for steps of one column."""
+    monkeypatch.setattr("tsbatch.model.importers.usage._predicted_columns", lambda *_: 1)
+    with pytest.raises(InputError, match="its forecast differs from the original's"):
+        source((4, 3), tmp_path, outputs="a", **USAGE)
+
+
+def test_a_forecast_of_the_wrong_column_fails_the_check(tmp_path, monkeypatch):
+    monkeypatch.setattr(ImportedPredictor, "_output", property(lambda _: 0, lambda *_: None), False)
+    with pytest.raises(InputError, match="its forecast differs from the original's"):
+        from_torch((4, 3), tmp_path, **USAGE)

@@ -36,15 +36,13 @@ class ReferenceRun:
 class Conversion:
     network: Network
     reference: ReferenceRun | None = None
-    """None if the original cannot be run, and for a graph, which is checked as it is made."""
+    """None if the original cannot be run."""
     window: int | None = None
     """The length of the windows that it was built for."""
     example_steps: int | None = None
     """A fixed length from the export's example, which need not be a training window."""
     graph: Graph | None = None
     codes: tuple[int, ...] = ()
-    arrangement: tuple[int, ...] = ()
-    """For a graph, as in `ReferenceRun`."""
     is_any_length: bool = False
     """Whether it was seen to be the same at different numbers of steps."""
     agrees_at: Callable[[int], bool] = lambda _: True
@@ -76,7 +74,7 @@ class Conversion:
     @property
     def head_shape(self) -> tuple[int, ...]:
         """Such as (steps, columns), without the axes of length 1."""
-        sizes = self.reference.arrangement if self.reference else self.arrangement
+        sizes = self.reference.arrangement if self.reference else ()
         long = tuple(size for size in sizes if size > 1)
         return long if len(long) > 1 else (self.outputs,)
 

@@ -17,6 +17,7 @@ from tsbatch.model.graph.operations import COLUMNS, ROWS
 from tsbatch.model.importers.conversion import (
     SEVERAL_OUTPUTS,
     Conversion,
+    ReferenceRun,
     Unsupported,
     compare,
     random_input,
@@ -51,7 +52,7 @@ def staged(
     whole = trace.builder.finish(output=trace.value(own.reshape(-1, own.shape[-1])))
     if not whole.stages:
         raise NoRecurrence("this network", "its output comes from no LSTM, GRU or RNN layer")
-    scope = _check(trace, whole, series, original)
+    inputs, scope = _check(trace, whole, series, original)
     columns = columns_of(further, whole.shape[1])
     check_order(columns, usage.inputs)
     for name in (name for name, one in further.items() if one.by_step):
@@ -67,9 +68,9 @@ def staged(
         ).strip()
     return Conversion(
         graph.stages[0],
+        ReferenceRun(inputs, _forward(graph, inputs).astype(np.float64), head),
         graph=graph,
         codes=tuple(trace.codes) if any(trace.codes) else (),
-        arrangement=head,
         agrees_at=partial(_agrees_at, trace.series, trace.codes, whole, original, scope),
         is_by_step=output.shape[0] > 1 and not _is_causal(trace, own, time),
         is_along_time=trace.is_along_time,
@@ -92,14 +93,14 @@ def _without_batch(ids: Ints, own: Array) -> Ints:
 
 def _check(
     trace: GraphTrace, graph: Graph, series: Ints, original: Callable[[Float32s], Array]
-) -> Array:
-    """Gives the outputs that were compared."""
+) -> tuple[Float32s, Array]:
+    """Gives the random inputs, and the outputs that were compared."""
     inputs, given = _example(trace.series, trace.steps, trace.codes, original)
     if given.shape != series.shape:
         raise Unsupported("this network", "the shape of its output depends on the values")
     expected = given.ravel()[np.argsort(series.ravel(), kind="stable")]
     compare(_forward(graph, inputs).ravel(), expected, graph)
-    return expected
+    return inputs, expected
 
 
 def _agrees_at(
