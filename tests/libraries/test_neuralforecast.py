@@ -165,15 +165,24 @@ def test_a_quantile_needs_no_mirror_image():
         tsbatch.forecast(df, HORIZON, None, quantiles=[0.1], model=model)
 
 
-def test_a_mask_is_said_to_be_left_out():
-    df = panel()[0].assign(available_mask=1)
-    for source in saved_after_a_step(df, loss=QuantileLoss(0.5)), "saved":
-        with warnings.catch_warnings(action="error", category=InputWarning):
-            Model.from_neuralforecast(source)
+@pytest.mark.parametrize("options", [{}, {"hist_exog_list": ["available_mask"]}], ids=str)
+def test_a_mask_is_said_to_be_left_out(options):
+    df = panel()[0][["unique_id", "ds", "y"]].assign(available_mask=1)
+    nf = saved_after_a_step(df, **options)
     df.loc[65, "available_mask"] = 0
-    for source in saved_after_a_step(df), "saved":
-        with pytest.warns(InputWarning, match="available_mask"):
-            Model.from_neuralforecast(source)
+    for model in Model.from_neuralforecast(nf), imported("saved"):
+        with pytest.warns(InputWarning, match="'available_mask' masks no rows"):
+            tsbatch.forecast(df, HORIZON, model=model)
+        with tsbatch.Streams(model=model) as streams, pytest.warns(InputWarning, match="masks no"):
+            streams.score(df)
+
+
+def test_a_mask_changes_nothing_without_a_scaler():
+    df = panel()[0][["unique_id", "ds", "y"]].assign(available_mask=1)
+    df.loc[65, "available_mask"] = 0
+    nf = saved_after_a_step(df, scaler_type="identity")
+    result = tsbatch.forecast(df, HORIZON, model=Model.from_neuralforecast(nf), strict=True)
+    assert_same(result["forecast"], nf.predict()["LSTM"])
 
 
 def test_a_users_class_does_not_pass_for_the_librarys():

@@ -69,6 +69,8 @@ class ForecasterSpec(InputsSpec):
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
     """After that, the first inputs become `(value - center) / scale`."""
+    unread_mask: str = ""
+    """A column with which the library, but not the graph, leaves rows out of a window's scale."""
 
     def check(self, network: Network) -> None:
         raise InputError("The model lacks its graph. Import it again.")

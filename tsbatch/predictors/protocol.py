@@ -70,6 +70,8 @@ class Predictor(Protocol[State]):
     """Whether it needs the covariates for the steps that it forecasts."""
     past_only: tuple[str, ...] = ()
     """Those of them that it does not need there."""
+    unread_mask: str = ""
+    """A column that would mask rows for the model's original, and so needs a warning."""
     holidays: str | None = None
     """The region whose holidays are among those columns."""
     uses_seasons: ClassVar[bool] = False

@@ -209,6 +209,8 @@ class Requirements:
     """The covariates are needed for the steps ahead too. Only JSON holds those itself."""
     past_only: Sequence[str] = ()
     """The covariates that are not needed for those steps, and are NaN there."""
+    unread_mask: str = ""
+    """A column that would mask rows for an imported model's original."""
     continued: bool = False
     """The rows continue stored series, so alone they say nothing about those series. Each row
     is then one step."""

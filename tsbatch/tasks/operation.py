@@ -105,6 +105,7 @@ class Operation(ABC, Generic[Result]):
             forecast=is_forecast,
             future=future,
             past_only=predictor.past_only,
+            unread_mask=predictor.unread_mask,
             chosen=bool(options.covariates),
             categories=predictor.learns_covariates,
             joint=joint,

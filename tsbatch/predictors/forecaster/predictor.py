@@ -40,7 +40,7 @@ class ForecasterPredictor(InputsPredictor[History]):
         self._windows = Windows(spec, model._graph, self.target_input)
         self._depth, self._width = spec.window + self._windows.reach, model._graph.shape[1] + 1
         self.most_series = entries_at_once(4 * self._depth * self._width)
-        self.needs_future = spec.counts[2] > 0
+        self.needs_future, self.unread_mask = spec.counts[2] > 0, spec.unread_mask
         self.uses_times = bool({*spec.time_features} - {"age"})
         self.decoded_paths, self.draws_paths = spec.paths, spec.paths > 0
         self.id_width = int(self.draws_paths)

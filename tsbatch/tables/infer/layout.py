@@ -115,6 +115,11 @@ def find_layout(
     ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
     layout = Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
     _warn_of_guesses(sample, layout, options, notices)
+    if requirements.unread_mask in sample.names:
+        notices.warn(
+            f"Column {quoted(requirements.unread_mask)} masks no rows here, so results will differ "
+            "from the library's where a window holds a masked row. Drop it if none does."
+        )
     return replace(layout, values=(), joint=tuple(sorted(values))) if requirements.joint else layout
 
 

@@ -57,11 +57,6 @@ def _warn_of_differences(saved: Saved, spec: ForecasterSpec, notices: Notices) -
             f"The model predicts only the {quantile:g} quantile. That will be its forecast, in "
             "place of a median, so intervals, other quantiles and scores will be centered on it."
         )
-    if saved.had_mask and saved.settings["scaler_type"] not in (None, "identity"):
-        notices.warn(
-            "The model was trained with an available_mask, which is not read here. A forecast "
-            "will differ from the library's if its window holds a masked row."
-        )
 
 
 def _spec(saved: Saved) -> ForecasterSpec:
@@ -96,6 +91,7 @@ def _spec(saved: Saved) -> ForecasterSpec:
         history_scaling=local,
         scaled=sum(counts[:3]) if local else 0,
         least_spread=float(np.finfo(np.float32).eps) if local else 0.0,
+        unread_mask="" if settings["scaler_type"] in (None, "identity") else "available_mask",
     )
 
 

@@ -29,8 +29,6 @@ class Saved:
     """An object's, which its settings do not always show."""
     quantile: float | None = None
     """The one that its loss asks for, as QuantileLoss does."""
-    had_mask: bool = False
-    """Whether an available_mask hid some of the training data, if that data was kept."""
 
     @property
     def is_recurrent(self) -> bool:
@@ -82,24 +80,8 @@ def _of_model(model: Any, around: Mapping[str, Any]) -> Saved:
     kind, loss = (class_of(own, "neuralforecast") for own in (model, model.loss))
     loss = model.loss.distribution if loss == "DistributionLoss" else loss
     window = model.inference_input_size if model.RECURRENT else model.input_size
-    quantile, data = getattr(model.loss, "q", None), around.get("dataset")
-    had_mask = hasattr(data, "temporal") and _is_masked(data)
-    return Saved(kind, model.hparams, loss, model.state_dict(), around, window, quantile, had_mask)
-
-
-def _is_masked(data: Any) -> bool:
-    return not data.temporal[:, data.temporal_cols.get_loc("available_mask")].all()
-
-
-def _is_saved_masked(folder: Path) -> bool:
-    if not all((folder / f"dataset.{kind}").is_file() for kind in ("json", "safetensors")):
-        return False
-    fields = json.loads((folder / "dataset.json").read_bytes())["fields"]
-    if "temporal" not in fields:  # it was trained on files
-        return False
-    at = fields["temporal_cols"]["values"].index("available_mask")
-    with safetensors.safe_open(folder / "dataset.safetensors", "numpy") as file:
-        return not file.get_slice(fields["temporal"]["key"])[:, at : at + 1].all()
+    quantile = getattr(model.loss, "q", None)
+    return Saved(kind, model.hparams, loss, model.state_dict(), around, window, quantile)
 
 
 def _in_folder(path: Path, name: str | None) -> Saved:
@@ -120,8 +102,8 @@ def _in_folder(path: Path, name: str | None) -> Saved:
     settings, weights = json.loads(metadata["hyper_parameters"]), safetensors.numpy.load_file(path)
     loss, arguments = settings["loss"]["cls"], settings["loss"]["args"]
     loss = arguments["distribution"] if loss == "DistributionLoss" else loss
-    kind, quantile, had_mask = metadata["model_class"], arguments.get("q"), _is_saved_masked(folder)
-    return Saved(kind, settings, loss, weights, around, quantile=quantile, had_mask=had_mask)
+    kind, quantile = metadata["model_class"], arguments.get("q")
+    return Saved(kind, settings, loss, weights, around, quantile=quantile)
 
 
 def _chosen(models: list[tuple[str, Item]], name: str | None) -> Item:
