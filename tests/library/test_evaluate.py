@@ -179,3 +179,18 @@ def test_a_backtest_without_windows_has_empty_figures(sales, tested):
 def test_a_result_and_a_table_that_do_not_fit(sales, tested, arguments, message):
     with pytest.raises(InputError, match=message):
         tsbatch.evaluate(*arguments(tested, sales))
+
+
+def test_an_empty_interval_is_no_miss_and_is_left_out_for_both(sales, tested):
+    bounds, has_none = tested.columns[5:], tested.store == 3
+    blank = tested.copy()
+    blank.loc[has_none, bounds] = np.nan
+    found, others = (tsbatch.evaluate(rows, sales) for rows in (blank, tested[~has_none]))
+    np.testing.assert_allclose(found[METRICS[2:]], others[METRICS[2:]])
+    np.testing.assert_allclose(found.MASE, tsbatch.evaluate(tested, sales).MASE)
+    assert tsbatch.evaluate(blank[has_none], sales)[METRICS[2:]].isna().all(axis=None)
+
+    is_late = tested.day - tested.cutoff > pd.Timedelta(days=3)
+    blank.loc[is_late, bounds] = np.nan
+    found, early = (tsbatch.evaluate(rows, sales) for rows in (blank, blank[~is_late]))
+    np.testing.assert_allclose(found[METRICS[2:]], early[METRICS[2:]])

@@ -1,7 +1,7 @@
 """A backtest's accuracy as a table, from its predictions or from its result's rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -67,13 +67,11 @@ class Backtested:
         return Backtested(table, windows, prediction, rows.levels("forecast"), total)
 
     def metrics(self) -> dict[str, Float64s]:
-        """(windows, models). Both are judged on the steps that the model has a forecast for."""
-        naive = self.windows.seasonal_naive(self.levels, self.total)
-        median = np.where(np.isnan(self.prediction.median), np.nan, naive.median)
-        ours, theirs = (
-            self.windows.accuracy(prediction, self.levels, self.total)
-            for prediction in (self.prediction, replace(naive, median=median))
-        )
+        """(windows, models). Both are judged on the steps that the model has results for."""
+        own, naive = self.prediction, self.windows.seasonal_naive(self.levels, self.total)
+        pairs = (own.median, naive.median), (own.lower, naive.lower), (own.upper, naive.upper)
+        naive = Prediction(*(np.where(np.isnan(given), np.nan, full) for given, full in pairs))
+        ours, theirs = (self.windows.accuracy(one, self.levels, self.total) for one in (own, naive))
         return {name: np.column_stack([ours[name], theirs[name]]) for name in ours}
 
 

@@ -61,7 +61,8 @@ class Windows:
         """Each metric for each window, over its steps that have a value and a forecast.
 
         sMAPE (0 to 200) and coverage are percentages. The quantile loss is the mean pinball loss of
-        the median and the bounds. A window that cannot be judged is NaN; `average` skips those.
+        the median and the bounds; like coverage, it leaves out a step whose interval is empty.
+        A window that cannot be judged is NaN; `average` skips those.
         With `total`, the prediction is of each window's sum, and MASE's scale is summed too.
         """
         actual, scales = self.actual(), self.scales()
@@ -80,9 +81,9 @@ def _accuracy(
 ) -> dict[str, Float64s]:
     actual = windows.ravel()
     error = actual - prediction.median
-    known = ~np.isnan(error).reshape(windows.shape)
 
-    def per_window(steps: Float64s) -> Float64s:
+    def per_window(steps: Float64s, bounds: Float64s | float = 0.0) -> Float64s:
+        known = ~(np.isnan(error) | np.isnan(bounds)).reshape(windows.shape)
         totals: Float64s = np.where(known, steps.reshape(known.shape), 0).sum(1)
         return totals / np.where(known.any(1), known.sum(1), np.nan)
 
@@ -94,11 +95,11 @@ def _accuracy(
     metrics = {
         "MASE": per_window(np.abs(error)) / scales,
         "sMAPE": 100 * per_window(np.abs(error) / np.where(size > 0, size, 1)),
-        "quantile loss": per_window(pinball.mean(0)),
+        "quantile loss": per_window(pinball.mean(0), misses.max(0)),
     }
     for level, lower, upper in zip(levels, prediction.lower, prediction.upper, strict=True):
         inside = (lower <= actual) & (actual <= upper)
-        metrics[f"coverage {level:g}"] = per_window(100.0 * inside)
+        metrics[f"coverage {level:g}"] = per_window(100.0 * inside, np.maximum(lower, upper))
     return metrics
 
 
