@@ -5,15 +5,18 @@ import logging
 
 import pytest
 from prometheus_client import generate_latest
+from torch import nn
 
+from tests.model.importers.support import gru
 from tests.watch.support import answering, samples
+from tsbatch import Model
 from tsbatch.errors import InputError
 from tsbatch.watch import prometheus
 from tsbatch.watch.metrics import Metrics
 from tsbatch.watch.pages import Pages
 from tsbatch.watch.prometheus import Prometheus, QueryError, UnavailableError
 from tsbatch.watch.settings import Settings
-from tsbatch.watch.watcher import Result
+from tsbatch.watch.watcher import Result, check_model
 
 FLOATS = {"metric": {"kind": "floats"}, "values": [[7, "1"]]}
 HISTOGRAMS = {"metric": {"kind": "histograms"}, "histograms": [[7, {"count": "1", "sum": "2"}]]}
@@ -132,3 +135,16 @@ def test_series_that_renaming_makes_alike_get_their_stream_as_a_label():
         {"a_b": "x", "tsbatch_stream": "1"},
         {"a_b": "y"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("width", "usage", "message"),
+    [
+        (2, {"inputs": ["y", "price"], "outputs": "y"}, "needs other columns"),
+        (1, {"scaler": {"a": (0, 1)}}, "needs the ids"),
+        (1, {"predicts": "other"}, "cannot forecast or score"),
+    ],
+)
+def test_a_model_that_needs_more_than_a_query_gives_is_refused(width, usage, message):
+    with pytest.raises(InputError, match=message):
+        check_model(Model.from_torch(gru(width), nn.Linear(6, 1), **usage))

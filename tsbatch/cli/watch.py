@@ -69,12 +69,14 @@ def watch(
         from tsbatch.model.model import named_model
         from tsbatch.watch.poller import Poller
         from tsbatch.watch.prometheus import Prometheus
+        from tsbatch.watch.watcher import check_model
 
         source = Prometheus(prometheus, os.environ.get("TSBATCH_PROMETHEUS_TOKEN"))
         log = log_to_stderr("tsbatch", "info")
         warnings.simplefilter("always", InputWarning)  # else Python keeps each text it has shown
         warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
-        with Streams(state, model=named_model(model)) as streams:
+        check_model(chosen := named_model(model))
+        with Streams(state, model=chosen) as streams:
             poller, registry = Poller(source, streams, settings), CollectorRegistry()
             registry.register(poller.metrics)
             try:

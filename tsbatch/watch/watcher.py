@@ -6,13 +6,26 @@ from typing import NamedTuple
 import pandas as pd
 
 from tsbatch.arguments import level_name
+from tsbatch.errors import InputError
 from tsbatch.library.streams import Streams
+from tsbatch.model.model import Model
+from tsbatch.predictors.registry import predictor_for
 from tsbatch.watch.pages import Page, Pages
 from tsbatch.watch.prometheus import Labels
 from tsbatch.watch.settings import Settings
 from tsbatch.watch.tracker import Tracker
 
 _log = logging.getLogger("tsbatch")
+
+
+def check_model(model: Model) -> None:
+    predictor = predictor_for(model)
+    predictor.require("score")
+    if predictor.covariates or predictor.known_ids:
+        need = "other columns" if predictor.covariates else "the ids that it has scalers for"
+        raise InputError(
+            f"This model needs {need}, and a query gives none. Choose another --model."
+        )
 
 
 class Result(NamedTuple):
