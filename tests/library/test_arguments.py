@@ -188,6 +188,9 @@ def test_a_value_that_the_model_cannot_hold_is_named():
 def test_polars_integers_of_128_bits(dtype):
     df = pl.DataFrame({"unique_id": 7, "ds": range(80), "y": np.arange(80) % 7, "other": 1})
     wide = df.cast(dtype).with_columns(unique_id=pl.lit(2**100, dtype))
+    wide = wide.with_columns(nested=pl.concat_list("other"))
+    with tsbatch.Streams() as streams:
+        assert streams.score(wide).equals(tsbatch.score(wide))
     result = tsbatch.forecast(wide, 2)
     assert result["unique_id"].equals(wide["unique_id"][:2], check_dtypes=True)
     assert result[:, 1:].equals(tsbatch.forecast(df, 2)[:, 1:])

@@ -212,7 +212,7 @@ class Streams:
 def _time_unit(result: Any, column: str) -> str | None:
     """That of timestamps or durations. For dates and periods, the name of their pandas type."""
     if not isinstance(result, pd.DataFrame):
-        kind = pa.table(result)[column].type
+        kind = pa.table(result.select([column]))[column].type
     elif (times := result.get(column)) is None:
         return None
     elif times.dtype == object or isinstance(times.dtype, pd.PeriodDtype):

@@ -221,8 +221,9 @@ def _from_pandas(column: "pd.Series[Any]") -> pa.Array:
 
 
 def _from_polars(column: Any) -> pa.Array:
-    """Arrow has no integers of 128 bits."""
-    return (column.cast(str) if str(column.dtype).endswith("Int128") else column).to_arrow()
+    if "Int128" in str(column.dtype):  # Arrow has no such type
+        column = column.map_elements(repr, str) if column.dtype.is_nested() else column.cast(str)
+    return column.to_arrow()
 
 
 def _run_starts(objects: "pd.Series[Any]") -> Bools:
