@@ -91,3 +91,46 @@ def test_forecast_score_and_backtest_take_an_imported_model(kind):
         )
         assert_close(tsbatch.backtest(table, 4, n_windows=1, engine=engine).forecast, expected)
         assert_close(tsbatch.score(table, engine=engine).expected[36], expected[0])
+
+
+def test_an_input_that_tells_series_apart_is_their_id_too():
+    table = TABLE.rename(columns={"unique_id": "store"})
+    model = Model.from_torch(gru(2), nn.Linear(6, 1), inputs=["a", "store"], outputs="a")
+    future = pd.DataFrame({"store": [7, 3], "ds": 9})
+    for function, rows, options in [
+        (tsbatch.run, table, {"last": True}),
+        (tsbatch.score, table[table.ds < 9], {}),
+        (tsbatch.forecast, table[table.ds < 9], {"horizon": 1, "future": future}),
+    ]:
+        result = function(rows, model=model, strict=True, **options)
+        assert result.store.unique().tolist() == [7, 3]
+        assert result.equals(function(rows, model=model, id_col="store", **options))
+    with pytest.warns(InputWarning, match="'store' was read only as the model's input"):
+        tsbatch.run(table.drop(columns="ds"), model=model)
+
+
+def test_an_input_that_is_a_part_of_the_time_orders_the_rows_too():
+    times = pd.date_range("2025-01-01", periods=18, freq="4h")
+    table = TABLE[["a"]].assign(date=times.date, hr=times.hour)
+    model = Model.from_torch(gru(2), inputs=["a", "hr"])
+    expected = tsbatch.run(table, model=model, last=True, time_col=["date", "hr"])
+    assert tsbatch.run(table[::-1], model=model, last=True, strict=True).equals(expected)
+
+
+def test_an_input_that_is_the_time_must_be_in_order():
+    table = TABLE[["unique_id", "a"]].assign(cycle=TABLE.ds)
+    model = Model.from_torch(gru(2), inputs=["a", "cycle"])
+    expected = tsbatch.run(table, model=model, last=True, strict=True)
+    with pytest.warns(InputWarning, match="If it is also the time, set time_col"):
+        tsbatch.run(table[::-1], model=model)
+    result = tsbatch.run(table[::-1], model=model, last=True, time_col="cycle", strict=True)
+    assert_close(result.iloc[::-1, 2:], expected.iloc[:, 2:])
+
+
+def test_a_column_that_begins_late_counts_as_short():
+    model = Model.from_torch(gru(1), nn.Linear(6, 1), window=7)
+    wide = TABLE[["a", "b"]].assign(b=TABLE.b[13:])
+    for function, options in (tsbatch.forecast, {}), (tsbatch.backtest, {"n_windows": 1}):
+        with pytest.warns(InputWarning) as caught:
+            function(wide, 1, model=model, **options)
+        assert any("In 1 of 2 cases a series is shorter" in str(w.message) for w in caught)

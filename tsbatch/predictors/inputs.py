@@ -58,5 +58,5 @@ def warn_of_gaps(notices: Notices, *inputs: Float64s) -> None:
     if missing := sum(each.size - np.count_nonzero(np.isfinite(each)) for each in inputs):
         notices.warn(
             f"{missing:,} of the model's input values are missing. An imported network cannot "
-            "take a gap, so each is replaced by the last value before it."
+            "take a gap, so each is replaced by the last value before it, if there is one."
         )

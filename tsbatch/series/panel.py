@@ -72,6 +72,16 @@ class Panel:
         return self.offsets[:-1], self.offsets[1:]
 
     @property
+    def leading_gaps(self) -> Ints:
+        """The steps before each series' first value, as when a wide table's column begins late."""
+        starts, ends = self.ranges
+        if not np.isnan(self.values[starts[starts < ends]]).any():
+            return np.zeros_like(starts)
+        known = np.append(np.flatnonzero(~np.isnan(self.values)), len(self.values))
+        firsts: Ints = np.minimum(known[known.searchsorted(starts)], ends)
+        return firsts - starts
+
+    @property
     def points(self) -> Ints:
         """How many of each series' steps have a value."""
         gaps = np.isnan(self.values).nonzero()[0]

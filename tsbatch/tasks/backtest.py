@@ -59,7 +59,8 @@ class Backtest(Forecasting):
         if until := training_period_of(self.context.model):
             warn_of_overlap(until, table, cuts.series, cuts.steps, self.notices)
         no_future = np.empty((0, self.horizon, len(predictor.covariates)))
-        predictor.check_forecast(cuts.steps, no_future, self.notices)
+        lengths = cuts.steps - table.panel.leading_gaps[cuts.series]
+        predictor.check_forecast(lengths.clip(0), no_future, self.notices)
         size = len(cuts.steps) * self.horizon
         if size > (
             most := most_result_rows(len(table.panel.values), self.outputs.numbers_in_a_row)

@@ -64,7 +64,9 @@ class Forecast(Forecasting):
 
     def prepare(self, table: SeriesTable, future: FutureSource | None = None) -> Work[Prediction]:
         ahead = self.steps_ahead(table, table.panel.points, future)
-        self.predictor.check_forecast(table.panel.lengths, ahead, self.notices)
+        self.predictor.check_forecast(
+            table.panel.lengths - table.panel.leading_gaps, ahead, self.notices
+        )
         panel = replace(self.history(table), future=ahead, seeds=self.seeds(table))
         size, cost = len(panel) * self.outputs.rows(self.horizon), self.steps_of_paths(len(panel))
         return Work(forecast_panel, self.predictor, panel, (self.outputs,), size, cost)
