@@ -19,7 +19,7 @@ from tests.libraries.support import (
     our_paths,
     panel,
 )
-from tsbatch import InputError, Model
+from tsbatch import InputError, InputWarning, Model
 from tsbatch.model.importers.libraries.gluonts_lags import default_lags
 
 COVARIATES = {
@@ -173,3 +173,19 @@ def test_changed_transforms_are_named():
     predictor.input_transform, predictor.output_transform = Chain(steps), lambda _, paths: 2 * paths
     with pytest.raises(InputError, match="output_transform"):
         Model.from_gluonts(predictor)
+
+
+def test_series_at_another_frequency_than_the_models_get_a_warning():
+    df, future = panel(freq="D")
+    model = Model.from_gluonts(trained(df, future, "D"))
+    is_open = df.ds.dt.dayofweek < 6
+    for rows, found in (df[is_open], "Mon Tue Wed Thu Fri Sat"), (panel(freq="MS")[0], "M"):
+        for function in tsbatch.forecast, tsbatch.backtest:
+            with pytest.warns(InputWarning, match=f"another: {found}. Set freq to D"):
+                function(rows, HORIZON, model=model)
+    df = df[df.ds > "2020-12-27"]  # a Sunday
+    with_gaps = tsbatch.forecast(df.assign(y=df.y[is_open]), 2, model=model, strict=True)
+    as_told = tsbatch.forecast(df.loc[is_open], 2, model=model, strict=True, freq="D")
+    last_is_open = with_gaps.ds == as_told.ds
+    assert last_is_open.any()
+    assert with_gaps[last_is_open].equals(as_told[last_is_open])

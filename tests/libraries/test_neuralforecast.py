@@ -169,11 +169,12 @@ def test_a_quantile_needs_no_mirror_image():
 def test_a_mask_is_said_to_be_left_out(options):
     df = panel()[0][["unique_id", "ds", "y"]].assign(available_mask=1)
     nf = saved_after_a_step(df, **options)
+    tsbatch.forecast(df, HORIZON, model=Model.from_neuralforecast(nf), strict=True)
     df.loc[65, "available_mask"] = 0
     for model in Model.from_neuralforecast(nf), imported("saved"):
-        with pytest.warns(InputWarning, match="'available_mask' masks no rows"):
+        with pytest.warns(InputWarning, match="'available_mask' is not applied"):
             tsbatch.forecast(df, HORIZON, model=model)
-        with tsbatch.Streams(model=model) as streams, pytest.warns(InputWarning, match="masks no"):
+        with tsbatch.Streams(model=model) as streams, pytest.warns(InputWarning, match="as a mask"):
             streams.score(df)
 
 

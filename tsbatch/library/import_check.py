@@ -1,7 +1,6 @@
 """The end of an import's check: that `forecast` puts each output at its step and column."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError, InputWarning
 from tsbatch.library.functions import forecast
+from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.importers.self_check import Example
 from tsbatch.model.model import Model
 
@@ -24,28 +24,20 @@ def check_forecast(example: Example) -> None:
             return
     raise InputError(
         "The import failed its check: on random input its forecast differs from the original's "
-        "output. Check predicts, outputs and the scalers."
+        "output. Check predicts and outputs."
     )
 
 
 def _forecast(example: Example, column: int) -> Float64s:
-    """Of one predicted column, in the network's own units."""
+    """Without the scalers, since that of a constant column would round the input away."""
     network, spec, graph, inputs, head = example
-    width, target = inputs.shape[1], spec.targets[column]
-    names = [f"input_{n}" for n in range(width)]  # the user's may be absent, or be the time's
-    usable = replace(spec, inputs=tuple(names), window=spec.window and len(inputs))
-    center = np.array(spec.series_centers[:width] or spec.input_center or [0] * width)
-    scale = np.array(spec.series_scales[:width] or spec.input_scale or [1] * width)
-    table = pd.DataFrame(inputs * scale + center, columns=names)
-    future = table[-1:] if spec.predicts == "next" and len(spec.targets) < width else None
-    table = table.assign(unique_id=next(iter(spec.series), ""), ds=range(len(table)))
-    model = Model(network, usable, graph)
+    steps, width = inputs.shape
+    names = tuple(f"input_{n}" for n in range(width))  # the user's may be absent, or be the time's
+    window = steps if graph else None  # a chain would run a window for each of the last steps
+    unscaled = ImportedSpec(names, (), spec.predicts, spec.targets, window, codes=spec.codes)
+    model, target = Model(network, unscaled, graph), names[spec.targets[column]]
+    table = pd.DataFrame(inputs, columns=names).assign(unique_id=0, ds=range(steps))
+    future = table[-1:].assign(ds=steps)
     with warnings.catch_warnings(action="ignore", category=InputWarning):
-        result = forecast(
-            table, len(head), None, model=model, future=future, target_col=names[target]
-        )
-    values = np.asarray(result["forecast"])
-    if spec.output_center:
-        own = slice(column, None, len(spec.targets))
-        return np.asarray((values - spec.output_center[own]) / spec.output_scale[own])
-    return np.asarray((values - center[target]) / scale[target])
+        result = forecast(table, len(head), None, future=future, model=model, target_col=target)
+    return np.asarray(result["forecast"])

@@ -1,6 +1,6 @@
 """What the file of a forecasting library's model records besides its graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 from tsbatch.errors import InputError
@@ -69,8 +69,10 @@ class ForecasterSpec(InputsSpec):
     center: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
     """After that, the first inputs become `(value - center) / scale`."""
-    unread_mask: str = ""
+    unread_mask: str = field(default="", compare=False)
     """A column with which the library, but not the graph, leaves rows out of a window's scale."""
+    freq: str = field(default="", compare=False)
+    """The name of the frequency that its lags and time features are for, if it has any."""
 
     def check(self, network: Network) -> None:
         raise InputError("The model lacks its graph. Import it again.")

@@ -1,4 +1,4 @@
-"""A network's forward pass in plain NumPy, for checking an import without compiling a kernel."""
+"""A network's forward pass in plain NumPy, for checking an import apart from any backend."""
 
 from typing import Any
 

@@ -79,6 +79,8 @@ class Predictor(Protocol[State]):
     """Whether the covariates are followed by the columns of `tasks.calendar`."""
     uses_times: bool = False
     """Whether they are followed by each step's wall-clock time, in seconds since 1970."""
+    freq: str = ""
+    """The name of the frequency that it was built for, if it needs one."""
     id_width: int = 0
     """The number of `id_columns`, which come last."""
     known_ids: tuple[str, ...] = ()

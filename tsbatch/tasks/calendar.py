@@ -68,6 +68,15 @@ class Calendar:
             wall = np.where(elapses, self._local(times, series, not horizon).wall, wall)
         return (wall // _SECOND).astype(np.float64)
 
+    def check_frequency(self, name: str) -> None:
+        """A model's lags count steps, so even closed days that are skipped would move them."""
+        found = self.grid.calendars.frequencies()[0] if self._has_dates else []
+        if others := [frequency.name for frequency in found if frequency.name != name]:
+            self.notices.warn(
+                f"The model was trained at the frequency {name}, and some series have another: "
+                f"{others[0]}. Set freq to {name} to read them as the model expects."
+            )
+
     @property
     def _has_dates(self) -> bool:
         return self.time_format.dated and self.time_format.kind != "duration"

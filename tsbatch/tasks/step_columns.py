@@ -32,6 +32,8 @@ class StepColumns:
 
     def with_history(self, panel: Panel) -> Panel:
         predictor, columns = self.predictor, panel.covariates
+        if predictor.freq:
+            self.calendar().check_frequency(predictor.freq)
         if predictor.uses_calendar:
             columns = self.calendar().with_history(columns)
         if predictor.uses_times:

@@ -8,7 +8,7 @@ from torch import nn
 
 import tsbatch
 from tests.model.importers.support import Net, assert_close, lstm, torch_output
-from tests.model.importers.with_keras import keras_output, layers, sequential
+from tests.model.importers.with_keras import keras, keras_output, layers, sequential
 from tsbatch import InputError, InputWarning, Model
 from tsbatch.predictors.imported.predictor import ImportedPredictor
 
@@ -171,3 +171,21 @@ def test_a_forecast_of_the_wrong_column_fails_the_check(tmp_path, monkeypatch):
     monkeypatch.setattr(ImportedPredictor, "_output", property(lambda _: 0, lambda *_: None), False)
     with pytest.raises(InputError, match="its forecast differs from the original's"):
         from_torch((4, 3), tmp_path, **USAGE)
+
+
+def test_a_scaler_whose_spread_is_mere_rounding_passes_the_check():
+    """NumPy gives a constant column such a standard deviation."""
+    net, scaler = with_head(4), (MEAN, [1.0, 20.0, 4.5e-13])
+    model = Model.from_torch(net, **USAGE | {"scaler": scaler, "outputs": "a"})
+    expected = torch_output(net, SCALED[None, -7:] * np.float32([1, 1, 0]))[0]
+    forecast = tsbatch.forecast(TABLE.assign(c=MEAN[2]), 4, model=model)["forecast"]
+    assert_close(forecast - MEAN[0], expected)
+
+
+def test_past_values_as_the_inputs_of_one_step_forecast_after_a_reshape():
+    net = sequential([layers.LSTM(4), layers.Dense(1)], steps=1)
+    with pytest.raises(InputError, match="put a reshape in front"):
+        Model.from_keras(net, predicts="next")
+    model = Model.from_keras(keras.Sequential([keras.Input((3, 1)), layers.Reshape((1, 3)), net]))
+    expected = keras_output(net, SCALED[None, None, -3:, 0])[0]
+    assert_close(tsbatch.forecast(SCALED[:, 0], 1, model=model)["forecast"], expected)

@@ -22,7 +22,7 @@ _MOST_CHECK_VALUES = 50_000_000
 
 @dataclass(frozen=True)
 class ReferenceRun:
-    """The original network's outputs for some random input."""
+    """The original's outputs for some random input, or those of a graph that agreed with it."""
 
     inputs: Float32s
     """(series, steps, inputs)"""

@@ -15,7 +15,7 @@ from tsbatch.model.network import Network
 
 
 class Example(NamedTuple):
-    """A model that forecasts, and what it must give for one series, in the network's units."""
+    """A model that forecasts, and what it must give for one series before any scaling."""
 
     network: Network
     spec: ImportedSpec

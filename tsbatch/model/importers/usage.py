@@ -218,7 +218,8 @@ def predicted_inputs(
         return tuple(range(width))
     raise InputError(
         f"The network predicts {wanted} of its {width} inputs. Say which: name all the columns in "
-        "inputs, and the predicted ones in outputs."
+        "inputs, and the predicted ones in outputs. If its inputs are one column's past values, "
+        "put a reshape in front of it, so that it takes them as steps."
     )
 
 

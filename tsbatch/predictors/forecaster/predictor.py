@@ -41,7 +41,7 @@ class ForecasterPredictor(InputsPredictor[History]):
         self._depth, self._width = spec.window + self._windows.reach, model._graph.shape[1] + 1
         self.most_series = entries_at_once(4 * self._depth * self._width)
         self.needs_future, self.unread_mask = spec.counts[2] > 0, spec.unread_mask
-        self.uses_times = bool({*spec.time_features} - {"age"})
+        self.uses_times, self.freq = bool({*spec.time_features} - {"age"}), spec.freq
         self.decoded_paths, self.draws_paths = spec.paths, spec.paths > 0
         self.id_width = int(self.draws_paths)
 

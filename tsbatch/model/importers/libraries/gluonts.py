@@ -17,7 +17,7 @@ from tsbatch.model.graph.operations import ROWS
 from tsbatch.model.importers.conversion import Unsupported
 from tsbatch.model.importers.layers import dense, floats
 from tsbatch.model.importers.libraries import parts
-from tsbatch.model.importers.libraries.gluonts_lags import default_lags, period_of
+from tsbatch.model.importers.libraries.gluonts_lags import default_lags, name_of, period_of
 from tsbatch.model.importers.libraries.weights import Weights
 from tsbatch.model.importers.torch_files import load_weights
 from tsbatch.model.network import DrawnFrom, Feedback
@@ -141,6 +141,7 @@ def _spec(
         (*times, "age"),
         period=period,
         period_end=period_end,
+        freq=name_of(settings["freq"]),
         window=window,
         takes_short=True,
         takes_gaps=True,

@@ -5,6 +5,7 @@ from typing import cast
 
 from tsbatch.model.forecaster_spec import Period
 from tsbatch.model.importers.conversion import Unsupported
+from tsbatch.series.time.aliases import parse_frequency
 
 _FIRST, _LONGEST = 7, 1200
 # For each unit: a cycle's length in that unit, how many cycles back, and the steps on either side.
@@ -38,6 +39,11 @@ def _unit_of(freq: str) -> tuple[int, str]:
     if not match:
         raise Unsupported(f"a model of the frequency {freq!r}", "its lags are not known")
     return int(match[1] or 1), _ALIASES.get(match[2], match[2])
+
+
+def name_of(freq: str) -> str:
+    """As a series' frequency is named here."""
+    return parse_frequency("{}{}".format(*_unit_of(freq))).name
 
 
 def period_of(freq: str) -> tuple[Period, int]:
