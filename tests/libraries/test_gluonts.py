@@ -183,9 +183,16 @@ def test_series_at_another_frequency_than_the_models_get_a_warning():
         for function in tsbatch.forecast, tsbatch.backtest:
             with pytest.warns(InputWarning, match=f"another: {found}. Set freq to D"):
                 function(rows, HORIZON, model=model)
-    df = df[df.ds > "2020-12-27"]  # a Sunday
+    df = df[1:69]  # from a Monday to a Friday
     with_gaps = tsbatch.forecast(df.assign(y=df.y[is_open]), 2, model=model, strict=True)
     as_told = tsbatch.forecast(df.loc[is_open], 2, model=model, strict=True, freq="D")
-    last_is_open = with_gaps.ds == as_told.ds
-    assert last_is_open.any()
-    assert with_gaps[last_is_open].equals(as_told[last_is_open])
+    assert with_gaps.equals(as_told)
+
+
+@pytest.mark.parametrize("freq", ["h", "B"])
+def test_a_stream_of_single_points_gets_no_such_warning(freq):
+    df, future = panel([12], freq)
+    with tsbatch.Streams(model=Model.from_gluonts(trained(df, future, freq))) as streams:
+        for at in range(12):
+            streams.score(df[at : at + 1], strict=True)
+        assert streams.info().frequency.tolist() == [freq]

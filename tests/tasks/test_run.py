@@ -93,38 +93,64 @@ def test_forecast_score_and_backtest_take_an_imported_model(kind):
         assert_close(tsbatch.score(table, engine=engine).expected[36], expected[0])
 
 
-def test_an_input_that_tells_series_apart_is_their_id_too():
-    table = TABLE.rename(columns={"unique_id": "store"})
-    model = Model.from_torch(gru(2), nn.Linear(6, 1), inputs=["a", "store"], outputs="a")
-    future = pd.DataFrame({"store": [7, 3], "ds": 9})
-    for function, rows, options in [
-        (tsbatch.run, table, {"last": True}),
-        (tsbatch.score, table[table.ds < 9], {}),
-        (tsbatch.forecast, table[table.ds < 9], {"horizon": 1, "future": future}),
-    ]:
-        result = function(rows, model=model, strict=True, **options)
-        assert result.store.unique().tolist() == [7, 3]
-        assert result.equals(function(rows, model=model, id_col="store", **options))
-    with pytest.warns(InputWarning, match="'store' was read only as the model's input"):
-        tsbatch.run(table.drop(columns="ds"), model=model)
+DAYS = pd.date_range("2025-01-01", periods=18)
+HOURS = pd.date_range("2025-01-01", periods=18, freq="4h")
+TWICE = np.tile(DAYS[:9], 2)
+HALVES = np.repeat([7, 3], 9)
 
 
-def test_an_input_that_is_a_part_of_the_time_orders_the_rows_too():
-    times = pd.date_range("2025-01-01", periods=18, freq="4h")
-    table = TABLE[["a"]].assign(date=times.date, hr=times.hour)
-    model = Model.from_torch(gru(2), inputs=["a", "hr"])
-    expected = tsbatch.run(table, model=model, last=True, time_col=["date", "hr"])
-    assert tsbatch.run(table[::-1], model=model, last=True, strict=True).equals(expected)
+def with_input(name, **columns):
+    table = pd.DataFrame({"a": TABLE.a, **columns})
+    return table, Model.from_torch(gru(2), nn.Linear(6, 1), inputs=["a", name], outputs="a")
 
 
-def test_an_input_that_is_the_time_must_be_in_order():
-    table = TABLE[["unique_id", "a"]].assign(cycle=TABLE.ds)
-    model = Model.from_torch(gru(2), inputs=["a", "cycle"])
-    expected = tsbatch.run(table, model=model, last=True, strict=True)
-    with pytest.warns(InputWarning, match="If it is also the time, set time_col"):
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"store": HALVES, "ds": TWICE},
+        {"store": [7, 3] * 9, "ds": DAYS[:9].repeat(2)},
+        {"store": HALVES},
+    ],
+)
+def test_an_input_that_tells_series_apart_gets_a_warning(columns):
+    table, model = with_input("store", **columns)
+    for function in tsbatch.run, tsbatch.score:
+        with pytest.warns(InputWarning, match="id_col"):
+            function(table, model=model)
+    result = tsbatch.run(table, model=model, last=True, id_col="store", strict=True)
+    alone = tsbatch.run(table[table.store == 3], model=model, last=True, strict=True)
+    assert (result.store.tolist(), result.a[1]) == ([7, 3], alone.a[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "time"),
+    [
+        ("hr", {"date": HOURS.date, "hr": HOURS.hour}, ["date", "hr"]),
+        ("cycle", {"unique_id": [7, 3] * 9, "cycle": np.c_[50:59, 1:10].ravel()}, "cycle"),
+    ],
+)
+def test_an_input_that_would_order_the_rows_otherwise_gets_a_warning(name, columns, time):
+    table, model = with_input(name, **columns)
+    expected = tsbatch.run(table, model=model, strict=True)
+    with pytest.warns(InputWarning, match=f"'{name}' was read only as the model's input"):
         tsbatch.run(table[::-1], model=model)
-    result = tsbatch.run(table[::-1], model=model, last=True, time_col="cycle", strict=True)
-    assert_close(result.iloc[::-1, 2:], expected.iloc[:, 2:])
+    result = tsbatch.run(table[::-1], model=model, time_col=time, strict=True)
+    np.testing.assert_array_equal(result.a[::-1], expected.a)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("weather_id", {"date": HOURS.date, "hr": HOURS.hour, "weather_id": [1, 2, 3] * 6}),
+        ("item_id", {"ds": DAYS[:6].repeat(3), "item_id": np.arange(18) % 11}),
+        ("promo_id", {"ds": [DAYS[0], *DAYS[:-1]], "promo_id": [1, 2, 3] * 6}),
+        ("hour", {"hour": [6, 18] * 9}),
+        ("state", {"state": HALVES}),
+    ],
+)
+def test_an_input_that_is_only_named_like_an_id_or_a_time_is_just_an_input(name, columns):
+    table, model = with_input(name, **columns)
+    assert len(tsbatch.run(table, model=model, last=True, strict=True)) == 1
 
 
 def test_a_column_that_begins_late_counts_as_short():

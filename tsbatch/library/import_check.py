@@ -33,7 +33,8 @@ def _forecast(example: Example, column: int) -> Float64s:
     network, spec, graph, inputs, head = example
     steps, width = inputs.shape
     names = tuple(f"input_{n}" for n in range(width))  # the user's may be absent, or be the time's
-    window = steps if graph else None  # a chain would run a window for each of the last steps
+    # A chain ends with the same output without its window, and then runs only once.
+    window = steps if graph else None
     unscaled = ImportedSpec(names, (), spec.predicts, spec.targets, window, codes=spec.codes)
     model, target = Model(network, unscaled, graph), names[spec.targets[column]]
     table = pd.DataFrame(inputs, columns=names).assign(unique_id=0, ds=range(steps))

@@ -15,6 +15,7 @@ from tsbatch.tables.table import SeriesTable
 from tsbatch.tables.time_format import TimeFormat, in_zone
 
 _SECOND = DAY // 86_400
+_WORKING_DAYS = 5  # so few steps may not show a frequency yet
 _GIVE_DATES = "Set time_col or time_format, or in JSON give start and freq."
 
 
@@ -70,8 +71,10 @@ class Calendar:
 
     def check_frequency(self, name: str) -> None:
         """A model's lags count steps, so even closed days that are skipped would move them."""
-        found = self.grid.calendars.frequencies()[0] if self._has_dates else []
-        if others := [frequency.name for frequency in found if frequency.name != name]:
+        found, which = self.grid.calendars.frequencies()
+        shown = np.unique(which[np.diff(self.grid.offsets) > _WORKING_DAYS])
+        others = [found[at].name for at in shown if found[at].name != name]
+        if others and self._has_dates:
             self.notices.warn(
                 f"The model was trained at the frequency {name}, and some series have another: "
                 f"{others[0]}. Set freq to {name} to read them as the model expects."

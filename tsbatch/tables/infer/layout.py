@@ -9,6 +9,7 @@ import numpy as np
 from tsbatch.errors import InputError, Notices
 from tsbatch.tables import words
 from tsbatch.tables.infer.id_columns import find_ids, is_surely_code, may_be_code, overlooked_id
+from tsbatch.tables.infer.inputs import input_like_a_time, input_like_an_id
 from tsbatch.tables.infer.sample import NUMERIC, Kind, Sample
 from tsbatch.tables.infer.time_columns import (
     find_time,
@@ -16,7 +17,6 @@ from tsbatch.tables.infer.time_columns import (
     other_ends,
     overlooked_part,
     overlooked_time,
-    unsorted_time,
 )
 from tsbatch.tables.options import Requirements, TableOptions, as_names
 from tsbatch.tables.parse.dates import month_number
@@ -97,14 +97,9 @@ def find_layout(
     if options.time_col is None:
         time = find_time(sample, free())
     if options.id_col is None:
-        others = candidates()
-        ids = find_ids(sample, others, time, has_target=bool(values))
-        if covariates and not requirements.chosen:
-            inputs = sorted({*others, *covariates}, key=sample.positions.__getitem__)
-            found = find_ids(sample, inputs, time, has_target=bool(values))
-            ids = _with_inputs_as_ids(sample, ids, found, time, notices)
+        ids = find_ids(sample, candidates(), time, has_target=bool(values))
     if options.time_col is None:
-        time += _finer_parts(sample, free(), covariates, ids, time)
+        time += finer_parts(sample, free(), ids, time)
         if not time and not ids and len(sample.names) > 1:
             first = [name for name in free() if words.is_unnamed(name)][:1]
             time = [name for name in first if sample.counts_up(name)]
@@ -123,38 +118,11 @@ def find_layout(
     ignored = [n for n in free() if not words.is_unnamed(n) or sample.kind(n) != Kind.EMPTY]
     layout = Layout(tuple(ids), tuple(time), tuple(values), tuple(covariates), tuple(ignored))
     _warn_of_guesses(sample, layout, options, notices)
+    # Where rows are put on a grid, repeated times get a warning of their own.
+    if covariates and not requirements.chosen and (requirements.consecutive or not time):
+        _warn_of_inputs(sample, layout, options, notices)
     _warn_of_a_mask(sample, requirements.unread_mask, notices)
     return replace(layout, values=(), joint=tuple(sorted(values))) if requirements.joint else layout
-
-
-def _with_inputs_as_ids(
-    sample: Sample, ids: list[str], found: list[str], time: list[str], notices: Notices
-) -> list[str]:
-    """A model's input, such as a store's number, may also be an id. Repeated times show that."""
-    if not _tells_more_apart(sample, [*found, *time], [*ids, *time]):
-        return ids
-    if time:
-        return found
-    if grouped := [name for name in found if name not in ids and sample.is_grouped(name)]:
-        notices.warn(
-            f"Column {quoted(grouped[0])} was read only as the model's input. If it also names "
-            "series, set id_col."
-        )
-    return ids
-
-
-def _finer_parts(
-    sample: Sample, free: list[str], covariates: list[str], ids: list[str], time: list[str]
-) -> list[str]:
-    """A covariate, such as the hour, is also a part of the time if times repeat without it."""
-    usual = finer_parts(sample, free, ids, time)
-    found = finer_parts(sample, [*free, *covariates], ids, time) if covariates else usual
-    known = [*ids, *time]
-    return found if _tells_more_apart(sample, [*known, *found], [*known, *usual]) else usual
-
-
-def _tells_more_apart(sample: Sample, columns: list[str], others: list[str]) -> bool:
-    return columns != others and sample.distinct(columns) > sample.distinct(others)
 
 
 def _warn_of_guesses(
@@ -168,15 +136,6 @@ def _warn_of_guesses(
         notices.warn(
             f"Column {quoted(overlooked)} holds no dates that could be read, so rows were taken "
             "in order. To use it, set time_col and time_format."
-        )
-    if (
-        options.time_col is None
-        and not time
-        and (unsorted := unsorted_time(sample, layout.covariates))
-    ):
-        notices.warn(
-            f"Column {quoted(unsorted)} was read only as the model's input, so rows were taken in "
-            "their own order. If it is also the time, set time_col."
         )
     inferred = options.time_col is None and options.id_col is None
     if inferred and time and (part := overlooked_part(sample, ids, time)):
@@ -199,6 +158,23 @@ def _warn_of_guesses(
                 "column as a series, name its text in na_values. Set target_col to say which to "
                 "read."
             )
+
+
+def _warn_of_inputs(
+    sample: Sample, layout: Layout, options: TableOptions, notices: Notices
+) -> None:
+    columns = layout.covariates, list(layout.ids), list(layout.time)
+    if options.id_col is None and (name := input_like_an_id(sample, *columns)):
+        notices.warn(
+            f"Column {quoted(name)} was read only as the model's input. If it also tells series "
+            "apart, name it in id_col. If not, set id_col to the true ids, or to []."
+        )
+    if options.time_col is None and (name := input_like_a_time(sample, *columns)):
+        notices.warn(
+            f"Column {quoted(name)} was read only as the model's input, and the rows are not in "
+            "its order. If it belongs to the time, name it in time_col. If not, set time_col to "
+            "the true time, or to []."
+        )
 
 
 def _warn_of_a_mask(sample: Sample, name: str, notices: Notices) -> None:

@@ -74,15 +74,6 @@ def overlooked_time(sample: Sample, ignored: list[str]) -> str | None:
     return None
 
 
-def unsorted_time(sample: Sample, inputs: Sequence[str]) -> str | None:
-    """A model's input, such as a cycle's number, that looks like the time but often falls."""
-    for name in find_time(sample, list(inputs))[:1]:
-        numbers = sample.numbers(name) if sample.kind(name) == Kind.WHOLE else None
-        if numbers is not None and 3 * np.count_nonzero(np.diff(numbers) < 0) > len(numbers):
-            return name
-    return None
-
-
 def finer_parts(sample: Sample, free: list[str], ids: list[str], time: list[str]) -> list[str]:
     """A time of day, or an hour and a minute, that goes with a date."""
     if not time:
