@@ -13,12 +13,13 @@ demo: $(VENV)/.installed
 	$(BIN)/tsbatch score data/generated_servers.csv -o out/scores.csv --plot out/scores.png
 	@echo "The tables and plots are in out/."
 
-# Compiling comes first, or each of the tests' processes would do it. There is one process more than
-# there are cores, since many tests wait for a server.
+# Kernels compile while the tests load, or each of their processes would do it. There is one process more
+# than there are cores, since many tests wait for a server.
 test: $(VENV)/.installed-dev .venv-clients/.installed
 	$(BIN)/python -m compileall -q tsbatch
-	$(BIN)/tsbatch compile --quiet
-	$(BIN)/pytest --numprocesses $$(($$(nproc 2>/dev/null || sysctl -n hw.ncpu) + 1)) --maxprocesses 8 --dist loadfile
+	$(BIN)/tsbatch compile --quiet & \
+	$(BIN)/pytest --numprocesses $$(($$(nproc 2>/dev/null || sysctl -n hw.ncpu) + 1)) --maxprocesses 8 --dist loadfile \
+	&& wait $$!
 
 # Imports from the real darts, neuralforecast and GluonTS.
 test-libraries: .venv-libraries/.installed
