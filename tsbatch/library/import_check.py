@@ -9,7 +9,7 @@ from tsbatch.arrays import Float64s
 from tsbatch.errors import InputError, InputWarning
 from tsbatch.library.functions import forecast
 from tsbatch.model.imported_spec import ImportedSpec
-from tsbatch.model.importers.self_check import Example
+from tsbatch.model.importers.example import Example
 from tsbatch.model.model import Model
 
 _TOLERANCE = 1e-3  # the arithmetic has been checked more closely, and a wrong place is far off

@@ -1,6 +1,6 @@
 """`Model` as users get it, whose imports end with a check through `forecast`."""
 
-from tsbatch.model.importers.self_check import Example, forecast_checks
+from tsbatch.model.importers.example import Example, forecast_checks
 from tsbatch.model.model import Model
 
 __all__ = ["Model"]

@@ -1,33 +1,11 @@
 """Checking that a converted network gives the same numbers as its original."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-from tsbatch.arrays import Float32s, Float64s
 from tsbatch.errors import Notices
 from tsbatch.model.file import Parts
 from tsbatch.model.forward import forward
-from tsbatch.model.graph.graph import Graph
-from tsbatch.model.imported_spec import ImportedSpec
 from tsbatch.model.importers.conversion import Conversion, compare, require_finite
+from tsbatch.model.importers.example import Example, forecast_checks
 from tsbatch.model.importers.usage import Usage, spec_for
-from tsbatch.model.network import Network
-
-
-class Example(NamedTuple):
-    """A model that forecasts, and what it must give for one series before any scaling."""
-
-    network: Network
-    spec: ImportedSpec
-    graph: Graph | None
-    inputs: Float32s
-    """(steps, inputs)"""
-    head: Float64s
-    """(steps ahead, columns)"""
-
-
-forecast_checks: list[Callable[[Example], None]] = []
-"""Forecasting is built on this package, so `library/model.py` supplies the check that uses it."""
 
 
 def check_chain(conversion: Conversion) -> None:
