@@ -1,5 +1,7 @@
 """Which columns tell a table's series apart."""
 
+from collections.abc import Sequence
+
 from tsbatch.errors import InputError
 from tsbatch.tables import words
 from tsbatch.tables.infer.sample import Kind, Sample
@@ -19,12 +21,7 @@ def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool)
     time_of_day = [name for name in free if words.time_part(name) in ("hour", "minute")]
     time_of_day += [name for name in free if sample.is_time_of_day(name)]
     time = [*time, *time_of_day[:_MOST_IDS]] if time else []
-    labels = [
-        name
-        for name in free
-        if not words.time_part(name) and key(name) not in (*words.VALUES, *words.MEASURES)
-        if sample.kind(name) in (Kind.TEXT, Kind.WHOLE, Kind.EMPTY) or key(name) == "id"
-    ]
+    labels = possible_ids(sample, free)
     texts = [name for name in labels if sample.kind(name) == Kind.TEXT]
     ids = [name for name in labels if _is_named_as_id(sample, name, time, has_target)]
     _check_count(ids)
@@ -35,6 +32,17 @@ def find_ids(sample: Sample, free: list[str], time: list[str], has_target: bool)
         ids += _further_ids(sample, others, ids, time)
     ids = ids or [name for name in texts if _may_be_the_only_id(sample, name, time)][:1]
     return sorted(ids, key=sample.positions.__getitem__)
+
+
+def possible_ids(sample: Sample, names: Sequence[str]) -> list[str]:
+    """By their names and kinds alone, which is quick."""
+    return [
+        name
+        for name in names
+        if not words.time_part(name) and key(name) not in (*words.VALUES, *words.MEASURES)
+        if sample.kind(name) in (Kind.TEXT, Kind.WHOLE, Kind.EMPTY)
+        or key(name) in ("id", "uniqueid")
+    ]
 
 
 def overlooked_id(sample: Sample, ignored: list[str], values: list[str]) -> str | None:

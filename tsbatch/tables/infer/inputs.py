@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tsbatch.tables import words
-from tsbatch.tables.infer.id_columns import find_ids
+from tsbatch.tables.infer.id_columns import find_ids, possible_ids
 from tsbatch.tables.infer.sample import Kind, Sample
 from tsbatch.tables.infer.time_columns import find_time, finer_parts
 from tsbatch.tables.parse.ids import distinct_rows
@@ -18,6 +18,9 @@ def input_like_an_id(
     sample: Sample, inputs: Sequence[str], ids: list[str], time: list[str]
 ) -> str | None:
     """Such as a store's number: one that accounts for times that repeat, or divides the rows."""
+    # Counting rows is slow, so names and kinds come first. No other id joins unique_id.
+    if "uniqueid" in map(words.key, ids) or not possible_ids(sample, inputs):
+        return None
     if time and 3 * sample.distinct([*ids, *time]) > 2 * len(sample):
         return None
     found = [name for name in find_ids(sample, [*ids, *inputs], time, False) if name in inputs]
